@@ -1,0 +1,32 @@
+"""Names for the NumPy arrays that the stages exchange, and the idioms they share."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints: TypeAlias = NDArray[np.int64]
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+def no_ints() -> Ints:
+    return np.empty(0, np.int64)
+
+
+def offsets_of(counts: Ints) -> Ints:
+    """Where each of a series of runs starts, and where the last one ends."""
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
+
+
+def owners_of(offsets: Ints) -> Ints:
+    """For each item, the number of the run that holds it."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def ranges(starts: Ints, counts: Ints) -> Ints:
+    """`arange(start, start + count)` for each pair, end to end."""
+    offsets = offsets_of(counts)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts)

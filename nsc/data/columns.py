@@ -1,0 +1,67 @@
+"""A whole dataset as integer columns: what the readers make and the grounder takes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from torch import Tensor
+
+from nsc.arrays import Floats, Ints
+from nsc.language.shapes import Shape
+from nsc.language.terms import Predicate
+
+
+class Origin(Protocol):
+    """Where the rows of a block came from. Small, and it pickles."""
+
+    def describe(self, row: int) -> str:
+        """A place for an error message, such as `events.csv, row 12`."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Facts:
+    """Facts of one predicate and one shape, in the order given. Repeats are still there."""
+
+    predicate: Predicate
+    samples: Ints | None  # None: these belong to every sample
+    terms: Ints  # [arity, rows], positions in `Columns.constants`
+    shape: Shape
+    values: Floats | Tensor | None  # [rows, size], all finite; None: no value given, so 1
+    origin: Origin
+
+    def __len__(self) -> int:
+        return self.terms.shape[1]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Queries:
+    """Queries of one predicate whose targets have one shape."""
+
+    predicate: Predicate
+    positions: Ints  # of each among all the dataset's queries, which count from 0 without gaps
+    samples: Ints
+    terms: Ints  # [arity, rows]; -1, -2, ... are the distinct variables of that query
+    shape: Shape
+    targets: Floats | None  # [rows, size]; None: no label given, so 1
+    origin: Origin
+    classes: tuple[str, ...] | None = None  # for text labels, sorted; targets are positions here
+    names: tuple[str, ...] | None = None  # of the columns that gave the terms
+    importance: Floats | None = None  # [rows]
+    times: Floats | None = None  # [rows], from `as_of` or `time`: dates as seconds since 1970
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Columns:
+    constants: Sequence[str]  # distinct spellings
+    sample_count: int  # at least 1
+    facts: tuple[Facts, ...]  # per predicate, blocks and rows keep the order of their adding
+    queries: tuple[Queries, ...]
+    types: tuple[tuple[int, int, str], ...] = ()  # distinct (sample or -1 for all, constant, label)
+    # `as_of` makes a sample per cutoff. This gives the user's sample that each was cut from.
+    parents: Ints | None = None
+    sample_names: Sequence[str] | None = None  # of the user's samples, where a column named them

@@ -1,0 +1,109 @@
+"""What nsc raises and warns about a user's input, with the place that caused it."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+import warnings
+from dataclasses import dataclass
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A place in a file. Lines and columns count from 1; column 0 means the whole line."""
+
+    file: str
+    line: int
+    column: int = 0
+    length: int = 1
+    text: str | None = None  # the line itself, where the file cannot be read again
+
+    @staticmethod
+    def of_caller() -> Span:
+        """The innermost line of the running program that lies outside nsc."""
+        frame = sys._getframe(1)
+        while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+            frame = frame.f_back
+        return Span(frame.f_code.co_filename, frame.f_lineno)
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" + (f":{self.column}" if self.column else "")
+
+    def excerpt(self, width: int = 120) -> str:
+        """The line, or the part of a long one around the place, with the place underlined."""
+        text = linecache.getline(self.file, self.line) if self.text is None else self.text
+        text = text.rstrip().replace("\t", " ")
+        if not text:
+            return ""
+        if not self.column:
+            return f"    {text.strip()[:width]}"
+        start = max(0, self.column - width // 2) if len(text) > width else 0
+        marks = " " * (self.column - 1 - start) + "^" * max(1, self.length)
+        return f"    {text[start : start + width]}\n    {marks[:width]}"
+
+
+class _Diagnostic(Exception):
+    def __init__(self, message: str, at: Span | None = None, hint: str | None = None) -> None:
+        super().__init__(message, at, hint)
+        self.message, self.at, self.hint = message, at, hint
+
+    def __str__(self) -> str:
+        lines = [f"{self.at}: {self.message}", self.at.excerpt()] if self.at else [self.message]
+        if self.hint:
+            lines.append(f"hint: {self.hint}")
+        return "\n".join(filter(None, lines))
+
+
+class NscError(_Diagnostic):
+    """Base of every error about a user's input."""
+
+
+class NscWarning(_Diagnostic, UserWarning):
+    """Input that has a meaning, but probably not the intended one."""
+
+
+class ArgumentError(NscError, ValueError):
+    """A function was called with a value that it cannot take."""
+
+
+class ParseError(NscError):
+    """Text that is not in the language."""
+
+
+class TemplateError(NscError):
+    """Rules that have no meaning, alone or with the shapes of the data."""
+
+
+class DataError(NscError):
+    """Facts, queries or a table that cannot be read, or that contradict each other."""
+
+
+class GroundingError(NscError):
+    """A query that the rules and facts give no value."""
+
+
+class LimitError(NscError):
+    """Work that would pass one of the `Limits`."""
+
+
+class BackendError(NscError):
+    """A program that the chosen backend cannot run."""
+
+
+class ModelFileError(NscError):
+    """A file that is not a whole model that this version can read."""
+
+
+class TrainingError(NscError):
+    """Training that cannot start or go on."""
+
+
+def warn(message: str, at: Span | None = None, hint: str | None = None) -> None:
+    """Issue an `NscWarning` on behalf of the user's innermost line."""
+    frame, depth = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, depth = frame.f_back, depth + 1
+    warnings.warn(NscWarning(message, at, hint), stacklevel=depth)
