@@ -30,3 +30,29 @@ def ranges(starts: Ints, counts: Ints) -> Ints:
     """`arange(start, start + count)` for each pair, end to end."""
     offsets = offsets_of(counts)
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts)
+
+
+class Frozen:
+    """An array that compares and hashes by content, so that it can sit in an IR node."""
+
+    __slots__ = ("_key", "array")
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self._key = (array.dtype.str, array.tobytes())
+        self.array: NDArray[Any] = np.frombuffer(self._key[1], array.dtype)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Frozen) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Frozen, (self.array,)
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{item:g}" for item in self.array[:4])
+        return f"[{shown}, ... {len(self)} in all]" if len(self) > 4 else f"[{shown}]"

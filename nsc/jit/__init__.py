@@ -1,0 +1,1 @@
+"""Native code without a C compiler: a thin wrapper on llvmlite."""

@@ -1,0 +1,39 @@
+"""A batch's index arrays, in the forms that the backends ask for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+from nsc.arrays import Ints
+from nsc.compiler.ir import Route
+from nsc.grounding.wiring import Link, Wiring
+
+T = TypeVar("T")
+
+
+class Frame:
+    """Lives as long as its batch, so what is derived here is derived once for all epochs."""
+
+    def __init__(self, wiring: Wiring) -> None:
+        self.wiring = wiring
+        self._derived: dict[Hashable, Any] = {}
+
+    def rows(self, space: int | None) -> int:
+        return 1 if space is None else self.wiring.sizes[space]
+
+    def levels(self, space: int | None) -> Ints:
+        assert space is not None
+        return self.wiring.levels[space]
+
+    def link(self, route: Route) -> Link:
+        """The links of a route that is not empty, as one."""
+        if len(route) == 1:
+            return self.wiring.links[route[0]]
+        last = self.wiring.links[route[-1]]
+        return self.derive(route, lambda: self.link(route[:-1]).then(last.index))
+
+    def derive(self, key: Hashable, make: Callable[[], T]) -> T:
+        if key not in self._derived:
+            self._derived[key] = make()
+        return self._derived[key]

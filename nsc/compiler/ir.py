@@ -1,0 +1,269 @@
+"""The tensor IR.
+
+Every value is a matrix `[rows, width]`. The rows are those of a *space*, a numbered set of
+atoms or groundings whose size each batch decides; a node with no space is *uniform*, one row that
+holds for all. Shapes are gone: a row is a value's elements in row-major order. Rows of different
+spaces meet only through *links*, the index arrays of the batch.
+
+The graph is acyclic. Recursion is a `State`, which stands for a node that the program names
+apart, and is only ever read at rows of an earlier level.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+from nsc.arrays import Frozen
+from nsc.language.shapes import Shape
+from nsc.language.syntax import Rule
+from nsc.language.terms import Predicate
+
+# Links to follow in turn. Only the first may give a row several entries, or none.
+# The empty route leads each row to itself.
+Route: TypeAlias = tuple[int, ...]
+Origin: TypeAlias = Rule | Predicate
+Reduction: TypeAlias = Literal["sum", "prod", "max", "min", "largest", "smallest"]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Node:
+    op: Op
+    inputs: tuple[Node, ...]
+    space: int | None
+    width: int
+    origin: Origin
+
+    def __repr__(self) -> str:
+        return f"Node({self.op}, space={self.space}, width={self.width})"
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    """The model's parameter `number`, flat. Uniform."""
+
+    number: int
+
+
+@dataclass(frozen=True, slots=True)
+class Constant:
+    """Fixed numbers. Uniform."""
+
+    values: Frozen
+
+
+@dataclass(frozen=True, slots=True)
+class Data:
+    """The rows of the batch's table of values `table` that `link` names."""
+
+    table: int
+    link: int
+
+
+@dataclass(frozen=True, slots=True)
+class Lookup:
+    """The rows that `link` names, of a uniform input cut into rows of this width."""
+
+    link: int
+
+
+@dataclass(frozen=True, slots=True)
+class Count:
+    """How many entries the links give each row together."""
+
+    links: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Mask:
+    """0 with probability `p`, else 1/(1-p); all 1 outside training. Each `draw` is its own."""
+
+    p: float
+    draw: int
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    """The value of `Program.feedback[number]`, which has the same space and width."""
+
+    number: int
+
+
+@dataclass(frozen=True, slots=True)
+class Repeat:
+    """A uniform input, once for each row."""
+
+
+@dataclass(frozen=True, slots=True)
+class Gather:
+    """The input's row at the end of `route`, which gives each row exactly one."""
+
+    route: Route
+
+
+@dataclass(frozen=True, slots=True)
+class Stack:
+    """The input's rows along `route`, side by side. Each row has the same number of them."""
+
+    route: Route
+
+
+@dataclass(frozen=True, slots=True)
+class Reduce:
+    """Each row folds all its entries, read by read. Use `reduction` and `reads`.
+
+    "max" and "min" are element-wise, and ties share the gradient evenly. "largest" and
+    "smallest" take the whole entry whose sum is so, the first on a tie. NaN wins in all four.
+    Only a "sum" may have scales, or rows with no entry (which are 0). No input is uniform.
+    """
+
+    how: Reduction
+    routes: tuple[tuple[Route, Route | None], ...]  # per read: of its source, and of its scale
+
+
+@dataclass(frozen=True, slots=True)
+class Unary:
+    """An element-wise function: tanh, sigmoid, relu, leaky_relu (by `slope`), exp, log, sqrt,
+    reciprocal, step (1 above 0, else 0; NaN stays), or another of `ELEMENTWISE_NAMES`."""
+
+    name: str
+    slope: float = 0.01
+
+
+@dataclass(frozen=True, slots=True)
+class Binary:
+    """Element-wise. Either input may be uniform, or of width 1, or both."""
+
+    name: Literal["add", "sub", "mul", "div"]
+
+
+@dataclass(frozen=True, slots=True)
+class Linear:
+    """Inputs `(w, x)`: `w`, uniform and read as `[width, x.width]`, times each row of `x`."""
+
+
+@dataclass(frozen=True, slots=True)
+class LinearSum:
+    """Inputs `(w, x)` or `(w, x, scale)`: `Linear` of a sum over one read, applied before or
+    after the sum, whichever is less work in the batch. Never part of a recursion."""
+
+    route: Route
+    scale_route: Route | None
+
+
+@dataclass(frozen=True, slots=True)
+class MatMul:
+    """Row by row, an `m` by `k` matrix times a `k` by `n` one. Either input may be uniform."""
+
+    m: int
+    k: int
+    n: int
+
+
+@dataclass(frozen=True, slots=True)
+class Take:
+    """The chosen elements of each row. They may repeat."""
+
+    indices: Frozen
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Zeros, with element `i` of the input added at `indices[i]`. Uniform."""
+
+    indices: Frozen
+
+
+@dataclass(frozen=True, slots=True)
+class Concat:
+    """The inputs side by side. None is uniform unless all are."""
+
+
+@dataclass(frozen=True, slots=True)
+class Total:
+    """The sum of each row."""
+
+
+@dataclass(frozen=True, slots=True)
+class Simplex:
+    """Each row as a probability vector."""
+
+    name: Literal["softmax", "sparsemax"]
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """The template's torch module `number`, applied to rows of `shape`. Never uniform."""
+
+    number: int
+    shape: Shape
+
+
+Source: TypeAlias = Parameter | Constant | Data | Lookup | Count | Mask | State
+Movement: TypeAlias = Repeat | Gather | Stack | Reduce | LinearSum
+RowWise: TypeAlias = Unary | Binary | Linear | MatMul | Take | Place | Concat | Total | Simplex
+Op: TypeAlias = Source | Movement | RowWise | Call
+
+
+class Read(NamedTuple):
+    """Entries of a `Reduce`: rows of `source`, each times a row of `scale` (width 1) if given.
+
+    With a scale, both routes start with the same link, so their entries pair up.
+    """
+
+    source: Node
+    route: Route
+    scale: Node | None = None
+    scale_route: Route | None = None
+
+
+def reduction(how: Reduction, entries: Sequence[Read], space: int | None, origin: Origin) -> Node:
+    routes = tuple((read.route, read.scale_route) for read in entries)
+    inputs = tuple(n for read in entries for n in (read.source, read.scale) if n is not None)
+    return Node(Reduce(how, routes), inputs, space, entries[0].source.width, origin)
+
+
+def reads(node: Node) -> list[Read]:
+    """What a `Reduce`, `Gather` or `Stack` reads; nothing for other nodes."""
+    match node.op:
+        case Gather(route) | Stack(route):
+            return [Read(node.inputs[0], route)]
+        case Reduce(_, routes):
+            inputs = iter(node.inputs)
+            return [
+                Read(next(inputs), route, None if scaled is None else next(inputs), scaled)
+                for route, scaled in routes
+            ]
+    return []
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Program:
+    outputs: tuple[Node, ...]  # per shape of query, a row for each query of that shape
+    feedback: Mapping[int, Node]
+    pointers: frozenset[int]  # the links that give each row exactly one entry
+
+    def nodes(self) -> list[Node]:
+        """All that the outputs need, each node after its inputs."""
+        order: dict[Node, None] = {}
+        roots = list(self.outputs)
+        for root in roots:
+            for node in postorder([root], order):
+                if isinstance(node.op, State):
+                    roots.append(self.feedback[node.op.number])
+        return list(order)
+
+
+def postorder(roots: Iterable[Node], seen: dict[Node, None] | None = None) -> list[Node]:
+    """The nodes under `roots` that are not yet in `seen`, inputs first. Adds them to it."""
+    seen = {} if seen is None else seen
+    order, stack = [], list(roots)[::-1]
+    while stack:
+        node = stack[-1]
+        if waiting := [source for source in node.inputs if source not in seen]:
+            stack += reversed(waiting)
+        elif stack.pop() not in seen:
+            seen[node] = None
+            order.append(node)
+    return order

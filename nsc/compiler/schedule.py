@@ -1,0 +1,75 @@
+"""Put a program in running order: single nodes, and a loop for each recursive component."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from nsc.compiler.ir import Binary, Gather, Node, Program, Repeat, State, Take
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Loop:
+    """Nodes that are computed level by level, and in each level in the order of `body`.
+
+    The rows of each space of the body are sorted by level, and all those spaces count the same
+    levels, some of them empty. A state is read only through a route, at rows of earlier levels;
+    a body node at the same level or earlier ones; an input anywhere.
+    """
+
+    body: tuple[Node, ...]  # none is uniform or a state
+    states: Mapping[Node, Node]  # each state, and the body node that it stands for
+    inputs: tuple[Node, ...]  # computed in full before the loop
+    outputs: tuple[Node, ...]  # the body nodes and states that are read after it
+
+
+Step: TypeAlias = Node | Loop
+
+
+def schedule(program: Program) -> list[Step]:
+    """A loop holds only what lies on a cycle, so all else runs once, on all levels together.
+
+    A state outside every loop is a step too: it follows the node that it stands for.
+    """
+    import networkx as nx
+
+    nodes = program.nodes()
+    if not any(isinstance(node.op, State) for node in nodes):
+        return list(nodes)
+    position = {node: number for number, node in enumerate(nodes)}
+    graph = nx.DiGraph()
+    graph.add_nodes_from(nodes)
+    for node in nodes:
+        sources = [program.feedback[node.op.number]] if isinstance(node.op, State) else node.inputs
+        graph.add_edges_from((source, node) for source in sources)
+    cycles = [part for part in nx.strongly_connected_components(graph) if len(part) > 1]
+    taken = set(program.outputs).union(*cycles)
+    for members in cycles:
+        spaces = {node.space for node in members}
+        for node in reversed(nodes):
+            near = node not in taken and node.space in spaces and members.issuperset(graph[node])
+            if near and _is_cheaper_inside(node):
+                members.add(node)
+    looped = set().union(*cycles)
+    parts = nx.condensation(graph, cycles + [{node} for node in nodes if node not in looped])
+    first = {part: min(map(position.__getitem__, parts.nodes[part]["members"])) for part in parts}
+
+    steps: list[Step] = []
+    for part in nx.lexicographical_topological_sort(parts, first.__getitem__):
+        members = parts.nodes[part]["members"]
+        ordered = sorted(members, key=position.__getitem__)
+        if len(members) == 1:
+            steps.append(ordered[0])
+            continue
+        states = {n: program.feedback[n.op.number] for n in ordered if isinstance(n.op, State)}
+        body = tuple(node for node in ordered if node not in states)
+        inputs = dict.fromkeys(s for node in body for s in node.inputs if s not in members)
+        outputs = [n for n in ordered if n in program.outputs or not members.issuperset(graph[n])]
+        steps.append(Loop(body, states, tuple(inputs), tuple(outputs)))
+    return steps
+
+
+def _is_cheaper_inside(node: Node) -> bool:
+    """Whether a loop that alone reads this node does better to compute it than to load it."""
+    return isinstance(node.op, Take | Gather | Repeat | Binary)

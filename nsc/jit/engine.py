@@ -1,0 +1,57 @@
+"""LLVM IR text in, callable machine code for this processor out."""
+
+import ctypes
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+_COMPILING = threading.Lock()
+
+
+@cache
+def _llvm() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm
+
+
+@cache
+def host_features() -> frozenset[str]:
+    """The instruction sets of this processor, by their LLVM names."""
+    try:
+        return frozenset(name for name, has in _llvm().get_host_cpu_features().items() if has)
+    except RuntimeError:  # LLVM cannot ask on every platform
+        return frozenset()
+
+
+class Library:
+    """Compiled functions. Their code lives as long as this object or any of them."""
+
+    def __init__(self, source: str, optimisation: int = 2) -> None:
+        llvm = _llvm()
+        with _COMPILING:
+            machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+                cpu=llvm.get_host_cpu_name(),
+                features=",".join(f"+{name}" for name in sorted(host_features())),
+                opt=optimisation,
+                jit=True,
+            )
+            module = llvm.parse_assembly(source)
+            module.triple, module.data_layout = machine.triple, str(machine.target_data)
+            module.verify()
+            tuning = llvm.create_pipeline_tuning_options(speed_level=optimisation)
+            tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
+            builder = llvm.create_pass_builder(machine, tuning)
+            builder.getModulePassManager().run(module, builder)
+            self._engine = llvm.create_mcjit_compiler(module, machine)
+            self._engine.finalize_object()
+
+    def function(self, name: str, arity: int) -> Callable[..., int]:
+        """A function from 64-bit integers or addresses to one. It runs without the GIL."""
+        prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arity)
+        function: Any = prototype(self._engine.get_function_address(name))
+        function.library = self
+        return function
