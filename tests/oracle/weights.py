@@ -1,5 +1,6 @@
 """Which tensor each written weight stands for."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 
 import torch
@@ -37,8 +38,10 @@ def map_weights(entry, change):
     """The entry with `change(weight)` for each weight, called in the order of their numbers."""
 
     def on(record, field):
-        weight = getattr(record, field)
-        return record if weight is None else replace(record, **{field: change(weight)})
+        if (weight := getattr(record, field)) is not None:
+            record = copy(record)  # `replace` would refuse what is not a Weight
+            object.__setattr__(record, field, change(weight))
+        return record
 
     if isinstance(entry, Literal):
         return on(entry, "weight")
