@@ -1,0 +1,29 @@
+"""The rule language: immutable syntax, the Python operators that build it, and its text."""
+
+from nsc.language.factories import C, F, R, V
+from nsc.language.functions import Aggregation, Combination, Transformation
+from nsc.language.initializers import Glorot, He, Initializer, Longtail, Normal, Torch, Uniform
+from nsc.language.syntax import Check, Metadata
+from nsc.language.template import Template
+from nsc.language.weights import Weight
+
+__all__ = [
+    "Aggregation",
+    "C",
+    "Check",
+    "Combination",
+    "F",
+    "Glorot",
+    "He",
+    "Initializer",
+    "Longtail",
+    "Metadata",
+    "Normal",
+    "R",
+    "Template",
+    "Torch",
+    "Transformation",
+    "Uniform",
+    "V",
+    "Weight",
+]

@@ -1,18 +1,105 @@
-"""Literals, rules and the other entries of a template. All are immutable and hashable."""
+"""Literals, rules and the other entries of a template. All are immutable and hashable.
+
+The operators that join them are declared here and carried out in `expressions` and `rules`,
+which build on these records and are therefore imported late.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import TypeAlias
+import numbers
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
-from nsc.errors import Span
-from nsc.language.functions import Aggregation, Combination, Transformation
-from nsc.language.terms import Predicate, Term
-from nsc.language.weights import Weight
+import numpy as np
+
+from nsc.errors import ArgumentError, Span, TemplateError
+from nsc.language.functions import KINDS, Aggregation, Combination, Function, Transformation
+from nsc.language.initializers import Initializer
+from nsc.language.specials import check_arity
+from nsc.language.terms import ELLIPSIS, Predicate, Term, Variable, as_terms
+from nsc.language.weights import Weight, weight_from_index
+
+if TYPE_CHECKING:
+    from nsc.language.expressions import Conjunction, Expression
 
 
-@dataclass(frozen=True, slots=True)
-class Literal:
+class Node:
+    """Anything that prints as its text."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        from nsc.language.printer import text
+
+        return text(self)
+
+
+class Operand(Node):
+    """A literal or an expression: what the operators of a rule body take."""
+
+    __slots__ = ()
+    __iter__ = None  # or Python would iterate through __getitem__
+    __array_ufunc__ = None  # so that `array * literal` comes here, and is refused
+
+    def __add__(self, other: Operand) -> Expression:
+        return self._combine(Combination.SUM, other)
+
+    def __mul__(self, other: Operand) -> Expression:
+        return self._combine(Combination.ELPRODUCT, other)
+
+    def __matmul__(self, other: Operand) -> Expression:
+        return self._combine(Combination.PRODUCT, other)
+
+    def __radd__(self, other: Any) -> Operand:
+        return self if type(other) is int and other == 0 else self + other  # sum() starts at 0
+
+    __rmul__ = __mul__  # reached only when the other side is no operand, which is an error
+    __rmatmul__ = __matmul__
+
+    def __sub__(self, other: object) -> NoReturn:
+        raise TemplateError(
+            "a rule body has no subtraction",
+            Span.of_caller(),
+            hint="a - b is a + b[-1].fixed(), and 1 - a is -a",
+        )
+
+    __rsub__ = __sub__
+
+    def __neg__(self) -> Any:
+        """REVERSE: 1 - x."""
+        return self._transformed(Transformation.REVERSE)
+
+    @property
+    def T(self) -> Any:
+        return self._transformed(Transformation.TRANSP)
+
+    def __and__(self, other: Any) -> Conjunction:
+        from nsc.language.expressions import Conjunction
+
+        return Conjunction((self,)) & other
+
+    def __rand__(self, other: Any) -> Conjunction:
+        from nsc.language.expressions import Conjunction
+
+        return Conjunction(()) & other & self
+
+    def __or__(self, settings: object) -> NoReturn:
+        from nsc.language.rules import misplaced_settings
+
+        raise misplaced_settings(self)
+
+    def _transformed(self, function: Transformation) -> Any:
+        return function(self)
+
+    def _combine(self, function: Combination, other: Operand) -> Expression:
+        from nsc.language.expressions import combine
+
+        return combine(function, self, other)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Literal(Operand):
     """An atom with its marks. Alone in a template or an example it is a fact."""
 
     name: str  # without the mark of hiding; a special's is `next`, `in`, `add_eval`, ...
@@ -35,6 +122,83 @@ class Literal:
             return False
         return self.name.endswith("_eval") if self.special else not self.hidden
 
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return tuple(term for term in self.terms if isinstance(term, Variable))
+
+    def __call__(self, *arguments: Any) -> Literal:
+        if self.terms:
+            raise self._refusal("already has its terms")
+        terms = as_terms(arguments)
+        if self.special:
+            check_arity(self.name, len(terms))
+        for term in terms:
+            if term is ELLIPSIS and not (self.special and self.name == "alldiff"):
+                raise self._refusal("cannot take `...`", "only R.special.alldiff does")
+        return self._with(terms, self.weight)
+
+    def __getitem__(self, key: Any) -> Literal:
+        if self.weight is not None:
+            raise self._refusal("already has a weight")
+        if not self.valued:
+            kind = "negated" if self.negated else "special" if self.special else "hidden"
+            raise self._refusal(f"is {kind}, so it has no value and takes no weight")
+        try:
+            return self._with(self.terms, weight_from_index(key))
+        except ArgumentError as error:
+            raise ArgumentError(f"{self}: {error.message}", Span.of_caller(), error.hint) from None
+
+    def fixed(self) -> Literal:
+        """This literal with a weight that training leaves alone."""
+        return self._with(self.terms, Weight.of(self._own_weight(), fixed=True))
+
+    def initialized(self, initializer: Initializer) -> Literal:
+        """This literal with its random weight drawn by `initializer`, whatever the model's is."""
+        return self._with(self.terms, Weight.of(self._own_weight(), initializer=initializer))
+
+    def __invert__(self) -> Literal:
+        if self.weight is not None or self.functions:
+            raise self._refusal("has a weight or a function, so it cannot be negated")
+        return replace(self, negated=not self.negated)
+
+    def __le__(self, body: Any) -> Rule:
+        from nsc.language.rules import make_rule
+
+        return make_rule(self, body)
+
+    def __truediv__(self, arity: int) -> Predicate:
+        """`R.p / 2` is the predicate, ready for its settings."""
+        if isinstance(arity, bool) or not isinstance(arity, numbers.Integral) or arity < 0:
+            raise self._refusal(f"cannot have the arity {arity!r}")
+        if self != Literal(self.name, hidden=self.hidden):
+            raise self._refusal("is not a plain predicate name", f"write R.{self.name} / {arity}")
+        return Predicate(self.name, int(arity))
+
+    def _transformed(self, function: Transformation) -> Any:
+        if self.weight is not None:
+            raise self._refusal(
+                f"has a weight, which could apply before or after {function.name}",
+                "write (-R.a)[2] or R.a.T[2] to apply the weight last, "
+                "F.reverse(R.a[2]) or F.transp(R.a[2]) to apply it first",
+            )
+        return function(self)
+
+    def _with(self, terms: tuple[Term, ...], weight: Weight | None) -> Literal:
+        """As `dataclasses.replace`, at a speed that suits a dataset's worth of facts."""
+        return Literal(
+            self.name, terms, weight, self.functions, self.hidden, self.negated, self.special
+        )
+
+    def _own_weight(self) -> Weight:
+        if self.weight is None:
+            raise self._refusal("has no weight", "write the weight first, as in R.a[2].fixed()")
+        return self.weight
+
+    def _refusal(self, problem: str, hint: str | None = None) -> ArgumentError:
+        from nsc.language.printer import brief
+
+        return ArgumentError(f"{brief(self)} {problem}", Span.of_caller(), hint)
+
 
 @dataclass(frozen=True, slots=True)
 class Formula:
@@ -48,8 +212,8 @@ class Formula:
     operands: tuple[Formula | int, ...]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Metadata:
+@dataclass(frozen=True, slots=True, kw_only=True, init=False, repr=False)
+class Metadata(Node):
     """Settings of a rule or predicate. None leaves the default."""
 
     transformation: Transformation | None = None
@@ -59,33 +223,133 @@ class Metadata:
     learnable: bool | None = None
     offset: Weight | None = None
 
+    def __init__(
+        self,
+        *,
+        transformation: Transformation | str | None = None,
+        combination: Combination | str | None = None,
+        aggregation: Aggregation | str | None = None,
+        duplicate_grounding: bool | None = None,
+        learnable: bool | None = None,
+        offset: Any = None,
+    ) -> None:
+        """`offset` is a number, a list (data), a tuple (a shape) or a `Weight`."""
+        put = object.__setattr__
+        put(self, "transformation", _function(Transformation, transformation))
+        put(self, "combination", _function(Combination, combination))
+        put(self, "aggregation", _function(Aggregation, aggregation))
+        put(self, "duplicate_grounding", _flag("duplicate_grounding", duplicate_grounding))
+        put(self, "learnable", _flag("learnable", learnable))
+        put(self, "offset", None if offset is None else Weight.of(offset))
 
-@dataclass(frozen=True, slots=True)
-class Rule:
+    @staticmethod
+    def of(settings: Any) -> Metadata:
+        """Read the right side of `|`: a `Metadata`, or functions that each fill a slot."""
+        if isinstance(settings, Metadata):
+            return settings
+        listed = isinstance(settings, Iterable) and not isinstance(settings, str | dict)
+        slots: dict[str, Any] = {}
+        for function in settings if listed else [settings]:
+            if not isinstance(function, KINDS):
+                raise ArgumentError(
+                    f"{function!r:.80} is not a setting",
+                    Span.of_caller(),
+                    hint="write | [Transformation.TANH, Aggregation.SUM] or | Metadata(...)",
+                )
+            slot = type(function).__name__.lower()
+            if slots.setdefault(slot, function) != function:
+                raise ArgumentError(
+                    f"{slots[slot].name} and {function.name} both set the {slot}", Span.of_caller()
+                )
+        return Metadata(**slots)
+
+    def items(self) -> Iterator[tuple[str, Any]]:
+        """The slots that are set."""
+        values = ((slot.name, getattr(self, slot.name)) for slot in fields(self))
+        return ((name, value) for name, value in values if value is not None)
+
+    def __or__(self, later: Any) -> Metadata:
+        """Merge by slot; the later wins."""
+        return replace(self, **dict(Metadata.of(later).items()))
+
+    def __ror__(self, body: object) -> NoReturn:
+        from nsc.language.rules import misplaced_settings
+
+        raise misplaced_settings(body)
+
+
+def _function(kind: type[Function], value: Any) -> Function | None:
+    if value is None:
+        return None
+    if isinstance(value, str):
+        value = kind.named(value)
+    if not isinstance(value, kind):
+        found = f"{type(value).__name__}.{value.name}" if isinstance(value, KINDS) else repr(value)
+        raise ArgumentError(f"{kind.__name__.lower()} must be of {kind.__name__}, not {found:.80}")
+    return value.complete()
+
+
+def _flag(name: str, value: Any) -> bool | None:
+    if value is not None and not isinstance(value, bool | np.bool_):
+        raise ArgumentError(f"{name} must be true or false, not {value!r:.80}")
+    return None if value is None else bool(value)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Rule(Node):
+    """`head <= body`: each way to make the body true adds to the value of the head."""
+
     head: Literal
     body: tuple[Literal, ...]  # `alldiff(...)` is already spelled out
     formula: Formula | None = None
     settings: Metadata = Metadata()
     span: Span | None = field(default=None, compare=False)
 
+    def __and__(self, more: Any) -> Rule:
+        from nsc.language.rules import extend_rule
 
-@dataclass(frozen=True, slots=True)
-class PredicateSettings:
+        return extend_rule(self, more)
+
+    def __or__(self, settings: Any) -> Rule:
+        from nsc.language.rules import with_settings
+
+        return with_settings(self, Metadata.of(settings))
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class PredicateSettings(Node):
     """A transformation, combination or offset for every atom of a predicate."""
 
     predicate: Predicate
     settings: Metadata
     span: Span | None = field(default=None, compare=False)
 
+    def __or__(self, settings: Any) -> PredicateSettings:
+        return self.predicate | (self.settings | settings)
 
-@dataclass(frozen=True, slots=True)
-class Check:
+
+@dataclass(frozen=True, slots=True, init=False, repr=False)
+class Check(Node):
     """Raises, or warns, at grounding if its body fires. `{X}` in the message is X's binding."""
 
     body: tuple[Literal, ...]
     message: str
     warn: bool = False
     span: Span | None = field(default=None, compare=False)
+
+    def __init__(
+        self, body: Any, message: str, warn: bool = False, span: Span | None = None
+    ) -> None:
+        from nsc.language.rules import check_body
+
+        span = span or Span.of_caller()
+        if not isinstance(message, str):
+            raise ArgumentError(f"a check's message is a string, not {message!r:.80}", span)
+        put = object.__setattr__
+        put(self, "body", check_body(body, span))
+        put(self, "message", message)
+        put(self, "warn", bool(_flag("warn", warn)))
+        put(self, "span", span)
 
 
 Entry: TypeAlias = Rule | Literal | PredicateSettings | Check

@@ -1,0 +1,177 @@
+"""Makes and checks entries, in the same way for Python operators and for text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nsc.errors import Span, TemplateError
+from nsc.language.expressions import as_conjunction, depth_of, flatten, operands_of
+from nsc.language.printer import brief
+from nsc.language.specials import check_arity, special_name
+from nsc.language.syntax import Check, Entry, Literal, Metadata, PredicateSettings, Rule
+from nsc.language.terms import ELLIPSIS, Predicate, Term
+from nsc.language.weights import Weight
+from nsc.limits import Limits
+
+_DEFAULT_LIMITS = Limits()
+
+
+class _AllVariables(tuple[Term, ...]):
+    """The terms that `alldiff(...)` was spelled out to. They grow if their rule does."""
+
+    __slots__ = ()
+
+
+def make_rule(
+    head: Literal, body: Any, span: Span | None = None, limits: Limits = _DEFAULT_LIMITS
+) -> Rule:
+    span = span or Span.of_caller()
+    conjunction = as_conjunction(body)
+    if not conjunction.operands:
+        raise TemplateError(
+            f"the rule for {brief(head)} has an empty body", span, "a fact is an atom on its own"
+        )
+    depth = max(map(depth_of, conjunction.operands))
+    limits.check("nesting", depth, "functions are nested {} deep", span)
+    literals, formula = flatten(conjunction.operands)
+    rule = Rule(located(head, span), _finish(literals, head, span), formula, span=span)
+    if problem := why_not_an_atom(head):
+        raise TemplateError(f"a head cannot {problem}: {brief(rule)}", rule.head.span)
+    return with_settings(rule, conjunction.settings)
+
+
+def extend_rule(rule: Rule, more: Any) -> Rule:
+    longer = make_rule(rule.head, (operands_of(rule), more), rule.span)
+    return with_settings(longer, rule.settings | longer.settings)
+
+
+def with_settings(rule: Rule, settings: Metadata) -> Rule:
+    if settings == rule.settings:
+        return rule
+    rule = replace(rule, settings=rule.settings | _located_offset(settings, rule.span))
+    in_head = [variable.name for variable in rule.head.variables]
+    for name in settings.aggregation.get("agg_terms", ()) if settings.aggregation else ():
+        if name not in in_head:
+            raise TemplateError(
+                f"agg_terms lists {name}, which is not a variable of the head: {brief(rule)}",
+                rule.span,
+                hint=f"the head has {', '.join(in_head) or 'no variables'}",
+            )
+    return rule
+
+
+def make_predicate_settings(
+    predicate: Predicate, settings: Any, span: Span | None = None
+) -> PredicateSettings:
+    span = span or Span.of_caller()
+    metadata = Metadata.of(settings)
+    for slot, _ in metadata.items():
+        if slot not in ("transformation", "combination", "offset"):
+            raise TemplateError(
+                f"{slot} is a setting of rules, not of the predicate {predicate}",
+                span,
+                hint="a predicate takes a transformation, a combination of its rules and an offset",
+            )
+    return PredicateSettings(predicate, _located_offset(metadata, span), span)
+
+
+def check_body(body: Any, span: Span) -> tuple[Literal, ...]:
+    """The literals of a `Check`."""
+    conjunction = as_conjunction(body)
+    literals = tuple(operand for operand in conjunction if isinstance(operand, Literal))
+    if not conjunction.operands:
+        raise TemplateError("a check needs a body", span)
+    if (
+        len(literals) < len(conjunction.operands)
+        or conjunction.settings != Metadata()
+        or any(literal.weight or literal.functions for literal in literals)
+    ):
+        raise TemplateError("a check only tests: it takes no weight, function or setting", span)
+    return _finish(literals, None, span)
+
+
+def check_entry(entry: Entry) -> None:
+    """Refuse what may be written on its own, as data or in a body, but not in a template."""
+    if isinstance(entry, Literal) and (problem := why_not_an_atom(entry)):
+        raise TemplateError(f"a fact cannot {problem}: {brief(entry)}", entry.span)
+    for weight in weights_of(entry):
+        if weight.values is not None and not np.isfinite(values := weight.array()).all():
+            found = "NaN" if np.isnan(values).any() else "infinity"
+            raise TemplateError(f"a weight holds {found}: {brief(entry)}", entry.span)
+
+
+def weights_of(entry: Entry) -> Iterator[Weight]:
+    """In the order in which they are numbered: head, body, offset."""
+    match entry:
+        case Literal():
+            weights = [entry.weight]
+        case Rule():
+            literals = entry.head, *entry.body
+            weights = [*(literal.weight for literal in literals), entry.settings.offset]
+        case PredicateSettings():
+            weights = [entry.settings.offset]
+        case Check():
+            weights = []
+    return (weight for weight in weights if weight is not None)
+
+
+def why_not_an_atom(literal: Literal) -> str | None:
+    """What keeps a literal from being a head, a fact or a query, to follow "cannot"."""
+    if literal.negated:
+        return "be negated"
+    if literal.special:
+        return "be a special predicate"
+    return "have a function" if literal.functions else None
+
+
+def located(literal: Literal, span: Span) -> Literal:
+    """The literal, knowing a place: its own if it came from text, else that of its entry."""
+    if literal.span is not None:
+        return literal
+    weight = literal.weight and replace(literal.weight, span=span)
+    return replace(literal, weight=weight, span=span)
+
+
+def misplaced_settings(body: object) -> TemplateError:
+    return TemplateError(
+        f"settings belong to a rule or a predicate, but | binds tighter than <= "
+        f"and gave them to {body!r:.80}",
+        Span.of_caller(),
+        hint="put the whole rule in parentheses: (head <= body) | [Transformation.SIGMOID]; "
+        "for a predicate write R.h / 1 | [Transformation.SIGMOID]",
+    )
+
+
+def _located_offset(settings: Metadata, span: Span | None) -> Metadata:
+    if settings.offset is None or settings.offset.span is not None:
+        return settings
+    return replace(settings, offset=replace(settings.offset, span=span))
+
+
+def _finish(body: tuple[Literal, ...], head: Literal | None, span: Span) -> tuple[Literal, ...]:
+    """Give each literal a place, check the specials and spell out `alldiff(...)`."""
+    finished = []
+    for literal in body:
+        literal = located(literal, span)
+        if literal.special:
+            check_arity(special_name(literal.name, literal.span), len(literal.terms), literal.span)
+            if isinstance(literal.terms, _AllVariables) or any(
+                t is ELLIPSIS for t in literal.terms
+            ):
+                literal = _with_all_variables(literal, body if head is None else (head, *body))
+        finished.append(literal)
+    return tuple(finished)
+
+
+def _with_all_variables(alldiff: Literal, literals: tuple[Literal, ...]) -> Literal:
+    terms = [term for term in alldiff.terms if term is not ELLIPSIS]
+    seen = {ELLIPSIS.name, *(variable.name for variable in alldiff.variables)}
+    for variable in (variable for literal in literals for variable in literal.variables):
+        if variable.name not in seen:
+            seen.add(variable.name)
+            terms.append(variable)
+    return replace(alldiff, terms=_AllVariables(terms))

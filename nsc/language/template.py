@@ -1,0 +1,172 @@
+"""The ordered collection of entries that a model is compiled from."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self, overload
+
+from nsc.errors import ArgumentError, Span, TemplateError
+from nsc.language.expressions import Conjunction, Expression
+from nsc.language.factories import Constants, Relations
+from nsc.language.functions import Function
+from nsc.language.printer import Printer, brief
+from nsc.language.rules import check_entry, located, why_not_an_atom
+from nsc.language.syntax import Entry, Literal, Metadata, Rule
+from nsc.language.terms import Predicate, Term
+from nsc.limits import Limits
+
+
+class Template:
+    """Rules, facts, predicate settings and checks, in the order in which they were added."""
+
+    def __init__(self, entries: Any = ()) -> None:
+        self._entries: list[Entry] = _gather(entries)
+
+    @classmethod
+    def parse(
+        cls,
+        text: str,
+        *,
+        modules: Sequence[Any] | Mapping[Any, Any] | None = None,
+        limits: Limits | None = None,
+        imports: bool = True,
+    ) -> Self:
+        """Read the text syntax. `module(n)` in it is `modules[n]`.
+
+        Its `import` lines start from the working directory; `imports=False` refuses them.
+        """
+        from nsc.language.parser import parse_template
+
+        template = cls()
+        template._entries += parse_template(text, modules=modules, limits=limits, imports=imports)
+        return template
+
+    @classmethod
+    def from_file(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        modules: Sequence[Any] | Mapping[Any, Any] | None = None,
+        limits: Limits | None = None,
+    ) -> Self:
+        from nsc.language.parser import read_template
+
+        template = cls()
+        template._entries += read_template(path, modules=modules, limits=limits)
+        return template
+
+    @property
+    def modules(self) -> list[Any]:
+        """The torch modules of `F.module`, in the order in which `str` numbers them."""
+        printer = _ModuleFinder()
+        for entry in self._entries:
+            if not isinstance(entry, Literal):
+                printer.entry(entry)
+        return printer.modules
+
+    def copy(self) -> Self:
+        return copy.copy(self)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _entries=list(self._entries))
+        return twin
+
+    def __iadd__(self, entries: Any) -> Self:
+        """Add an entry, an iterable or a module. After an error nothing has been added."""
+        self._entries += _gather(entries)
+        return self
+
+    def __add__(self, entries: Any) -> Self:
+        return self.copy().__iadd__(entries)
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    @overload
+    def __getitem__(self, index: int) -> Entry: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Entry]: ...
+    def __getitem__(self, index: int | slice) -> Entry | list[Entry]:
+        return self._entries[index]
+
+    def __eq__(self, other: object) -> bool:
+        return self._entries == other._entries if isinstance(other, Template) else NotImplemented
+
+    def __repr__(self) -> str:
+        return "\n".join(map(Printer().entry, self._entries))
+
+
+class _ModuleFinder(Printer):
+    """Meets modules in the printer's order, without the cost of printing numbers."""
+
+    def value(self, weight: object) -> str:
+        return ""
+
+    def indices(self, indices: object) -> str:
+        return ""
+
+
+def _gather(source: Any) -> list[Entry]:
+    span = Span.of_caller()
+    entries = [located(e, span) if isinstance(e, Literal) else e for e in _entries_of(source, span)]
+    for entry in entries:
+        check_entry(entry)
+    return entries
+
+
+def _entries_of(source: Any, span: Span) -> Iterator[Entry]:
+    if isinstance(source, Entry):
+        yield source
+    elif isinstance(source, Template):
+        yield from source
+    elif hint := _mistaken_for_an_entry(source):
+        raise ArgumentError(f"{source!r:.80} cannot be added to a template", span, hint)
+    elif callable(source):
+        yield from _entries_of(source(), span)
+    else:
+        if isinstance(source, tuple):
+            _refuse_split_body(source, span)
+        for item in source:
+            yield from _entries_of(item, span)
+
+
+def _mistaken_for_an_entry(source: Any) -> str | None:
+    if isinstance(source, str | bytes | os.PathLike):
+        return "read text with Template.parse(text), and a file with Template.from_file(path)"
+    if isinstance(source, Predicate):
+        return f"give it settings: R.{source.name} / {source.arity} | [Transformation.TANH]"
+    if isinstance(source, Expression | Conjunction):
+        return "a body needs a head: head <= body"
+    if isinstance(source, Function | Metadata):
+        return "settings follow a rule: (head <= body) | [Transformation.TANH]"
+    if isinstance(source, type):
+        return f"add an instance: {source.__name__}(...)"
+    general = "add a rule, a fact, predicate settings, a Check, an iterable of them, or a module"
+    if isinstance(source, Term | Relations | Constants):
+        return general
+    if hasattr(source, "named_parameters"):
+        return "a torch module goes inside a rule: (head <= body) | [F.module(m)]"
+    usable = callable(source) or (isinstance(source, Iterable) and not hasattr(source, "shape"))
+    return None if usable else general
+
+
+def _refuse_split_body(items: tuple[Any, ...], span: Span) -> None:
+    """`template += h <= a, b` is a rule and a fact to Python, but was meant as one rule."""
+    rule = None
+    for item in items:
+        if isinstance(item, Rule):
+            rule = item
+        elif rule and isinstance(item, Literal) and (item.variables or why_not_an_atom(item)):
+            body = ", ".join(map(brief, (*rule.body, item)))
+            raise TemplateError(
+                f"{brief(item)} would be added as a fact, after the rule {brief(rule)}",
+                span,
+                hint=f"put the body in parentheses: {brief(rule.head)} <= ({body}); "
+                "if it is meant as a fact, add it on its own",
+            )
