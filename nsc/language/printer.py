@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nsc.language.expressions import Conjunction, Expression, operands_of
-from nsc.language.functions import Function, Transformation
+from nsc.language.functions import Combination, Function, Transformation
 from nsc.language.initializers import INITIALIZERS, Initializer
 from nsc.language.shapes import Shape, is_column, size
 from nsc.language.spelling import (
@@ -113,6 +113,8 @@ class Printer:
                 return self.literal(operand)
             assert isinstance(operand, Expression)
             function = self.function(operand.function)
+            if isinstance(operand.function, Combination) and Transformation.find(function):
+                function += "_comb"
             inner = ", ".join([visit(child) for child in operand.operands])
             match operand:
                 case Expression(Transformation(), [Literal(weight=None)]):

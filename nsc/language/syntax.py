@@ -9,7 +9,7 @@ from __future__ import annotations
 import numbers
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -353,3 +353,11 @@ class Check(Node):
 
 
 Entry: TypeAlias = Rule | Literal | PredicateSettings | Check
+
+
+class Statement(NamedTuple):
+    """`label :- atoms.` in an examples or queries file. Without a label, `label` is empty."""
+
+    label: tuple[Literal, ...]
+    atoms: tuple[Literal, ...]
+    span: Span

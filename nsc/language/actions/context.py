@@ -1,0 +1,53 @@
+"""What the actions know about the text that is being parsed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from nsc.errors import ArgumentError, ParseError, Span
+from nsc.language.source import Source
+from nsc.language.spelling import unquote
+from nsc.limits import Limits
+
+if TYPE_CHECKING:
+    from lark import Token
+
+Modules: TypeAlias = Sequence[Any] | Mapping[Any, Any] | None
+
+
+@dataclass
+class Context:
+    source: Source
+    limits: Limits
+    modules: Modules = None
+    place: Span | None = None  # what to blame for a bad argument
+    has_anonymous: bool = False  # whether a `_` has been read
+
+    def span(self, token: Token) -> Span:
+        self.place = span = self.source.span(token)
+        return span
+
+    def locate(self, error: ArgumentError) -> ParseError:
+        return ParseError(error.message, self.place, error.hint)
+
+
+# The parser is built once, with its actions inside it, so the text comes by another way.
+current: ContextVar[Context] = ContextVar("current")
+
+
+def span_of(token: Token) -> Span:
+    return current.get().span(token)
+
+
+def text_of(token: Token) -> str:
+    """What a name says, without the sigil and quotes that it may have."""
+    text = token.value.lstrip("$?")
+    if text[0] != '"':
+        return text
+    try:
+        return unquote(text)
+    except ArgumentError as error:
+        raise ParseError(error.message, span_of(token), error.hint) from None
