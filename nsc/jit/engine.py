@@ -19,6 +19,13 @@ def _llvm() -> Any:
 
 
 @cache
+def host_architecture() -> str:
+    """The family of this processor, by its LLVM name: "x86_64", "aarch64", ..."""
+    name: str = _llvm().get_process_triple().partition("-")[0]
+    return "aarch64" if name == "arm64" else name
+
+
+@cache
 def host_features() -> frozenset[str]:
     """The instruction sets of this processor, by their LLVM names."""
     try:

@@ -1,0 +1,329 @@
+"""Write LLVM IR with Python's operators and loops.
+
+Arithmetic on a `Value` appends an instruction to its `Function`. A `for` over `Function.range`
+runs its Python body once, and what that body emits is the body of a loop in the generated code.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+BITS = {"i1": 1, "i32": 32, "i64": 64, "float": 32, "double": 64}
+
+
+class Type(NamedTuple):
+    element: str
+    lanes: int | None = None  # numbers of the model are always vectors, if only of one lane
+
+    @property
+    def is_real(self) -> bool:
+        return self.element in ("float", "double")
+
+    @property
+    def suffix(self) -> str:
+        """As the name of an intrinsic spells it."""
+        return f"v{self.lanes}{'f' if self.is_real else 'i'}{BITS[self.element]}"
+
+    def __str__(self) -> str:
+        return self.element if self.lanes is None else f"<{self.lanes} x {self.element}>"
+
+
+INDEX = Type("i64")
+
+
+def _arithmetic(real: str, whole: str, swap: bool = False) -> Callable[[Value, Number], Value]:
+    def operator(self: Value, other: Number) -> Value:
+        left, right = self.code.alike(*((other, self) if swap else (self, other)))
+        name = real if left.type.is_real else whole
+        return self.code.emit(left.type, f"{name} {left}, {right.name}")
+
+    return operator
+
+
+def _comparison(real: str, whole: str) -> Callable[[Value, Number], Value]:
+    def operator(self: Value, other: Number) -> Value:
+        left, right = self.code.alike(self, other)
+        name = f"fcmp {real}" if left.type.is_real else f"icmp {whole}"
+        return self.code.emit(Type("i1", left.type.lanes), f"{name} {left}, {right.name}")
+
+    return operator
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Value:
+    """An integer or a vector. Python numbers and vectors of one lane broadcast."""
+
+    code: Function
+    type: Type
+    name: str
+
+    __add__ = __radd__ = _arithmetic("fadd", "add")
+    __mul__ = __rmul__ = _arithmetic("fmul", "mul")
+    __sub__ = _arithmetic("fsub", "sub")
+    __rsub__ = _arithmetic("fsub", "sub", swap=True)
+    __truediv__ = _arithmetic("fdiv", "")
+    __rtruediv__ = _arithmetic("fdiv", "", swap=True)
+    __and__ = _arithmetic("", "and")
+    __or__ = _arithmetic("", "or")
+    __lshift__ = _arithmetic("", "shl")
+    __rshift__ = _arithmetic("", "ashr")
+    __lt__ = _comparison("olt", "slt")
+    __le__ = _comparison("ole", "sle")
+    __gt__ = _comparison("ogt", "sgt")
+    __ge__ = _comparison("oge", "sge")
+    equals = _comparison("oeq", "eq")
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+    def __bool__(self) -> bool:
+        raise TypeError("a generated value has no truth yet; use Function.when or select")
+
+    def __neg__(self) -> Value:
+        return self.code.emit(self.type, f"fneg {self}")
+
+    def __invert__(self) -> Value:
+        return self.select(self.code.constant(self.type, 0), 1)
+
+    def __abs__(self) -> Value:
+        return self.intrinsic("fabs")
+
+    def is_nan(self) -> Value:
+        return self.code.emit(Type("i1", self.type.lanes), f"fcmp uno {self}, {self.name}")
+
+    def select(self, yes: Number, no: Number) -> Value:
+        first, second = self.code.alike(yes, no)
+        return self.code.emit(first.type, f"select {self}, {first}, {second}")
+
+    def at_least(self, bound: Number) -> Value:
+        """NaN stays, here and in `at_most`."""
+        return (self < bound).select(bound, self)
+
+    def at_most(self, bound: Number) -> Value:
+        return (self > bound).select(bound, self)
+
+    def intrinsic(self, name: str, *others: Number) -> Value:
+        operands = self.code.alike(self, *others)
+        kind = operands[0].type
+        return self.code.intrinsic(kind, f"{name}.{kind.suffix}", *operands)
+
+    def fma(self, factor: Number, addend: Number) -> Value:
+        return self.intrinsic("fmuladd", factor, addend)
+
+    def cast(self, instruction: str, element: str) -> Value:
+        kind = Type(element, self.type.lanes)
+        return self.code.emit(kind, f"{instruction} {self} to {kind}")
+
+    def lanes(self, chosen: Sequence[int]) -> Value:
+        mask = ", ".join(f"i32 {lane}" for lane in chosen)
+        shuffle = f"shufflevector {self}, {self.type} poison, <{len(chosen)} x i32> <{mask}>"
+        return self.code.emit(Type(self.type.element, len(chosen)), shuffle)
+
+    def spread(self, lanes: int | None) -> Value:
+        return self if lanes is None or lanes == self.type.lanes else self.lanes([0] * lanes)
+
+    def fold(self, combine: Callable[[Value, Value], Value]) -> Value:
+        """All lanes combined into one, by halves."""
+        count = self.type.lanes or 1
+        if count == 1:
+            return self
+        half = 1 << (count - 1).bit_length() - 1
+        low, high = self.lanes(range(half)), self.lanes(range(half, count))
+        if 2 * half == count:
+            return combine(low, high).fold(combine)
+        return combine(low.fold(combine), high.fold(combine))
+
+    def sum(self) -> Value:
+        return self.fold(Value.__add__)
+
+
+Number: TypeAlias = Value | float
+Index: TypeAlias = Value | int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Pointer:
+    code: Function
+    element: str
+    name: str
+    fixed: bool = False  # nothing writes there during the call, so loads may move
+
+    def __str__(self) -> str:
+        return f"ptr {self.name}"
+
+    def __add__(self, offset: Index) -> Pointer:
+        step = f"getelementptr {self.element}, {self}, {self.code.index(offset)}"
+        return Pointer(self.code, self.element, self.code.assign(step), self.fixed)
+
+    def __getitem__(self, offset: Index) -> Value:
+        return (self + offset).load()
+
+    def __setitem__(self, offset: Index, value: Value) -> None:
+        (self + offset).store(value)
+
+    def load(self, lanes: int | None = None) -> Value:
+        kind = Type(self.element, lanes)
+        note = ", !invariant.load !{}" if self.fixed else ""
+        return self.code.emit(kind, f"load {kind}, {self}, align {BITS[self.element] // 8}{note}")
+
+    def store(self, value: Value) -> None:
+        self.code.lines.append(f"store {value}, {self}, align {BITS[self.element] // 8}")
+
+    def add(self, value: Value) -> None:
+        self.store(self.load(value.type.lanes) + value)
+
+    def follow(self, element: str, fixed: bool = False) -> Pointer:
+        """The address that is stored here."""
+        name = self.code.assign(f"inttoptr {self.load()} to ptr")
+        return Pointer(self.code, element, name, fixed)
+
+
+class Variable:
+    """A value that loops and branches may change. LLVM keeps it in a register."""
+
+    def __init__(self, initial: Value) -> None:
+        self.code, self.type = initial.code, initial.type
+        self.place = self.code.reserve(self.type)
+        self.set(initial)
+
+    def get(self) -> Value:
+        return self.code.emit(self.type, f"load {self.type}, {self.place}")
+
+    def set(self, value: Number) -> None:
+        value = value if isinstance(value, Value) else self.code.constant(self.type, value)
+        self.code.lines.append(f"store {value}, {self.place}")
+
+    def add(self, value: Number) -> None:
+        self.set(self.get() + value)
+
+
+class Module:
+    def __init__(self) -> None:
+        self.functions: dict[str, Function] = {}
+        self.declarations: dict[str, None] = {}
+
+    def source(self) -> str:
+        return "\n".join([*self.declarations, *map(str, self.functions.values())])
+
+
+class Function:
+    """Takes addresses and then `integers` integers, and returns nothing of use."""
+
+    def __init__(
+        self,
+        module: Module,
+        name: str,
+        pointers: Sequence[str],
+        integers: int = 0,
+        public: bool = False,
+    ) -> None:
+        self.module, self.name, self.public = module, name, public
+        self.pointers = [Pointer(self, element, f"%p{n}") for n, element in enumerate(pointers)]
+        self.integers = [Value(self, INDEX, f"%i{n}") for n in range(integers)]
+        self.lines: list[str] = []
+        self._stack: list[str] = []
+        self._names = 0
+        module.functions[name] = self
+
+    def __str__(self) -> str:
+        parameters = ", ".join(map(str, [*self.pointers, *self.integers]))
+        head = f"define {'' if self.public else 'internal '}i64 @{self.name}({parameters})"
+        body = ["entry:", *self._stack, *self.lines, "ret i64 0"]
+        return "\n".join([f"{head} nounwind noinline {{", *body, "}"])
+
+    def _fresh(self) -> str:
+        self._names += 1
+        return f"n{self._names}"
+
+    def assign(self, instruction: str) -> str:
+        name = f"%{self._fresh()}"
+        self.lines.append(f"{name} = {instruction}")
+        return name
+
+    def emit(self, kind: Type, instruction: str) -> Value:
+        return Value(self, kind, self.assign(instruction))
+
+    def reserve(self, kind: Type, count: int = 1) -> Pointer:
+        """Room on the stack."""
+        name = f"%{self._fresh()}"
+        self._stack.append(f"{name} = alloca {kind}, i32 {count}")
+        return Pointer(self, kind.element, name)
+
+    def constant(self, kind: Type, number: float) -> Value:
+        if kind.is_real:
+            rounded = float(np.float32(number)) if kind.element == "float" else number
+            text = "0x" + struct.pack(">d", rounded).hex()
+        else:
+            text = str(int(number))
+        return Value(self, kind, text if kind.lanes is None else f"splat ({kind.element} {text})")
+
+    def index(self, number: Index) -> Value:
+        return number if isinstance(number, Value) else self.constant(INDEX, number)
+
+    def table(self, numbers: Sequence[int]) -> Pointer:
+        """A constant array of integers."""
+        name = f"@table{len(self.module.declarations)}"
+        items = ", ".join(f"i64 {number}" for number in numbers)
+        self.module.declarations[f"{name} = private constant [{len(numbers)} x i64] [{items}]"] = (
+            None
+        )
+        return Pointer(self, "i64", name, fixed=True)
+
+    def alike(self, *numbers: Number) -> list[Value]:
+        """The numbers in the widest type among them."""
+        kinds = [number.type for number in numbers if isinstance(number, Value)]
+        kind = max(kinds, key=lambda kind: kind.lanes or 0)
+        return [
+            n.spread(kind.lanes) if isinstance(n, Value) else self.constant(kind, n)
+            for n in numbers
+        ]
+
+    def call(self, function: Function, *arguments: Pointer | Index) -> None:
+        listed = ", ".join(str(self.index(a) if isinstance(a, int) else a) for a in arguments)
+        self.lines.append(f"call i64 @{function.name}({listed})")
+
+    def intrinsic(self, kind: Type, name: str, *arguments: Pointer | Value) -> Value:
+        kinds = ", ".join("ptr" if isinstance(a, Pointer) else str(a.type) for a in arguments)
+        self.module.declarations[f"declare {kind} @llvm.{name}({kinds})"] = None
+        call = f"call {kind} @llvm.{name}({', '.join(map(str, arguments))})"
+        if kind.element != "void":
+            return self.emit(kind, call)
+        self.lines.append(call)
+        return Value(self, kind, "")
+
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        end = self._fresh()
+        self._unless(condition, end)
+        yield
+        self.lines += [f"br label %{end}", f"{end}:"]
+
+    @contextmanager
+    def repeat(self, condition: Callable[[], Value]) -> Iterator[None]:
+        """A `while` loop."""
+        top, end = self._fresh(), self._fresh()
+        self.lines += [f"br label %{top}", f"{top}:"]
+        self._unless(condition(), end)
+        yield
+        self.lines += [f"br label %{top}", f"{end}:"]
+
+    def range(self, start: Index, stop: Index, step: int = 1) -> Iterator[Index]:
+        if isinstance(start, int) and isinstance(stop, int) and stop <= start + step:
+            yield from range(start, stop, step)
+            return
+        counter = Variable(self.index(start))
+        with self.repeat(lambda: counter.get() < stop):
+            yield counter.get()
+            counter.add(step)
+
+    def _unless(self, condition: Value, target: str) -> None:
+        if condition.type.lanes is not None:
+            condition = self.emit(Type("i1"), f"extractelement {condition}, i32 0")
+        on = self._fresh()
+        self.lines += [f"br {condition}, label %{on}, label %{target}", f"{on}:"]

@@ -1,0 +1,154 @@
+"""A loop as one differentiable torch operation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from nsc.backends.frame import Frame
+from nsc.backends.native.machine import Machine
+from nsc.backends.native.plan import Plan
+from nsc.backends.native.routine import Routine
+from nsc.backends.native.unary import rule_of
+from nsc.backends.native.walk import STAGES
+from nsc.compiler.ir import Call, Node, Unary
+from nsc.compiler.schedule import Loop
+from nsc.errors import BackendError
+
+Fallback: TypeAlias = Callable[..., Sequence[Tensor]]
+
+_REALS = {torch.float32: "float", torch.float64: "double"}
+
+
+def obstacle(loop: Loop) -> str | None:
+    """Why the kernels cannot run this loop, if they cannot."""
+    for node in loop.body:
+        if isinstance(node.op, Call):
+            return "it applies a torch module (F.module) inside the recursion"
+        if isinstance(node.op, Unary) and rule_of(node.op) is None:
+            return f"the function {node.op.name} has no native code"
+        if type(node.op) not in STAGES:
+            return f"the operation {type(node.op).__name__} has no native code"
+    return None
+
+
+class Kernel:
+    """Code is generated at first use, for each set of inputs that want a gradient."""
+
+    def __init__(self, loop: Loop, dtype: torch.dtype) -> None:
+        reason = obstacle(loop) if dtype in _REALS else f"it computes in {dtype}"
+        if reason:
+            raise BackendError(f"a recursion cannot run natively: {reason}")
+        self.loop, self.dtype = loop, dtype
+        self._routines: dict[tuple[bool, ...], Routine] = {}
+        # A state and the node that it stands for are one tensor.
+        results = [loop.states.get(node, node) for node in loop.outputs]
+        distinct = list(dict.fromkeys(results))
+        self._positions = [distinct.index(node) for node in results]
+        self._firsts = [results.index(node) for node in distinct]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kernel, (self.loop, self.dtype)
+
+    def __call__(
+        self, frame: Frame, inputs: Sequence[Tensor], fallback: Fallback
+    ) -> tuple[Tensor, ...]:
+        """`fallback(*inputs)` gives the same by torch operations, for what only those can do."""
+        if is_transformed():
+            return tuple(fallback(*inputs))
+        pairs = zip(self.loop.inputs, inputs, strict=True)
+        tensors = [_checked(frame, node, tensor, self.dtype) for node, tensor in pairs]
+        recording = torch.is_grad_enabled()
+        wanted = tuple(recording and tensor.requires_grad for tensor in tensors)
+        if wanted not in self._routines:
+            machine = Machine.host(_REALS[self.dtype])
+            self._routines[wanted] = Routine(Plan(self.loop, wanted), machine, self.dtype)
+        routine = self._routines[wanted]
+
+        def again(*tensors: Tensor) -> list[Tensor]:
+            results = fallback(*tensors)
+            return [results[position] for position in self._firsts]
+
+        if any(wanted):
+            outputs = _Recursion.apply((routine, frame, again, wanted), *tensors)
+        else:
+            outputs, _ = routine.forward(frame, tensors)
+        return tuple(outputs[position] for position in self._positions)
+
+
+def _checked(frame: Frame, node: Node, tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    shape = (frame.rows(node.space), node.width)
+    if tensor.shape != shape or not tensor.is_cpu:
+        raise BackendError(
+            f"a native kernel expects a tensor of shape {shape} on the CPU for {node.origin},"
+            f" not {tuple(tensor.shape)} on {tensor.device}"
+        )
+    if tensor.dtype != dtype:  # as under autocast
+        tensor = tensor.to(dtype)
+    return tensor.resolve_neg().contiguous()
+
+
+def is_transformed() -> bool:
+    """Whether torch.func, forward-mode derivatives or a tracer must see each operation."""
+    return (
+        torch._C._are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
+        or torch.jit.is_tracing()
+    )
+
+
+def needs_torch(seeds: Sequence[Tensor | None]) -> bool:
+    """Whether this backward pass is itself differentiated, or runs on a batch of gradients."""
+    return torch.is_grad_enabled() or not all(s is None or torch._C._has_storage(s) for s in seeds)
+
+
+def gradients_by_torch(
+    function: Fallback,
+    inputs: Sequence[Tensor],
+    wanted: Sequence[bool],
+    seeds: Sequence[Tensor | None],
+) -> Sequence[Tensor | None]:
+    """The gradients of the wanted inputs, through torch's record of `function`."""
+    with torch.enable_grad():
+        # One input may be computed from another. Aliases keep their gradients apart.
+        aliases = [tensor.view_as(tensor) for tensor in inputs]
+        pairs = zip(function(*aliases), seeds, strict=True)
+        used = [(out, seed) for out, seed in pairs if seed is not None and out.requires_grad]
+    sources = [alias for alias, flag in zip(aliases, wanted, strict=True) if flag]
+    if not used:
+        return [None] * len(sources)
+    outputs, given = zip(*used, strict=True)
+    return torch.autograd.grad(
+        outputs, sources, given, create_graph=torch.is_grad_enabled(), allow_unused=True
+    )
+
+
+class _Recursion(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, setting: tuple[Any, ...], *inputs: Tensor) -> tuple[Tensor, ...]:
+        routine, frame, _, _ = ctx.setting = setting
+        outputs, saved = routine.forward(frame, inputs)
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*inputs, *outputs, saved)
+        return tuple(outputs)
+
+    @staticmethod
+    def backward(ctx: Any, *seeds: Tensor | None) -> tuple[Tensor | None, ...]:
+        routine, frame, fallback, wanted = ctx.setting
+        *values, saved = ctx.saved_tensors
+        if needs_torch(seeds):
+            found = gradients_by_torch(fallback, values[: len(wanted)], wanted, seeds)
+        else:
+            # Hooks on saved tensors, or a write to `.data`, may have changed what comes back.
+            nodes = (*routine.plan.loop.inputs, *routine.plan.outputs)
+            values = [
+                _checked(frame, node, tensor, routine.dtype)
+                for node, tensor in zip(nodes, values, strict=True)
+            ]
+            found = routine.backward(frame, values, saved, seeds)
+        gradients = iter(found)
+        return None, *(next(gradients) if flag else None for flag in wanted)

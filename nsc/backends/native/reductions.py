@@ -1,0 +1,146 @@
+"""`Reduce`: each row folds its entries."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from nsc.backends.native.code import Value, Variable
+from nsc.backends.native.rows import FIRST, Block, Chunk, Row
+from nsc.compiler.ir import Node, Reduce, reads
+
+
+class _Entry(NamedTuple):
+    row: Row
+    source: Node
+    scale: _Entry | None = None
+
+    def value(self, at: Chunk) -> Value:
+        return self.row.value(self.source, at)
+
+    def wants_gradient(self) -> bool:
+        return self.source in self.row.block.plan.active
+
+    def push(self, at: Chunk, gradient: Value) -> None:
+        self.row.push(self.source, at, gradient)
+
+
+def forward(block: Block, node: Node) -> None:
+    assert isinstance(node.op, Reduce)
+    for row in block.rows():
+        if node.op.how in ("largest", "smallest"):
+            for entry in _winner(row, node):
+                for at in block.chunks(node.width):
+                    row.store(node, at, entry.value(at))
+        else:
+            for at in block.chunks(node.width):
+                row.store(node, at, _fold(row, node, at))
+
+
+def backward(block: Block, node: Node) -> None:
+    assert isinstance(node.op, Reduce)
+    for row in block.rows():
+        if node.op.how in ("largest", "smallest"):
+            for entry in _winner(row, node):
+                for at in block.chunks(node.width):
+                    entry.push(at, row.gradient(node, at))
+        else:
+            spread = {"sum": _spread_sum, "prod": _spread_product}.get(node.op.how, _spread_extreme)
+            for at in block.chunks(node.width):
+                spread(row, node, at, row.gradient(node, at))
+
+
+def larger(best: Value, other: Value) -> Value:
+    """NaN wins."""
+    return ((other > best) | other.is_nan()).select(other, best)
+
+
+def _entries(row: Row, node: Node) -> Iterator[_Entry]:
+    block = row.block
+    for read in reads(node):
+        numbers = iter([row.number])
+        if read.route:
+            offsets = block.memory.integers("offsets", read.route) + row.number
+            numbers = block.code.range(offsets[0], offsets[1])
+        for number in numbers:
+            scale = None
+            if read.scale is not None:
+                scale = _Entry(row.along(read.scale_route or (), number), read.scale)
+            yield _Entry(row.along(read.route, number), read.source, scale)
+
+
+def _fold(row: Row, node: Node, at: Chunk) -> Value:
+    assert isinstance(node.op, Reduce)
+    neutral = {"sum": 0, "prod": 1, "max": -math.inf, "min": math.inf}[node.op.how]
+    result = Variable(row.block.real(neutral, at.lanes))
+    for entry in _entries(row, node):
+        value, so_far = entry.value(at), result.get()
+        match node.op.how:
+            case "sum" if entry.scale:
+                result.set(value.fma(entry.scale.value(FIRST), so_far))
+            case "sum":
+                result.set(so_far + value)
+            case "prod":
+                result.set(so_far * value)
+            case "max":
+                result.set(larger(so_far, value))
+            case "min":
+                result.set(-larger(-so_far, -value))
+    return result.get()
+
+
+def _spread_sum(row: Row, node: Node, at: Chunk, gradient: Value) -> None:
+    for entry in _entries(row, node):
+        if entry.wants_gradient():
+            entry.push(at, gradient * entry.scale.value(FIRST) if entry.scale else gradient)
+        if entry.scale and entry.scale.wants_gradient():
+            entry.scale.push(FIRST, (gradient * entry.value(at)).sum())
+
+
+def _spread_product(row: Row, node: Node, at: Chunk, gradient: Value) -> None:
+    """An entry gets the product of the others. Zeros are counted, since they cannot divide."""
+    product, zeros = (Variable(row.block.real(start, at.lanes)) for start in (1, 0))
+    for entry in _entries(row, node):
+        value = entry.value(at)
+        product.set(value.equals(0).select(product.get(), product.get() * value))
+        zeros.set(value.equals(0).select(zeros.get() + 1, zeros.get()))
+    for entry in _entries(row, node):
+        value = entry.value(at)
+        others = value.equals(0).select(product.get(), product.get() / value)
+        other_zeros = value.equals(0).select(zeros.get() - 1, zeros.get())
+        entry.push(at, gradient * (other_zeros > 0).select(0, others))
+
+
+def _spread_extreme(row: Row, node: Node, at: Chunk, gradient: Value) -> None:
+    best, ties = _fold(row, node, at), Variable(row.block.real(0, at.lanes))
+
+    def wins(entry: _Entry) -> Value:
+        value = entry.value(at)
+        return value.equals(best) | value.is_nan()
+
+    for entry in _entries(row, node):
+        ties.set(wins(entry).select(ties.get() + 1, ties.get()))
+    share = gradient / ties.get()
+    for entry in _entries(row, node):
+        entry.push(at, wins(entry).select(share, 0))
+
+
+def _winner(row: Row, node: Node) -> Iterator[_Entry]:
+    """The first entry whose sum is NaN, or else the largest or the smallest."""
+    assert isinstance(node.op, Reduce)
+    block, code = row.block, row.block.code
+    sign = 1 if node.op.how == "largest" else -1
+    best = Variable(block.real(-math.inf))
+    position, winner = Variable(code.index(0)), Variable(code.index(0))
+    for entry in _entries(row, node):
+        total = block.sum(node.width, entry.value) * sign
+        with code.when(~(total <= best.get()) & ~best.get().is_nan()):
+            best.set(total)
+            winner.set(position.get())
+        position.add(1)
+    position.set(0)
+    for entry in _entries(row, node):
+        with code.when(position.get().equals(winner.get())):
+            yield entry
+        position.add(1)

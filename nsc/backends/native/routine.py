@@ -1,0 +1,126 @@
+"""A plan's compiled code, and the buffers that one call of it needs."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
+
+import torch
+from torch import Tensor
+
+from nsc.backends.frame import Frame
+from nsc.backends.native import threads
+from nsc.backends.native.binding import Binding
+from nsc.backends.native.machine import LINE, Machine
+from nsc.backends.native.memory import Layout
+from nsc.backends.native.plan import Plan
+from nsc.backends.native.walk import generate
+from nsc.compiler.ir import Node
+from nsc.jit.engine import Library
+from nsc.jit.loops import address
+
+
+@lru_cache(maxsize=256)
+def compiled(source: str) -> Callable[..., int]:
+    return Library(source, 1).function("run", 1)
+
+
+class _Direction:
+    def __init__(self, plan: Plan, machine: Machine, backward: bool) -> None:
+        layout = Layout(plan, machine, backward)
+        self.function = compiled(generate(layout))
+        self.scratch_bytes = layout.scratch_size * machine.itemsize
+        self.slots = len(layout.slots)
+
+
+class _Call:
+    """What all calls on one batch with one count of threads have in common."""
+
+    def __init__(self, plan: Plan, machine: Machine, frame: Frame, thread_count: int) -> None:
+        self.binding = binding = Binding(plan, frame)
+        self.division = threads.Division(plan, frame, binding, thread_count)
+        self.wiring = [binding.depth]
+        for bounds, parts in zip(binding.levels, self.division.addresses, strict=True):
+            self.wiring += [address(bounds), parts]
+        for route in plan.routes:
+            self.wiring += binding.routes[route]
+        self.saved_offsets, self.saved_bytes = [], 0
+        for node in plan.saved:
+            self.saved_offsets.append(self.saved_bytes)
+            size = frame.rows(node.space) * node.width * machine.itemsize
+            self.saved_bytes += size + -size % LINE
+
+    def run(
+        self, direction: _Direction, values: list[int], gradients: Sequence[tuple[int, int]] = ()
+    ) -> None:
+        """Each gradient is an address, and the bytes from one part's copy of it to the next."""
+        parts = self.division.parts
+        scratch = torch.empty(parts * direction.scratch_bytes, dtype=torch.uint8, device="cpu")
+        job = [0, parts]
+        for part in range(parts):
+            table = [part, scratch.data_ptr() + part * direction.scratch_bytes, *self.wiring]
+            table += values + [start + part * step for start, step in gradients]
+            job += table + [0] * (direction.slots - len(table))
+        packed = array("q", job)
+        threads.launch(direction.function, packed.buffer_info()[0], parts)
+
+
+class Routine:
+    """All tensors that come in are contiguous, on the CPU, and of the right shape and dtype."""
+
+    def __init__(self, plan: Plan, machine: Machine, dtype: torch.dtype) -> None:
+        self.plan, self.machine, self.dtype = plan, machine, dtype
+        self._forward = _Direction(plan, machine, backward=False)
+
+    @cached_property
+    def _backward(self) -> _Direction:
+        return _Direction(self.plan, self.machine, backward=True)
+
+    def forward(self, frame: Frame, inputs: Sequence[Tensor]) -> tuple[list[Tensor], Tensor]:
+        """The plan's outputs, and the bytes that `backward` needs besides."""
+        call = self._call(frame)
+        outputs = [self._empty(frame, node) for node in self.plan.outputs]
+        saved = torch.empty(call.saved_bytes, dtype=torch.uint8, device="cpu")
+        call.run(self._forward, _addresses(call, [*inputs, *outputs], saved))
+        return outputs, saved
+
+    def backward(
+        self,
+        frame: Frame,
+        values: Sequence[Tensor],
+        saved: Tensor,
+        seeds: Sequence[Tensor | None],
+    ) -> list[Tensor]:
+        """The wanted gradients, from the inputs and outputs and the outputs' gradients."""
+        call, plan = self._call(frame), self.plan
+        seed_of = dict(zip(plan.outputs, seeds, strict=True))
+        buffers = []
+        for node in plan.carried:
+            seed, buffer = seed_of.get(node), self._empty(frame, node)
+            buffers.append(buffer.zero_() if seed is None else buffer.copy_(seed))
+        places = [(buffer.data_ptr(), 0) for buffer in buffers]
+        results = []
+        for node in plan.wanted:
+            if call.division.parts > 1 and node in call.division.private:
+                result = self._empty(frame, node, call.division.parts).zero_()
+                places.append((result.data_ptr(), result.stride(0) * self.machine.itemsize))
+            else:
+                result = self._empty(frame, node).zero_()
+                places.append((result.data_ptr(), 0))
+            results.append(result)
+        call.run(self._backward, _addresses(call, values, saved), places)
+        return [result.sum(0) if result.dim() == 3 else result for result in results]
+
+    def _call(self, frame: Frame) -> _Call:
+        count = threads.available()
+        return frame.derive((self, count), lambda: _Call(self.plan, self.machine, frame, count))
+
+    def _empty(self, frame: Frame, node: Node, *copies: int) -> Tensor:
+        shape = (*copies, frame.rows(node.space), node.width)
+        return torch.empty(shape, dtype=self.dtype, device="cpu")
+
+
+def _addresses(call: _Call, tensors: Sequence[Tensor], saved: Tensor) -> list[int]:
+    start = saved.data_ptr()
+    return [tensor.data_ptr() for tensor in tensors] + [start + at for at in call.saved_offsets]

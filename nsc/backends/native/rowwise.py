@@ -1,0 +1,166 @@
+"""The stages that turn one row into another, each followed by its derivative."""
+
+import math
+from collections.abc import Iterator
+
+from nsc.backends.native.code import Index, Value, Variable
+from nsc.backends.native.elementary import exp
+from nsc.backends.native.reductions import larger
+from nsc.backends.native.rows import FIRST, Chunk, Row
+from nsc.backends.native.unary import rule_of
+from nsc.compiler.ir import MatMul, Node, Simplex, Stack, Take, Unary
+
+
+def expression(row: Row, node: Node) -> None:
+    for at in row.block.chunks(node.width):
+        row.store(node, at, row.compute(node, at))
+
+
+def expression_backward(row: Row, node: Node) -> None:
+    for at in row.block.chunks(node.width):
+        row.differentiate(node, at, row.gradient(node, at))
+
+
+def unary(row: Row, node: Node) -> None:
+    assert isinstance(node.op, Unary) and (rule := rule_of(node.op))
+    for at in row.block.chunks(node.width):
+        row.store(node, at, rule.forward(row.value(node.inputs[0], at)))
+
+
+def unary_backward(row: Row, node: Node) -> None:
+    assert isinstance(node.op, Unary) and (rule := rule_of(node.op))
+    kept = node if rule.keeps == "result" else node.inputs[0]
+    for at in row.block.chunks(node.width):
+        row.push(node.inputs[0], at, rule.backward(row.value(kept, at), row.gradient(node, at)))
+
+
+def copy(row: Row, node: Node) -> None:
+    for to, origin, source, at in _pieces(row, node):
+        row.store(node, to, origin.value(source, at))
+
+
+def copy_backward(row: Row, node: Node) -> None:
+    for to, origin, source, at in _pieces(row, node):
+        origin.push(source, at, row.gradient(node, to))
+
+
+def _pieces(row: Row, node: Node) -> Iterator[tuple[Chunk, Row, Node, Chunk]]:
+    """The chunks of a `Take`, `Stack` or `Concat`, each with the place that it comes from."""
+    block, source = row.block, node.inputs[0]
+    match node.op:
+        case Take(indices):
+            chosen = block.code.table(indices.array.tolist())
+            for column in block.code.range(0, node.width):
+                yield Chunk(column), row, source, Chunk(chosen[column])
+        case Stack(route):
+            count = node.width // source.width
+            for entry in block.code.range(0, count):
+                origin = row.along(route, row.number * count + entry)
+                for at in block.chunks(source.width):
+                    yield at.shifted(entry * source.width), origin, source, at
+        case _:
+            offset = 0
+            for source in node.inputs:
+                for at in block.chunks(source.width):
+                    yield at.shifted(offset), row, source, at
+                offset += source.width
+
+
+def total(row: Row, node: Node) -> None:
+    (source,) = node.inputs
+    row.store(node, FIRST, row.block.sum(source.width, lambda at: row.value(source, at)))
+
+
+def total_backward(row: Row, node: Node) -> None:
+    (source,) = node.inputs
+    for at in row.block.chunks(source.width):
+        row.push(source, at, row.gradient(node, FIRST))
+
+
+def matmul(row: Row, node: Node) -> None:
+    assert isinstance(node.op, MatMul)
+    block, (left, right), k, n = row.block, node.inputs, node.op.k, node.op.n
+
+    def dot(i: Index) -> Value:
+        return block.sum(k, lambda at: row.value(left, at.shifted(i * k)) * row.value(right, at))
+
+    for i in block.code.range(0, node.op.m):
+        if n == 1:
+            row.store(node, Chunk(i), dot(i))
+            continue
+        for at in block.chunks(n):
+            result = Variable(block.real(0, at.lanes))
+            for p in block.code.range(0, k):
+                factor = row.value(left, Chunk(i * k + p))
+                result.set(factor.fma(row.value(right, at.shifted(p * n)), result.get()))
+            row.store(node, at.shifted(i * n), result.get())
+
+
+def matmul_backward(row: Row, node: Node) -> None:
+    assert isinstance(node.op, MatMul)
+    block, (left, right), k, n = row.block, node.inputs, node.op.k, node.op.n
+
+    def terms(i: Index) -> Iterator[tuple[Chunk, Chunk, Chunk]]:
+        """Chunks of the result and of both factors. Vectors run along `n`, or else along `k`."""
+        if n == 1:
+            for at in block.chunks(k):
+                yield Chunk(i), at.shifted(i * k), at
+            return
+        for p in block.code.range(0, k):
+            for at in block.chunks(n):
+                yield at.shifted(i * n), Chunk(i * k + p), at.shifted(p * n)
+
+    for i in block.code.range(0, node.op.m):
+        for at, at_left, at_right in terms(i):
+            gradient = row.gradient(node, at)
+            if left in block.plan.active:
+                share = gradient * row.value(right, at_right)
+                row.push(left, at_left, share if n == 1 else share.sum())
+            if right in block.plan.active:
+                row.push(right, at_right, gradient * row.value(left, at_left))
+
+
+def simplex(row: Row, node: Node) -> None:
+    """Works in the result's own row, which starts as the input less its maximum."""
+    assert isinstance(node.op, Simplex)
+    block, (source,), soft = row.block, node.inputs, node.op.name == "softmax"
+    top = block.fold(node.width, lambda at: row.value(source, at), larger, -math.inf)
+    for at in block.chunks(node.width):
+        shifted = row.value(source, at) - top
+        row.store(node, at, exp(shifted) if soft else shifted)
+    bound = block.sum(node.width, lambda at: row.value(node, at)) if soft else _threshold(row, node)
+    for at in block.chunks(node.width):
+        value = row.value(node, at)
+        row.store(node, at, value / bound if soft else (value - bound).at_least(0))
+
+
+def _threshold(row: Row, node: Node) -> Value:
+    """What sparsemax subtracts. Michelot's method: raise it until no more elements drop out."""
+    block = row.block
+    bound, count, before = (Variable(block.real(start)) for start in (-1, 2 * node.width, math.inf))
+
+    def above(at: Chunk) -> Value:
+        return row.value(node, at) > bound.get()
+
+    with block.code.repeat(lambda: count.get() < before.get()):
+        before.set(count.get())
+        count.set(block.sum(node.width, lambda at: above(at).select(block.real(1, at.lanes), 0)))
+        mass = block.sum(node.width, lambda at: above(at).select(row.value(node, at), 0))
+        bound.set((mass - 1) / count.get())
+    return (count.get() > 0).select(bound.get(), math.nan)
+
+
+def simplex_backward(row: Row, node: Node) -> None:
+    """Both derivatives centre the gradient: softmax by its shares, sparsemax over its support."""
+    assert isinstance(node.op, Simplex)
+    block, soft = row.block, node.op.name == "softmax"
+
+    def weight(at: Chunk) -> Value:
+        share = row.value(node, at)
+        return share if soft else (share > 0).select(1, share)
+
+    mean = block.sum(node.width, lambda at: weight(at) * row.gradient(node, at))
+    if not soft:
+        mean = mean / block.sum(node.width, weight)
+    for at in block.chunks(node.width):
+        row.push(node.inputs[0], at, weight(at) * (row.gradient(node, at) - mean))
