@@ -1,6 +1,7 @@
 """A neural-symbolic template compiler: weighted logic rules in, a torch.nn.Module out."""
 
 from nsc import init
+from nsc.data import Dataset, Sample
 from nsc.language import (
     Aggregation,
     C,
@@ -20,9 +21,11 @@ __all__ = [
     "C",
     "Check",
     "Combination",
+    "Dataset",
     "F",
     "Metadata",
     "R",
+    "Sample",
     "Template",
     "Transformation",
     "V",

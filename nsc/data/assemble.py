@@ -1,0 +1,83 @@
+"""From what a dataset has stored to the columns that are grounded."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nsc.data import values
+from nsc.data.blocks import merge_facts, merge_queries
+from nsc.data.columns import Columns, Facts
+from nsc.data.constants import number_densely
+from nsc.data.cutoffs import apply_cutoffs
+from nsc.data.store import Store
+from nsc.errors import DataError
+from nsc.limits import Limits
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Assembly:
+    """Columns that can be kept: the values that come from tensors are still to be made."""
+
+    template: Columns
+    recipes: dict[int, values.Recipe]  # by position among the blocks of facts
+
+    def columns(self) -> Columns:
+        if not self.recipes:
+            return self.template
+        facts = list(self.template.facts)
+        for position, recipe in self.recipes.items():
+            block, tensor = facts[position], recipe()
+            if fault := values.first_not_finite(tensor):  # tensors may have changed since
+                place = block.origin.describe(fault[0])
+                raise DataError(f"{place}: a value of {block.predicate} holds {fault[1]}")
+            facts[position] = replace(block, values=tensor)
+        return replace(self.template, facts=tuple(facts))
+
+
+def assemble(store: Store, limits: Limits) -> Assembly:
+    _check_placed(store)
+    samples = apply_cutoffs(store, limits)
+    facts = merge_facts(block for block in samples.facts if len(block))
+    queries = merge_queries(samples.queries)
+    typed = np.array([code for _, code, _ in samples.types], np.int64)
+    codes = [*(block.terms for block in facts), *(block.terms for block in queries), typed]
+    constants, numbered = number_densely(store.book, codes)
+    terms = iter(numbered)
+
+    blocks, recipes = [], {}
+    for position, block in enumerate(facts):
+        plain = None
+        if callable(block.values):
+            recipes[position] = block.values
+        else:
+            plain = block.values
+        blocks.append(
+            Facts(block.predicate, block.samples, next(terms), block.shape, plain, block.origin)
+        )
+    columns = Columns(
+        constants,
+        samples.count,
+        tuple(blocks),
+        tuple(replace(block, terms=next(terms)) for block in queries),
+        tuple(
+            (sample, constant, label)
+            for (sample, _, label), constant in zip(
+                samples.types, next(terms).tolist(), strict=True
+            )
+        ),
+        samples.parents,
+        tuple(store.sample_names) if store.has_named_samples else None,
+    )
+    return Assembly(columns, recipes)
+
+
+def _check_placed(store: Store) -> None:
+    for block in store.queries:
+        if not block.placed and len(store.sample_names) > 1:
+            raise DataError(
+                f"the dataset has {len(store.sample_names)} samples, but the queries of "
+                f"{block.queries.predicate} do not say which is theirs",
+                hint="give sample= to add_queries",
+            )

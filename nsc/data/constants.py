@@ -1,0 +1,144 @@
+"""Constants as integers: codes while a dataset grows, dense numbers when it is grounded.
+
+A code needs no table for the common case: an integer constant is its own code. Other spellings
+count up from `FIRST_NAME`, and the variables of a query count down from `-FIRST_NAME`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import overload
+
+import numpy as np
+
+from nsc.arrays import Ints, no_ints
+
+FIRST_NAME = 1 << 62
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+
+
+class Codebook:
+    """The spellings met so far that are not integers."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self._codes: dict[str, int] = {}
+
+    def code(self, spelling: str) -> int:
+        code = self._codes.get(spelling)
+        if code is None:
+            if _INTEGER.fullmatch(spelling) and abs(number := int(spelling)) < FIRST_NAME:
+                return number
+            code = self._codes[spelling] = FIRST_NAME + len(self.names)
+            self.names.append(spelling)
+        return code
+
+    def codes(self, spellings: Iterable[str]) -> Ints:
+        return np.fromiter(map(self.code, spellings), np.int64)
+
+    def spelling(self, code: int) -> str:
+        if code <= -FIRST_NAME:
+            return f"X{-FIRST_NAME - code}"
+        return self.names[code - FIRST_NAME] if code >= FIRST_NAME else str(code)
+
+    def spellings(self, codes: Ints) -> list[str]:
+        return [self.spelling(code) for code in codes.tolist()]
+
+    def truncate(self, count: int) -> None:
+        """Forget all but the first `count` names."""
+        while len(self.names) > count:
+            del self._codes[self.names.pop()]
+
+
+def variable_code(number: int) -> int:
+    """The code of a query's distinct variable `number`, counting from 1."""
+    return -FIRST_NAME - number
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Spellings(Sequence[str]):
+    """The integers in increasing order, then the other constants. Strings are made on demand."""
+
+    integers: Ints
+    names: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.integers) + len(self.names)
+
+    def __iter__(self) -> Iterator[str]:
+        return chain(map(str, self.integers.tolist()), self.names)
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+    def __getitem__(self, index: int | slice) -> str | list[str]:
+        if isinstance(index, slice):
+            return [self[position] for position in range(len(self))[index]]
+        position, count = range(len(self))[index], len(self.integers)
+        return str(self.integers[position]) if position < count else self.names[position - count]
+
+
+def rank(arrays: Sequence[Ints]) -> tuple[Ints, list[Ints]]:
+    """The distinct integers of `arrays` in increasing order, and each array as positions there.
+
+    Integers that lie close together are ranked by direct indexing, in linear time.
+    """
+    filled = [array for array in arrays if array.size]
+    if not filled:
+        return no_ints(), list(arrays)
+    low = min(int(array.min()) for array in filled)
+    high = max(int(array.max()) for array in filled)
+    room = 8 * sum(array.size for array in filled) + 1024
+    if high - low > room:
+        distinct, inverse = np.unique(np.concatenate(arrays, axis=None), return_inverse=True)
+        pieces = np.split(inverse, np.cumsum([array.size for array in arrays])[:-1])
+        return distinct, [p.reshape(a.shape) for p, a in zip(pieces, arrays, strict=True)]
+    if low >= 0 and high <= room:
+        low = 0
+    shifted = [array - low if low else array for array in arrays]
+    present = np.zeros(high - low + 1, np.bool_)
+    for array in shifted:
+        present[array] = True
+    distinct = np.flatnonzero(present) + low
+    if len(distinct) == len(present):
+        return distinct, shifted
+    positions = np.cumsum(present) - 1
+    return distinct, [positions[array] for array in shifted]
+
+
+def rank_codes(codes: Ints) -> tuple[Ints, Ints]:
+    """`rank` for one array of codes."""
+    distinct, (positions,) = rank([codes])
+    return distinct, positions
+
+
+def number_densely(book: Codebook, arrays: Sequence[Ints]) -> tuple[Spellings, list[Ints]]:
+    """Turn codes into positions in one list of constants, and variables into -1, -2, ..."""
+    plain = [not a.size or max(a.max(), -a.min()) < FIRST_NAME for a in arrays]
+    masks = [None if p else np.abs(a) < FIRST_NAME for a, p in zip(arrays, plain, strict=True)]
+    integers, ranks = rank([a if m is None else a[m] for a, m in zip(arrays, masks, strict=True)])
+    numbered = []
+    for array, mask, positions in zip(arrays, masks, ranks, strict=True):
+        if mask is None:
+            numbered.append(positions)
+            continue
+        whole = np.where(array > 0, array - (FIRST_NAME - len(integers)), array + FIRST_NAME)
+        whole[mask] = positions
+        numbered.append(whole)
+    return Spellings(integers, tuple(book.names)), numbered
+
+
+def group_rows(columns: Sequence[Ints], length: int) -> tuple[Ints, int]:
+    """A dense number per row, equal where all `columns` are, and how many numbers there are."""
+    groups, count = np.zeros(length, np.int64), min(length, 1)
+    for column in columns:
+        distinct, positions = rank_codes(column)
+        if count > 1:
+            distinct, positions = rank_codes(groups * len(distinct) + positions)
+        groups, count = positions, len(distinct)
+    return groups, count

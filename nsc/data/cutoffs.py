@@ -1,0 +1,145 @@
+"""Queries as of a date: a sample for each distinct set of events that some query may see.
+
+Cutting the facts, rather than masking them later, means that no rule can reach a later event by
+any path, negation and counting included.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nsc.arrays import Ints, no_ints, ranges
+from nsc.data.blocks import FactBlock, QueryBlock, Times, comparable
+from nsc.data.columns import Queries
+from nsc.data.constants import group_rows
+from nsc.data.store import Store
+from nsc.errors import DataError, warn
+from nsc.limits import Limits
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Samples:
+    """A dataset's blocks, with no times left in the facts."""
+
+    count: int
+    facts: list[FactBlock]
+    queries: list[Queries]
+    types: list[tuple[int, int, str]]
+    parents: Ints | None = None
+
+
+def apply_cutoffs(store: Store, limits: Limits) -> Samples:
+    if all(block.cutoffs is None for block in store.queries):
+        facts = [_latest(block) for block in store.facts]
+        queries = [block.queries for block in store.queries]
+        return Samples(max(len(store.sample_names), 1), facts, queries, store.types)
+
+    _check_times(store)
+    clock = _Clock(store.facts, store.queries)
+    indexes = [_Index(block, clock) for block in store.facts]
+    samples = np.concatenate([block.queries.samples for block in store.queries])
+    ticks = np.concatenate([clock.cutoffs(block) for block in store.queries])
+    # Visible events only accumulate, so within a sample their number identifies the set.
+    seen = sum(index.spans(samples, ticks)[1] for index in indexes if index.block.timing)
+    cuts, count = group_rows([samples, np.asarray(seen)], len(samples))
+    parents, cut_ticks = np.empty(count, np.int64), np.empty(count, np.int64)
+    parents[cuts], cut_ticks[cuts] = samples, ticks
+
+    copied = [index for index in indexes if not index.is_shared]
+    total = sum(int(index.spans(parents, cut_ticks)[1].sum()) for index in copied)
+    limits.check(
+        "groundings_per_rule",
+        total,
+        f"as_of gives {count:,} different views of the events (use fewer distinct dates, or "
+        "sample= for entities that are not linked), which hold {} facts",
+    )
+    pieces = np.split(cuts, np.cumsum([len(block.queries) for block in store.queries])[:-1])
+    typed = np.array([sample for sample, _, _ in store.types], np.int64)
+    low, high = np.searchsorted(parents, typed), np.searchsorted(parents, typed, "right")
+    return Samples(
+        count,
+        [index.cut(parents, cut_ticks) for index in indexes],
+        [replace(b.queries, samples=p) for b, p in zip(store.queries, pieces, strict=True)],
+        [
+            (cut, code, label)
+            for (_, code, label), start, stop in zip(store.types, low, high, strict=True)
+            for cut in range(start, stop)
+        ],
+        parents,
+    )
+
+
+class _Clock:
+    """Times as ticks: an event's tick is the number of distinct event times up to its own."""
+
+    def __init__(self, facts: Sequence[FactBlock], queries: Sequence[QueryBlock]) -> None:
+        events = [(str(b.predicate), b.timing.since) for b in facts if b.timing]
+        cutoffs = [
+            (f"as_of of {b.queries.predicate}", b.cutoffs) for b in queries if b.cutoffs is not None
+        ]
+        self._moments = np.unique(np.concatenate(comparable(events + cutoffs)[: len(events)]))
+        self.last = len(self._moments)
+
+    def ticks(self, times: Times) -> Ints:
+        if not len(times) or not self.last:
+            return np.zeros(len(times), np.int64)
+        return np.searchsorted(self._moments, times.astype(self._moments.dtype), "right")
+
+    def cutoffs(self, block: QueryBlock) -> Ints:
+        if block.cutoffs is None:
+            return np.full(len(block.queries), self.last)
+        return self.ticks(block.cutoffs)
+
+
+class _Index:
+    """A block sorted by sample and tick, so that what one cut sees is one run of rows."""
+
+    def __init__(self, block: FactBlock, clock: _Clock) -> None:
+        self.block, self._clock = block, clock
+        self.is_shared = block.samples is None and block.timing is None
+        self._stride = 0 if block.samples is None else clock.last + 1
+        keys = no_ints()
+        if not self.is_shared:
+            keys = clock.ticks(block.timing.since) if block.timing else np.zeros(len(block), int)
+        if block.samples is not None:
+            keys = keys + block.samples * self._stride
+        self._order = np.argsort(keys, kind="stable")
+        self._keys = keys[self._order]
+
+    def spans(self, samples: Ints, ticks: Ints) -> tuple[Ints, Ints]:
+        """Where the run of each sample and cutoff starts, and its length."""
+        starts = np.searchsorted(self._keys, samples * self._stride)
+        return starts, np.searchsorted(self._keys, samples * self._stride + ticks, "right") - starts
+
+    def cut(self, parents: Ints, ticks: Ints) -> FactBlock:
+        if self.is_shared:
+            return self.block
+        starts, counts = self.spans(parents, ticks)
+        rows = self._order[ranges(starts, counts)]
+        cuts = np.repeat(np.arange(len(parents)), counts)
+        timing = self.block.timing
+        if timing and timing.until is not None and timing.final is not None:
+            current = timing.final[rows] | (self._clock.ticks(timing.until)[rows] > ticks[cuts])
+            rows, cuts = rows[current], cuts[current]
+        return self.block.take(rows, cuts)
+
+
+def _latest(block: FactBlock) -> FactBlock:
+    """The facts that hold when every event is known."""
+    if block.timing is None or block.timing.final is None:
+        return block
+    rows = np.flatnonzero(block.timing.final)
+    return block.take(rows, None if block.samples is None else block.samples[rows])
+
+
+def _check_times(store: Store) -> None:
+    hint = "give time= to add_sequence or add_facts"
+    untimed = [steps.name for steps in store.sequences if steps.times is None]
+    if not any(block.timing for block in store.facts):
+        which = f"sequence {untimed[0]} has no times" if untimed else "no fact has a time"
+        raise DataError(f"queries have as_of, but {which}, so nothing could be hidden", hint=hint)
+    for name in dict.fromkeys(untimed):
+        warn(f"sequence {name} has no times, so queries with as_of see all of it", hint=hint)

@@ -1,0 +1,283 @@
+"""The facts and queries that a model is grounded on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Unpack
+
+import numpy as np
+
+from nsc.data.arguments import Selection, column_list, given, one_column, predicate_name
+from nsc.data.assemble import Assembly, assemble
+from nsc.data.columns import Columns
+from nsc.data.constants import FIRST_NAME
+from nsc.data.facts import Elapsed, load_events, load_facts, load_steps
+from nsc.data.files import Path, load_files
+from nsc.data.graphs import load_graphs
+from nsc.data.queries import Request, load_queries
+from nsc.data.samples import Sample, load_samples
+from nsc.data.store import Store
+from nsc.data.tables.options import Format
+from nsc.data.tables.sources import open_table
+from nsc.data.tables.table import Column
+from nsc.errors import ArgumentError
+from nsc.language.spelling import suggestion
+from nsc.limits import Limits
+
+
+class Dataset:
+    """Facts and queries from Python samples, text files, tables or graphs, in any mixture.
+
+    A table is the path of a CSV, TSV or Parquet file, a pandas, Polars or Arrow frame, a dict of
+    columns, a 2-D array or a database cursor. Columns are given by name or position. The methods
+    that read tables also take `delimiter`, `encoding`, `decimal`, `dayfirst` and `date_format`,
+    for files that could be read in two ways. A call that fails leaves the dataset as it was.
+    """
+
+    def __init__(self, samples: Sample | Iterable[Sample] = ()) -> None:
+        self._store = Store()
+        self._written: list[Sample] | None = []  # None once anything else has been added
+        self._assembly: Assembly | None = None
+        self.extend([samples] if isinstance(samples, Sample) else samples)
+
+    @classmethod
+    def from_files(
+        cls,
+        examples: Path | None = None,
+        queries: Path | None = None,
+        *,
+        limits: Limits | None = None,
+    ) -> Dataset:
+        """Read a file of examples, a file of queries, or both, in the text syntax."""
+        dataset = cls()
+        with dataset._changing() as store:
+            load_files(store, examples, queries, limits)
+        return dataset
+
+    @classmethod
+    def from_pyg(
+        cls,
+        graphs: Any,
+        *,
+        mask: Any = None,
+        level: str | None = None,
+        names: Mapping[str, str] | None = None,
+    ) -> Dataset:
+        """A new dataset with `add_graph(graphs, ...)`."""
+        return cls().add_graph(graphs, mask=mask, level=level, names=names)
+
+    def append(self, sample: Sample) -> None:
+        self.extend([sample])
+
+    def extend(self, samples: Iterable[Sample]) -> None:
+        listed = list(samples) if isinstance(samples, Iterable) else [samples]
+        for sample in listed:
+            if not isinstance(sample, Sample):
+                raise ArgumentError(
+                    f"a dataset is made of Sample objects, not of {type(sample).__name__}",
+                    hint="write Dataset([Sample(queries, facts)]), or use from_files or add_facts",
+                )
+        if listed:
+            written = self._written
+            with self._changing() as store:
+                load_samples(store, listed)
+            if written is not None:
+                written.extend(listed)
+                self._written = written
+
+    def add_facts(
+        self,
+        name: str,
+        table: Any,
+        *,
+        terms: Selection,
+        values: Selection = (),
+        sample: Column | None = None,
+        time: Column | None = None,
+        **options: Unpack[Format],
+    ) -> Dataset:
+        """Add a fact `name(terms...)` for each row.
+
+        One column of `values` is a scalar, several are a column vector. `sample` splits the rows
+        into samples; without it they belong to every sample. A fact with a `time` is hidden from
+        queries whose `as_of` is earlier.
+        """
+        name = predicate_name(name)
+        terms, values = column_list("terms", terms), column_list("values", values)
+        sample, time = one_column("sample", sample), one_column("time", time)
+        rows = open_table(table, name, given(*terms, *values, sample, time), options)
+        with self._changing() as store:
+            load_facts(store, name, rows, terms, values, sample, time)
+        return self
+
+    def add_sequence(
+        self,
+        name: str,
+        table: Any,
+        *,
+        key: Selection = (),
+        time: Column | None = None,
+        values: Selection = (),
+        sample: Column | None = None,
+        elapsed: Elapsed | None = None,
+        categories: Selection | Mapping[str, Column] = (),
+        last: str | None = None,
+        **options: Unpack[Format],
+    ) -> Dataset:
+        """Add a fact `name(key..., step)` for each row.
+
+        Steps are 1, 2, ... for each key in order of `time`; ties keep the order of the rows.
+
+        `elapsed` appends the time since the step before to the values: True for seconds (or the
+        plain difference), a unit such as "days", or a function of the array of seconds.
+        `categories` adds `column(key..., step, cell)` for each of these columns; a dict from
+        predicate to column gives other names. `last` names a predicate `last(key..., step)` that
+        holds for the last step of each key.
+        """
+        name = predicate_name(name)
+        last = None if last is None else predicate_name(last)
+        key, values = column_list("key", key), column_list("values", values)
+        sample, time = one_column("sample", sample), one_column("time", time)
+        renamed = categories if isinstance(categories, Mapping) else {}
+        kinds = column_list("categories", renamed.values() if renamed else categories)
+        rows = open_table(table, name, given(*key, *values, *kinds, sample, time), options)
+        names = map(predicate_name, renamed or map(rows.name, kinds))
+        named = dict(zip(names, kinds, strict=True))
+        if last == name:
+            raise ArgumentError(f"last={last!r} must differ from the name of the sequence")
+        with self._changing() as store:
+            events = load_steps(store, name, rows, key, time, sample)
+            load_events(store, events, rows, values, elapsed, named, last)
+        return self
+
+    def add_queries(
+        self,
+        name: str,
+        table: Any,
+        *,
+        terms: Selection = (),
+        target: Selection | None = None,
+        sample: Column | None = None,
+        step_of: str | None = None,
+        time: Column | None = None,
+        as_of: Column | None = None,
+        ahead: int = 0,
+        end: Any = None,
+        classes: bool | Iterable[Any] | None = None,
+        importance: Column | None = None,
+        **options: Unpack[Format],
+    ) -> Dataset:
+        """Add a query `name(terms...)` for each row, in row order.
+
+        `target` is a column of numbers or of class labels, or several columns of numbers.
+        `classes=True` takes numbers as labels too, and a list gives all labels that there are.
+
+        `step_of` appends the row's step in that sequence, found by its key and `time`. With
+        `ahead=k` the target is that of the row k steps later; the last k rows of a sequence get
+        the target `end`, or no query if there is none.
+
+        `as_of` is a column of dates: the query sees no event after its own.
+        """
+        request = Request(
+            name=predicate_name(name),
+            terms=column_list("terms", terms),
+            target=column_list("target", target),
+            sample=one_column("sample", sample),
+            step_of=None if step_of is None else predicate_name(step_of),
+            time=one_column("time", time),
+            as_of=one_column("as_of", as_of),
+            importance=one_column("importance", importance),
+            classes=classes,
+            ahead=ahead,
+            end=end,
+        )
+        rows = open_table(table, request.name, request.columns, options)
+        with self._changing() as store:
+            load_queries(store, rows, request)
+        return self
+
+    def add_graph(
+        self,
+        graphs: Any,
+        *,
+        mask: Any = None,
+        level: str | None = None,
+        names: Mapping[str, str] | None = None,
+    ) -> Dataset:
+        """Add a sample for a PyG graph or a dict of its fields, or for each of a list of them.
+
+        The facts are `node(N)`, `edge(Source, Target)`, `x(N)`, `pos(N)`, `edge_attr(Source,
+        Target)` and `edge_weight(Source, Target)`. The queries are `y`, `y(N)` or `y(Source,
+        Target)`, as the size of `y` or `level` ("graph", "node" or "edge") says. `mask`, a field's
+        name or a Boolean array, selects queries. `names` renames any of these predicates.
+        """
+        renamed = {field: predicate_name(name) for field, name in dict(names or {}).items()}
+        with self._changing() as store:
+            load_graphs(store, graphs, mask, level, renamed)
+        return self
+
+    def vocabulary(self, name: str, position: int = -1) -> list[str]:
+        """The distinct constants at one position of the facts `name`, or else of its queries.
+
+        Integers come first, by value, and then the rest in alphabetical order.
+        """
+        name = predicate_name(name)
+        facts = [(block.predicate.name, block.terms) for block in self._store.facts]
+        queries = [(b.queries.predicate.name, b.queries.terms) for b in self._store.queries]
+        found = [t for n, t in facts if n == name] or [t for n, t in queries if n == name]
+        if not found:
+            known = dict.fromkeys(other for other, _ in facts + queries)
+            message = f"the dataset has no facts or queries of {name}"
+            raise ArgumentError(message, hint=suggestion(name, known) if known else None)
+        if not all(isinstance(position, int) and -len(t) <= position < len(t) for t in found):
+            raise ArgumentError(f"{name}/{min(map(len, found))} has no position {position!r}")
+        codes = np.unique(np.concatenate([terms[position] for terms in found]))
+        spell = self._store.book.spellings
+        return spell(codes[np.abs(codes) < FIRST_NAME]) + sorted(spell(codes[codes >= FIRST_NAME]))
+
+    def columns(self, limits: Limits | None = None) -> Columns:
+        """Everything as integer columns, for the grounder. Not part of the public API."""
+        if self._assembly is None:
+            self._assembly = assemble(self._store, limits or Limits())
+        return self._assembly.columns()
+
+    def __len__(self) -> int:
+        """The number of samples."""
+        store = self._store
+        return len(store.sample_names) or int(bool(store.facts or store.queries))
+
+    def __iter__(self) -> Iterator[Sample]:
+        return iter(self._samples())
+
+    def __getitem__(self, index: int | slice) -> Any:
+        """A sample, or a dataset of a slice of them."""
+        chosen = self._samples()[index]
+        return chosen if isinstance(chosen, Sample) else Dataset(chosen)
+
+    def __repr__(self) -> str:
+        counts: dict[str, int] = {}
+        for block in self._store.facts:
+            final = block.timing.final if block.timing else None
+            rows = len(block) if final is None else int(final.sum())
+            counts[str(block.predicate)] = counts.get(str(block.predicate), 0) + rows
+        facts = ", ".join(f"{count:,} {predicate}" for predicate, count in counts.items())
+        sizes = f"samples: {len(self):,}; queries: {self._store.query_count:,}"
+        return f"<Dataset {sizes}; facts: {facts or 'none'}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_assembly": None}
+
+    def _samples(self) -> list[Sample]:
+        if self._written is None:
+            raise ArgumentError(
+                "only a dataset made of Sample objects can list them",
+                hint="split or index model.ground(dataset) instead",
+            )
+        return self._written
+
+    @contextmanager
+    def _changing(self) -> Iterator[Store]:
+        with self._store.transaction():
+            yield self._store
+        self._written = self._assembly = None

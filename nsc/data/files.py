@@ -1,0 +1,152 @@
+"""Examples and queries files: which queries belong to which example."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from nsc.arrays import Floats, Ints
+from nsc.data.atoms import Atoms, detached, store_facts, store_queries, store_types, tabulate
+from nsc.data.constants import Codebook
+from nsc.data.plain import Statements, lines_at, read_plain
+from nsc.data.store import Store
+from nsc.errors import ArgumentError, DataError, warn
+from nsc.language.files import read_text
+from nsc.language.parser import parse_statements
+from nsc.language.printer import atom_text
+from nsc.limits import Limits
+
+Path = str | os.PathLike[str]
+
+
+def load_files(
+    store: Store, examples_path: Path | None, queries_path: Path | None, limits: Limits | None
+) -> None:
+    if examples_path is None and queries_path is None:
+        raise ArgumentError("from_files needs an examples file, a queries file or both")
+    examples = _read(examples_path, "examples", store.book, limits)
+    queries = _read(queries_path, "queries", store.book, limits)
+    first = store.new_samples(max(examples.count, 1))
+    fact_samples = first + examples.owners
+    facts = examples.atoms.select(~examples.in_label)
+    store_facts(store, facts, fact_samples)
+
+    importance = None
+    if queries.count:
+        asked = queries.atoms.select(~queries.in_label)
+        links = _Labels.of(queries, store.book)
+        query_samples = first + _pair(examples, queries, links, store.book)[queries.owners]
+        if links.importance is not None:
+            importance = links.importance[queries.owners]
+    else:
+        asked, query_samples = examples.atoms.select(examples.in_label), fact_samples
+    store_queries(store, asked, query_samples, importance)
+    store_types(store, (facts, fact_samples), (asked, query_samples))
+
+
+def parse(text: str, file: str, role: str, book: Codebook, limits: Limits | None) -> Statements:
+    """Read any statements, with the full parser."""
+    literals, owners, in_label = [], [], []
+    statements = parse_statements(text, file, limits=limits) if text.strip() else []
+    for number, statement in enumerate(statements):
+        label = statement.label
+        literals += [*label, *statement.atoms]
+        owners += [number] * (len(label) + len(statement.atoms))
+        in_label += [True] * len(label) + [False] * len(statement.atoms)
+    lines = np.array([literal.span.line if literal.span else 0 for literal in literals], np.int64)
+    asked = [role == "queries" or labelled for labelled in in_label]
+    atoms = tabulate(literals, asked, book, partial(lines_at, file, lines))
+    return Statements(
+        file, atoms, len(statements), np.array(owners, np.int64), np.array(in_label, np.bool_)
+    )
+
+
+def _read(path: Path | None, role: str, book: Codebook, limits: Limits | None) -> Statements:
+    if path is None:
+        return parse("", f"the {role}", role, book, limits)
+    if not isinstance(path, str | os.PathLike):
+        raise ArgumentError(f"{role} must be the path of a file, not {type(path).__name__}")
+    text, file = read_text(path), os.fspath(path)
+    return read_plain(text, file, book) or parse(text, file, role, book, limits)
+
+
+@dataclass(slots=True)
+class _Labels:
+    """The label of each statement that has one, for linking the two files."""
+
+    texts: dict[int, str] = field(default_factory=dict)  # by statement
+    importance: Floats | None = None  # by statement
+
+    @staticmethod
+    def of(statements: Statements, book: Codebook) -> _Labels:
+        labels = _Labels()
+        for group in statements.atoms.select(statements.in_label).groups:
+            owners = statements.owners[group.atoms]
+            for atom, owner, codes in zip(group.atoms, owners.tolist(), group.terms.T, strict=True):
+                if owner in labels.texts:
+                    raise DataError(
+                        f"{statements.place(atom)}: a label that links a query to an example "
+                        "must be one atom",
+                        hint="labels are the queries themselves only without a queries file",
+                    )
+                labels.texts[owner] = atom_text(group.predicate.name, book.spellings(codes))
+            if group.values is not None:
+                if group.shape:
+                    place = statements.place(group.atoms[0])
+                    raise DataError(f"{place}: the importance on a label must be one number")
+                if labels.importance is None:
+                    labels.importance = np.ones(statements.count)
+                labels.importance[owners] = detached(group.values)[:, 0]
+        return labels
+
+
+def _pair(examples: Statements, queries: Statements, links: _Labels, book: Codebook) -> Ints:
+    """The example of each statement of queries."""
+    if links.texts and examples.in_label.any():
+        return _link(examples, _Labels.of(examples, book), queries, links)
+    if _has_targets(examples.atoms.select(examples.in_label)):
+        warn(
+            f"the labels in {examples.file} are not used, since {queries.file} gives the queries",
+            hint="leave out the queries file to ask the labels",
+        )
+    if examples.count <= 1:
+        return np.zeros(queries.count, np.int64)
+    if examples.count != queries.count:
+        raise DataError(
+            f"{examples.file} has {examples.count} examples, but {queries.file} has "
+            f"{queries.count} statements of queries",
+            hint="each '.' ends a statement: separate the facts or queries of one sample by commas",
+        )
+    return np.arange(queries.count)
+
+
+def _link(examples: Statements, names: _Labels, queries: Statements, links: _Labels) -> Ints:
+    numbers: dict[str, int] = {}
+    for number, text in sorted(names.texts.items()):
+        if numbers.setdefault(text, number) != number:
+            raise DataError(
+                f"{_start(examples, number)}: the label {text} is already on the example at "
+                f"{_start(examples, numbers[text])}"
+            )
+    for number in range(queries.count):
+        if number not in links.texts:
+            raise DataError(
+                f"{_start(queries, number)}: these queries have no label to name their example"
+            )
+        if links.texts[number] not in numbers:
+            raise DataError(
+                f"{_start(queries, number)}: no example in {examples.file} has the label "
+                f"{links.texts[number]}"
+            )
+    return np.array([numbers[links.texts[number]] for number in range(queries.count)])
+
+
+def _has_targets(labels: Atoms) -> bool:
+    return any(group.values is not None for group in labels.groups)
+
+
+def _start(statements: Statements, number: int) -> str:
+    return statements.place(int(np.searchsorted(statements.owners, number)))

@@ -1,0 +1,54 @@
+"""Where rows came from, kept small enough to travel with a dataset."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nsc.arrays import Ints
+from nsc.data.columns import Origin
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Lines:
+    """Atoms of a text file."""
+
+    file: str
+    lines: Ints
+
+    def describe(self, row: int) -> str:
+        return f"{self.file}:{self.lines[row]}"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class InSamples:
+    """Atoms written in Python."""
+
+    samples: Ints
+
+    def describe(self, row: int) -> str:
+        return f"sample {self.samples[row]}"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Picked:
+    """Some rows of another origin."""
+
+    source: Origin
+    rows: Ints
+
+    def describe(self, row: int) -> str:
+        return self.source.describe(int(self.rows[row]))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Chained:
+    """Several origins, end to end."""
+
+    sources: tuple[Origin, ...]
+    offsets: Ints
+
+    def describe(self, row: int) -> str:
+        part = int(np.searchsorted(self.offsets, row, "right")) - 1
+        return self.sources[part].describe(row - int(self.offsets[part]))

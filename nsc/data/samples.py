@@ -1,0 +1,106 @@
+"""Samples written in Python."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nsc.arrays import Ints
+from nsc.data.atoms import store_facts, store_queries, store_types, tabulate
+from nsc.data.origins import InSamples
+from nsc.data.store import Store
+from nsc.errors import ArgumentError, DataError
+from nsc.language.printer import brief
+from nsc.language.syntax import Literal, Node, Rule
+
+
+@dataclass(frozen=True, slots=True, init=False, repr=False)
+class Sample:
+    """Queries, and the facts that they are answered from. Each sample is grounded alone.
+
+    `queries` and `facts` are each an atom or an iterable of atoms. The weight of a fact is its
+    value and the weight of a query its target. `importance` scales the loss of the queries: one
+    number for all, or one for each.
+    """
+
+    queries: tuple[Literal, ...]
+    facts: tuple[Literal, ...]
+    importance: tuple[float, ...] | None
+
+    def __init__(
+        self,
+        queries: Literal | Iterable[Any] | None,
+        facts: Literal | Iterable[Any] | None = (),
+        *,
+        importance: float | Sequence[float] | None = None,
+    ) -> None:
+        object.__setattr__(self, "queries", _atoms(queries, "query"))
+        object.__setattr__(self, "facts", _atoms(facts, "fact"))
+        object.__setattr__(self, "importance", _importance(importance, len(self.queries)))
+
+    def __repr__(self) -> str:
+        def listed(atoms: tuple[Literal, ...]) -> str:
+            more = [f"... {len(atoms) - 5} more"] if len(atoms) > 5 else []
+            return "[" + ", ".join([*map(brief, atoms[:5]), *more]) + "]"
+
+        return f"Sample({listed(self.queries)}, {listed(self.facts)})"
+
+
+def load_samples(store: Store, samples: Sequence[Sample]) -> None:
+    first = store.new_samples(len(samples))
+
+    def series(kind: str) -> tuple[Any, Ints]:
+        lists = [getattr(sample, kind) for sample in samples]
+        literals = [literal for atoms in lists for literal in atoms]
+        owners = np.repeat(np.arange(first, first + len(samples)), [len(a) for a in lists])
+        asked = [kind == "queries"] * len(literals)
+        return tabulate(literals, asked, store.book, partial(_in_samples, owners)), owners
+
+    facts, queries = series("facts"), series("queries")
+    importance = None
+    if any(sample.importance for sample in samples):
+        importance = np.concatenate([s.importance or np.ones(len(s.queries)) for s in samples])
+    store_facts(store, *facts)
+    store_queries(store, *queries, importance)
+    store_types(store, facts, queries)
+
+
+def _in_samples(owners: Ints, atoms: Ints) -> InSamples:
+    return InSamples(owners[atoms])
+
+
+def _atoms(given: Any, role: str) -> tuple[Literal, ...]:
+    atoms = []
+    pending = [] if given is None else [given]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Literal):
+            atoms.append(item)
+        elif isinstance(item, Rule):
+            message = f"the rule {brief(item)} is given as a {role}"
+            raise DataError(message, item.span, "rules belong in the template")
+        elif isinstance(item, Iterable) and not isinstance(item, str | bytes | dict):
+            pending.extend(reversed(list(item)))
+        else:
+            shown = brief(item) if isinstance(item, Node) else f"{item!r:.80}"
+            raise ArgumentError(
+                f"a {role} must be an atom such as R.p(1)[0.5], not {shown}",
+                hint="Dataset.from_files reads text, and Dataset.add_facts tables",
+            )
+    return tuple(atoms)
+
+
+def _importance(given: Any, count: int) -> tuple[float, ...] | None:
+    if given is None:
+        return None
+    try:
+        return tuple(np.broadcast_to(np.asarray_chkfinite(given, np.float64), count).tolist())
+    except (TypeError, ValueError):
+        raise ArgumentError(
+            f"importance must be a finite number, or one for each of the {count} queries, "
+            f"not {given!r:.80}"
+        ) from None

@@ -1,0 +1,173 @@
+"""Numbering the events of sequences, and finding the event that another row speaks of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nsc.arrays import Ints, Mask, offsets_of
+from nsc.data.blocks import Times, comparable
+from nsc.data.constants import group_rows, rank_codes
+
+
+class Unmatched(Exception):
+    """A row that names no single event. The caller adds the place."""
+
+    def __init__(self, row: int, problem: str, hint: str | None = None) -> None:
+        super().__init__(problem)
+        self.row, self.problem, self.hint = row, problem, hint
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Steps:
+    """The events of one predicate, in the rows' order."""
+
+    name: str
+    key_names: tuple[str, ...]
+    time_name: str | None
+    samples: Ints | None
+    keys: Ints  # [key columns, rows]
+    times: Times | None
+    steps: Ints  # from 1
+    successors: Ints  # the row of the next step, or -1
+    row_labels: Ints | None = None
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    @property
+    def owners(self) -> list[Ints]:
+        """The columns that tell one sequence from another."""
+        return [*self.keys] if self.samples is None else [*self.keys, self.samples]
+
+    @staticmethod
+    def joined(parts: Sequence[Steps]) -> Steps:
+        """One record for tables that hold different sequences of a predicate."""
+        first = parts[0]
+        if len(parts) == 1:
+            return first
+        samples = [part.samples for part in parts if part.samples is not None]
+        times = [(part.name, part.times) for part in parts if part.times is not None]
+        starts = offsets_of(np.array([len(part) for part in parts]))
+        successors = [
+            np.where(part.successors < 0, -1, part.successors + start)
+            for part, start in zip(parts, starts, strict=False)
+        ]
+        return Steps(
+            first.name,
+            first.key_names,
+            first.time_name,
+            np.concatenate(samples) if samples else None,
+            np.concatenate([part.keys for part in parts], axis=1),
+            np.concatenate(comparable(times)) if times else None,
+            np.concatenate([part.steps for part in parts]),
+            np.concatenate(successors),
+        )
+
+
+def number_steps(owners: Sequence[Ints], times: Times | None, length: int) -> tuple[Ints, Ints]:
+    """Each row's step within its sequence, and the row that follows it there."""
+    groups, count = group_rows(owners, length)
+    order = _order(groups, times)
+    offsets = offsets_of(np.bincount(groups, minlength=count))
+    steps, successors = np.empty(length, np.int64), np.empty(length, np.int64)
+    steps[order] = np.arange(1, length + 1) - offsets[groups[order]]
+    successors[order[:-1]] = order[1:]
+    successors[order[offsets[1:] - 1]] = -1
+    return steps, successors
+
+
+def same_rows(
+    events: Steps, owners: Sequence[Ints], times: Times | None, labels: Ints | None, length: int
+) -> Ints | None:
+    """The event of each row, if the rows are those of the sequence's own table, or part of it."""
+    candidates = []
+    if labels is not None and events.row_labels is not None and len(events):
+        order = np.argsort(events.row_labels, kind="stable")
+        found = order[np.searchsorted(events.row_labels, labels, sorter=order) % len(order)]
+        # A fresh index says nothing about which rows these were, unless the times agree too.
+        telling = times is not None or not np.array_equal(labels, np.arange(length))
+        if telling and np.array_equal(events.row_labels[found], labels):
+            candidates.append(found)
+    if length == len(events):
+        candidates.append(np.arange(length))
+    pairs: list[tuple[NDArray[Any], NDArray[Any]]] = list(zip(events.owners, owners, strict=True))
+    if events.times is not None:
+        if times is None:
+            return None
+        theirs, ours = comparable([(events.name, events.times), ("the queries' table", times)])
+        pairs.append((theirs, ours))
+    return next((r for r in candidates if all(np.array_equal(a[r], b) for a, b in pairs)), None)
+
+
+def matching_events(
+    events: Steps, owners: Sequence[Ints], times: Times | None, length: int
+) -> Ints:
+    """The event with each row's key and time. Rows that tie pair up with their events in order."""
+    groups, their_groups = _slots(events, owners, times, length)[:2]
+    count = max(groups.max(initial=-1), their_groups.max(initial=-1)) + 1
+    theirs, ours = np.bincount(their_groups, minlength=count), np.bincount(groups, minlength=count)
+    name = events.name
+    at = " at this time" if times is not None else ""
+    _refuse(
+        theirs[groups] == 0,
+        lambda row: f"{name} has no event of this key{at}",
+        "with as_of= and no time=, step_of gives the last step up to that date" if at else None,
+    )
+    _refuse(
+        (theirs[groups] > 1) & (theirs[groups] != ours[groups]),
+        lambda row: (
+            f"its step is ambiguous: {name} has {theirs[groups[row]]} events of this key{at}, "
+            f"and this table has {ours[groups[row]]} such rows"
+        ),
+        "give a row for each event" + ("" if at else ", or time= to both tables"),
+    )
+    within = (number_steps([groups], None, length)[0] - 1) * (theirs[groups] > 1)
+    return np.argsort(their_groups, kind="stable")[offsets_of(theirs)[groups] + within]
+
+
+def latest_events(events: Steps, owners: Sequence[Ints], cutoffs: Times, length: int) -> Ints:
+    """For each row, the last event of its key that is not after its cutoff."""
+    slots, their_slots, keys, their_keys = _slots(events, owners, cutoffs, length)
+    order = np.argsort(their_slots, kind="stable")
+    found = np.append(order, -1)[np.searchsorted(their_slots[order], slots, "right") - 1]
+    _refuse(
+        np.append(their_keys, -1)[found] != keys,
+        lambda row: f"{events.name} has no event of this key up to this date",
+        "drop the row, or query a final state, which needs no step",
+    )
+    return found
+
+
+def _slots(
+    events: Steps, owners: Sequence[Ints], times: Times | None, length: int
+) -> tuple[Ints, Ints, Ints, Ints]:
+    """Numbers that order rows and events by key and then time; and by key alone."""
+    columns = [np.concatenate(pair) for pair in zip(owners, events.owners, strict=True)]
+    keys = slots = group_rows(columns, length + len(events))[0]
+    if times is not None and events.times is not None:
+        both = comparable([("the queries' table", times), (events.name, events.times)])
+        distinct, ticks = np.unique(np.concatenate(both), return_inverse=True)
+        slots = rank_codes(keys * len(distinct) + ticks)[1]
+    return slots[:length], slots[length:], keys[:length], keys[length:]
+
+
+def _order(groups: Ints, times: Times | None) -> Ints:
+    """Rows by group and time, ties in row order. Logs mostly come sorted by one or the other."""
+    order = np.argsort(groups, kind="stable")
+    if times is None:
+        return order
+    sorted_groups, sorted_times = groups[order], times[order]
+    if ((sorted_times[1:] >= sorted_times[:-1]) | (sorted_groups[1:] != sorted_groups[:-1])).all():
+        return order
+    return np.lexsort((times, groups))
+
+
+def _refuse(faulty: Mask, problem: Callable[[int], str], hint: str | None) -> None:
+    if faulty.any():
+        row = int(np.argmax(faulty))
+        raise Unmatched(row, problem(row), hint)

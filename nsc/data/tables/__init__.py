@@ -1,0 +1,1 @@
+"""Files, data frames and cursors as named columns of ids, numbers, times and labels."""

@@ -1,0 +1,243 @@
+"""A table, whatever holds it: columns found by name and read as what they are for."""
+
+from __future__ import annotations
+
+import difflib
+import unicodedata
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from nsc.arrays import Ints, no_ints
+from nsc.data import values
+from nsc.data.blocks import Times
+from nsc.data.columns import Origin
+from nsc.data.constants import FIRST_NAME, Codebook
+from nsc.data.tables.cells import BadCells, Coded, RowTensors, missing, refuse_missing
+from nsc.data.tables.dates import LOOKS_LIKE_A_MONTH, parse_dates
+from nsc.data.tables.numbers import IS_ABSENT, IS_INTEGER, IS_NUMBER, parse_numbers
+from nsc.data.tables.options import Format
+from nsc.data.tables.sql import Text
+from nsc.data.values import Values
+from nsc.errors import ArgumentError, DataError
+from nsc.language.shapes import SCALAR, Shape
+
+Column: TypeAlias = str | int  # a name, or a position
+Cells: TypeAlias = NDArray[Any] | Tensor | RowTensors | Coded | Text
+
+Result = TypeVar("Result")
+
+
+def fold(name: Hashable) -> str:
+    """A header without the differences that people do not mean."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split())
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """Rows of a table that has no lines."""
+
+    source: str
+
+    def describe(self, row: int) -> str:
+        return f"{self.source}, row {row + 1} (position {row})"
+
+
+@dataclass(slots=True, eq=False)
+class Table:
+    source: str
+    header: Sequence[Hashable]
+    length: int
+    cells: Callable[[int], Cells]  # by position; may raise `BadCells`
+    origin: Origin
+    row_labels: Ints | None = None  # a pandas index that survives filtering
+    options: Format = field(default_factory=Format)
+
+    def has(self, column: Column) -> bool:
+        return bool(self._matches(column))
+
+    def name(self, column: Column) -> str:
+        """What to call a column: as the user did, unless that was by position."""
+        return column if isinstance(column, str) else str(self.header[self._position(column)])
+
+    def ids(self, column: Column, book: Codebook) -> Ints:
+        """The codes of the constants in a column."""
+        return self._read(column, lambda cells: _ids(cells, book)) if self.length else no_ints()
+
+    def times(self, column: Column) -> Times:
+        return self._read(column, self._times) if self.length else no_ints()
+
+    def holds_labels(self, column: Column) -> bool:
+        return bool(self.length) and self._read(column, _holds_labels)
+
+    def values(self, columns: Sequence[Column]) -> tuple[Values, Shape]:
+        """One column as it is, or the elements of several as one column vector."""
+        parts = [self._read(column, self._values) for column in columns]
+        if len(parts) == 1:
+            return parts[0]
+        width = sum(int(np.prod(shape)) for _, shape in parts)
+        return values.join([part for part, _ in parts], axis=1), (width, 1)
+
+    def require(self, columns: Sequence[Column]) -> None:
+        for column in columns:
+            self._position(column)
+
+    def _matches(self, column: Column) -> list[int]:
+        """Those of one name up to case. Where they differ in case, those spelled exactly so."""
+        alike = [i for i, name in enumerate(self.header) if fold(name) == fold(column)]
+        exact = [i for i in alike if self.header[i] == column]
+        if isinstance(column, int) and not exact:
+            return [column] if 0 <= column < len(self.header) else []
+        return exact or alike
+
+    def _position(self, column: Column) -> int:
+        if matches := self._matches(column):
+            return matches[0]
+        names = [str(name) for name in self.header]
+        close = difflib.get_close_matches(str(column), names, n=1)
+        listed = ", ".join(repr(name[:40]) for name in names[:30]) + ", ..." * (len(names) > 30)
+        raise ArgumentError(
+            f"{self.source} has no column {column!r}; its columns are {listed or 'none'}",
+            hint=f"did you mean {close[0]!r}?" if close else None,
+        )
+
+    def _read(self, column: Column, convert: Callable[[Cells], Result]) -> Result:
+        first = self._position(column)
+        try:
+            cells = self.cells(first)
+            for other in self._matches(column)[1:]:
+                if not _same(cells, self.cells(other)):
+                    raise BadCells(
+                        "two columns that differ have this name",
+                        hint=f"pass a position instead of the name: {first} or {other}",
+                    )
+            return convert(cells)
+        except BadCells as fault:
+            place = self.source if fault.row is None else self.origin.describe(fault.row)
+            message = f"{place}, column {self.header[first]!r}: {fault.problem}"
+            raise DataError(message, hint=fault.hint) from None
+
+    def _values(self, cells: Cells) -> tuple[Values, Shape]:
+        rows: Values
+        if isinstance(cells, RowTensors):
+            rows, each = values.from_tensors(cells.tensors), tuple(cells.tensors[0].shape)
+        elif isinstance(cells, Tensor):
+            rows, each = values.from_tensor(cells), tuple(cells.shape[1:])
+        else:
+            if isinstance(cells, Coded | Text):
+                cells = _parse(cells, lambda text: parse_numbers(text, self.options.get("decimal")))
+            if cells.dtype.kind in "mM":
+                raise BadCells("dates and durations are not numbers", hint="see time= and elapsed=")
+            each = cells.shape[1:]
+            precision = np.float32 if cells.dtype in (np.float16, np.float32) else np.float64
+            rows = np.array(cells, precision, order="C").reshape(len(cells), int(np.prod(each)))
+        if len(each) > 2 or 0 in each:
+            raise BadCells(f"a value is a scalar, a vector or a matrix, not of shape {list(each)}")
+        if fault := values.first_not_finite(values.evaluate(rows)):
+            raise _not_finite(*fault)
+        return rows, (*each, 1)[:2] if each else SCALAR
+
+    def _times(self, cells: Cells) -> Times:
+        if isinstance(cells, Coded | Text):
+            cells = _parse(cells, self._parse_times)
+        array = _flat(cells)
+        if array.dtype.kind in "iuf" and self.options.get("date_format"):
+            return _parse(_coded(array), self._parse_times)
+        if array.dtype.kind == "M":
+            coarse = array.astype("datetime64[us]")
+            return coarse if (coarse == array).all() else array.astype("datetime64[ns]")
+        if array.dtype.kind == "m":
+            return array / np.timedelta64(1, "s")
+        return array.astype(np.float64 if array.dtype.kind == "f" else np.int64)
+
+    def _parse_times(self, text: Text) -> Times:
+        date_format = self.options.get("date_format")
+        if date_format is None:
+            if text.every(IS_INTEGER):
+                return text.select("cell::BIGINT")[0]
+            if text.first(f"position = 0 AND {IS_NUMBER}") and not text.every(LOOKS_LIKE_A_MONTH):
+                return parse_numbers(text, self.options.get("decimal"))
+        return parse_dates(text, self.options.get("dayfirst"), date_format)
+
+
+def _parse(cells: Coded | Text, parser: Callable[[Text], NDArray[Any]]) -> NDArray[Any]:
+    """Parse text in place, or each distinct spelling once."""
+    if not isinstance(cells, Coded):
+        cells.refuse_missing()
+        return parser(cells)
+    if not len(cells.codes):
+        return np.empty(0)
+    try:
+        return parser(Text.of(cells.spellings))[cells.codes]
+    except BadCells as fault:
+        if fault.row is not None:
+            fault.row = int(np.argmax(cells.codes == fault.row))
+        raise
+
+
+def _flat(cells: NDArray[Any] | Tensor | RowTensors) -> NDArray[Any]:
+    """An array with one cell a row, none of them missing."""
+    if isinstance(cells, RowTensors):
+        cells = torch.stack(cells.tensors)
+    if isinstance(cells, Tensor):
+        cells = (cells.double() if cells.dtype == torch.bfloat16 else cells).numpy(force=True)
+    if cells.shape[1:] not in ((), (1,)):
+        raise BadCells(f"one item a row is needed here, not an array of shape {cells.shape[1:]}")
+    array = cells.reshape(-1)
+    if array.dtype.kind in "mM":
+        refuse_missing(np.isnat(array))
+    if array.dtype.kind == "f" and (fault := values.first_not_finite(array[:, None])):
+        raise _not_finite(*fault)
+    return array
+
+
+def _coded(array: NDArray[Any]) -> Coded:
+    distinct, codes = np.unique(array, return_inverse=True)
+    return Coded.of(codes, distinct)
+
+
+def _ids(cells: Cells, book: Codebook) -> Ints:
+    if isinstance(cells, Text):
+        cells.refuse_missing()
+        integers = cells.integers()
+        cells = cells.coded() if integers is None else integers
+    if not isinstance(cells, Coded):
+        array = _flat(cells)
+        whole = array.dtype.kind in "iu" or (array.dtype.kind == "f" and not (array % 1).any())
+        if whole and max(int(array.max()), -int(array.min())) < FIRST_NAME:
+            return array.astype(np.int64, copy=False)
+        cells = _coded(array)
+    return book.codes(cells.spellings)[cells.codes]
+
+
+def _holds_labels(cells: Cells) -> bool:
+    if not isinstance(cells, Text):
+        return isinstance(cells, Coded)
+    cells.refuse_missing()
+    if not cells.untyped or cells.first(IS_NUMBER) is None:
+        return not cells.untyped or not cells.every("lower(cell) IN ('true', 'false')")
+    if word := cells.first(f"NOT {IS_NUMBER} AND NOT {IS_ABSENT}"):
+        raise BadCells(
+            f"{word[1][:60]!r} is not a number, though other targets are",
+            word[0],
+            "pass classes=True if they are all class labels",
+        )
+    return False
+
+
+def _same(one: Cells, other: Cells) -> bool:
+    if isinstance(one, Text) and isinstance(other, Text):
+        return one.equals(other)
+    if isinstance(one, Coded) and isinstance(other, Coded):
+        return one.spellings == other.spellings and np.array_equal(one.codes, other.codes)
+    arrays = isinstance(one, np.ndarray) and isinstance(other, np.ndarray)
+    return arrays and np.array_equal(one, other)  # type: ignore[arg-type]
+
+
+def _not_finite(row: int, value: float) -> BadCells:
+    return missing(row, "NaN") if np.isnan(value) else BadCells(f"{value} is not finite", row)
