@@ -96,8 +96,7 @@ class Source:
 
     def unexpected(self, code: str, position: int | None, terminals: Collection[str]) -> ParseError:
         """The error for a place, or the end of the text, where only `terminals` could follow."""
-        options = list(dict.fromkeys(text for key, text in _EXPECTED.items() if key in terminals))
-        expected = " or ".join(filter(None, [", ".join(options[:-1]), *options[-1:]])) or "'('"
+        expected = _list_expected(terminals)
         if position is None:
             hint = "end it with a full stop" if "END" in terminals else None
             end = self.span_at(len(code.rstrip()))
@@ -109,6 +108,15 @@ class Source:
             self.span_at(position, len(word.group())),
             _hint(code, position, terminals),
         )
+
+
+def _list_expected(terminals: Collection[str]) -> str:
+    if "HIDDEN" in terminals:
+        return "an atom"
+    options = list(dict.fromkeys(text for key, text in _EXPECTED.items() if key in terminals))
+    if "ARRAY" in terminals:
+        options[options.index("a number")] = "a weight"
+    return " or ".join(filter(None, [", ".join(options[:-1]), *options[-1:]])) or "'('"
 
 
 def _describe(word: str) -> str:
@@ -124,8 +132,10 @@ def _hint(code: str, position: int, terminals: Collection[str]) -> str | None:
             return hint
     if re.search(r"(?<![\w-])not$", before[-4:]):
         return "negation is !"
-    if rest[0] == "." and before.endswith("]") and "END" not in terminals:
-        return "no full stop follows settings"
+    if rest[0] == "." and "_IMPORT" in terminals and before[-1:] not in ("", "."):
+        return "no full stop follows settings, or the offset of a predicate"
+    if re.search(r"(?<![\w-])(nan|-?inf)$", before[-5:]):
+        return "a weight must be a finite number"
     if rest[0] == "(" and "COLON" in terminals:
         return "terms do not nest"
     if rest[0].isupper() and "NAME" in terminals and "VARIABLE" not in terminals:

@@ -44,7 +44,7 @@ def span_of(token: Token) -> Span:
 
 def text_of(token: Token) -> str:
     """What a name says, without the sigil and quotes that it may have."""
-    text = token.value.lstrip("$?")
+    text = token.value.lstrip("$?").lstrip()
     if text[0] != '"':
         return text
     try:
