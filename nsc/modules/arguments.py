@@ -1,0 +1,160 @@
+"""Kinds of module argument. Each is a type, annotated with the function that normalises it.
+
+A function refuses a value by raising an `ArgumentError` that says what it expected;
+`Module` adds the names of the module and the argument, and the value.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from numbers import Integral, Real
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+
+from nsc.errors import ArgumentError, NscError
+from nsc.language import Aggregation, Transformation
+from nsc.language.initializers import Initializer
+from nsc.language.terms import Constant
+from nsc.limits import Limits
+
+Normaliser: TypeAlias = Callable[[Any], Any]
+
+
+def kind(expected: str, accepts: Callable[[Any], object], convert: Any = None) -> Normaliser:
+    def normalise(value: Any) -> Any:
+        if not accepts(value):
+            raise ArgumentError(expected)
+        return convert(value) if convert else value
+
+    return normalise
+
+
+def one_of(*choices: str) -> Normaliser:
+    expected = f"one of {', '.join(map(repr, choices))}"
+    return kind(expected, lambda value: isinstance(value, str) and value in choices)
+
+
+def optional(normalise: Normaliser) -> Normaliser:
+    return lambda value: None if value is None else normalise(value)
+
+
+def each(normalise: Normaliser, at_least: int = 1) -> Normaliser:
+    def normalise_all(values: Any) -> tuple[Any, ...]:
+        items = tuple(values) if _is_collection(values) else ()
+        if not _is_collection(values) or len(items) < at_least:
+            raise ArgumentError(f"a list of {at_least} or more items")
+        try:
+            return tuple(map(normalise, items))
+        except ArgumentError as error:
+            raise ArgumentError(f"a list in which each item is {error.message}") from None
+
+    return normalise_all
+
+
+def one_or_each(normalise: Normaliser) -> Normaliser:
+    return lambda value: each(normalise)(value) if _is_collection(value) else normalise(value)
+
+
+def _is_collection(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _activation(value: Any) -> Transformation:
+    if isinstance(value, Transformation):
+        return value
+    if isinstance(value, str):
+        name = "IDENTITY" if value.lower() == "linear" else value.upper()
+        if name in ("IDENTITY", "TANH", "SIGMOID", "RELU", "LEAKY_RELU"):
+            return getattr(Transformation, name)
+        try:
+            return Transformation.ELEMENTWISE(value.lower())
+        except NscError:
+            pass
+    raise ArgumentError(
+        "a Transformation, 'identity', 'linear' or the name of an element-wise function of "
+        "torch.nn.functional"
+    )
+
+
+def _constant(value: Any) -> Constant:
+    """As a cell of a table is read: exactly as spelled, and whole numbers without a point."""
+    if isinstance(value, Constant):
+        return value
+    if isinstance(value, str):
+        return Constant(str(value))
+    if not _is_number(value):
+        raise ArgumentError("a string or a finite number")
+    return Constant(str(int(value)) if value == int(value) else str(value))
+
+
+def _vocabulary(value: Any) -> tuple[Constant, ...]:
+    if isinstance(value, set | frozenset):
+        value = sorted(value, key=str)
+    values = range(_size(value)) if _is_integer(value) else value
+    return tuple(dict.fromkeys(each(_constant)(values)))
+
+
+def _lags(value: Any) -> tuple[int, ...]:
+    lags = each(_size)(value) if _is_collection(value) else tuple(range(1, _size(value) + 1))
+    if len(set(lags)) < len(lags):
+        raise ArgumentError("a list without repeats")
+    return lags
+
+
+def _numbers(normalise: Normaliser) -> Normaliser:
+    """Also from an array, a series or a tensor."""
+    plain = one_or_each(normalise)
+    return lambda value: plain(value.tolist() if hasattr(value, "tolist") else value)
+
+
+_size = kind("a positive integer", lambda value: _is_integer(value) and value > 0, int)
+_count = kind("an integer, 0 or more", lambda value: _is_integer(value) and value >= 0, int)
+_number = kind("a finite number", _is_number, float)
+_positive = kind("a positive number", lambda value: _is_number(value) and value > 0, float)
+_fraction = kind("a number from 0 to 1", lambda value: _is_number(value) and 0 <= value <= 1, float)
+_flag = kind("True or False", lambda value: isinstance(value, bool | np.bool_), bool)
+_relation = kind("a predicate's name", lambda value: isinstance(value, str) and value.strip("_"))
+_name = kind(
+    "a predicate's name that does not start with _, since its value is needed",
+    lambda value: isinstance(value, str) and value[:1].strip("_"),
+)
+_aggregation = kind("an Aggregation", lambda value: isinstance(value, Aggregation))
+_initializer = kind("an initialiser", lambda value: isinstance(value, Initializer))
+_limits = kind("an nsc.Limits", lambda value: isinstance(value, Limits))
+
+Integer: TypeAlias = Annotated[int, kind("an integer", _is_integer, int)]
+Size: TypeAlias = Annotated[int, _size]
+OptionalSize: TypeAlias = Annotated[int | None, optional(_size)]
+Sizes: TypeAlias = Annotated[Sequence[int], each(_size)]
+Count: TypeAlias = Annotated[int, _count]
+Lags: TypeAlias = Annotated[int | Sequence[int] | None, optional(_lags)]
+Number: TypeAlias = Annotated[float, _number]
+Numbers: TypeAlias = Annotated[float | Sequence[float], _numbers(_number)]
+Positive: TypeAlias = Annotated[float, _positive]
+Positives: TypeAlias = Annotated[float | Sequence[float], _numbers(_positive)]
+Fraction: TypeAlias = Annotated[float, _fraction]
+Flag: TypeAlias = Annotated[bool, _flag]
+OptionalFlag: TypeAlias = Annotated[bool | None, optional(_flag)]
+Name: TypeAlias = Annotated[str, _name]
+OptionalName: TypeAlias = Annotated[str | None, optional(_name)]
+Relation: TypeAlias = Annotated[str, _relation]
+OptionalRelation: TypeAlias = Annotated[str | None, optional(_relation)]
+OptionalNames: TypeAlias = Annotated[str | Sequence[str] | None, optional(one_or_each(_name))]
+Labels: TypeAlias = Annotated[Sequence[Any], each(_constant)]
+Vocabulary: TypeAlias = Annotated[Any, _vocabulary]
+Activation: TypeAlias = Annotated[Any, _activation]
+Activations: TypeAlias = Annotated[Any, one_or_each(_activation)]
+Aggregator: TypeAlias = Annotated[Aggregation, _aggregation]
+OptionalInitializer: TypeAlias = Annotated[Initializer | None, optional(_initializer)]
+OptionalLimits: TypeAlias = Annotated[Limits | None, optional(_limits)]
+Unseen: TypeAlias = Annotated[str, one_of("error", "zero")]

@@ -1,0 +1,46 @@
+"""What all modules share: they are called for their rules, and print as them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import fields
+from typing import Any, cast, get_type_hints
+
+from nsc.errors import ArgumentError
+from nsc.language import Template
+from nsc.language.syntax import Entry
+
+
+class Module(ABC):
+    """A recipe for template entries. It holds sizes and names, and no tensors.
+
+    A subclass yields its entries from `entries`. If it is a dataclass, each field annotated
+    with a kind from `nsc.modules.arguments` is checked, and put in normal form, when it is built.
+    """
+
+    @abstractmethod
+    def entries(self) -> Iterable[Entry]:
+        """The module's rules, facts, settings and checks, in the order of their weights."""
+
+    def __call__(self) -> list[Entry]:
+        return list(self.entries())
+
+    def __str__(self) -> str:
+        return str(Template(self()))
+
+    def __post_init__(self) -> None:
+        hints = get_type_hints(type(self), include_extras=True)
+        for field in fields(cast(Any, self)):
+            for normalise in getattr(hints[field.name], "__metadata__", ()):
+                value = getattr(self, field.name)
+                try:
+                    setattr(self, field.name, normalise(value))
+                except ArgumentError as error:
+                    raise self.refusal(field.name, error.message) from None
+
+    def refusal(self, argument: str, expected: str) -> ArgumentError:
+        """The error for an argument whose value is not what was `expected`."""
+        value = repr(getattr(self, argument))
+        shown = value if len(value) <= 200 else f"{value[:200]}..."
+        return ArgumentError(f"{type(self).__name__}: {argument} must be {expected}, not {shown}")

@@ -1,0 +1,161 @@
+"""Graph convolutions, each equal to the layer of its name in PyTorch Geometric."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+from nsc.language import Aggregation, Transformation
+from nsc.language.syntax import Entry, Literal
+from nsc.modules.arguments import (
+    Activation,
+    Aggregator,
+    Count,
+    Flag,
+    Fraction,
+    Name,
+    Number,
+    OptionalFlag,
+    Relation,
+    Size,
+)
+from nsc.modules.graphs import Convolution, Graph, GraphLayer
+from nsc.modules.rules import activated, fixed, hide, linear, rule, scaled
+
+IDENTITY, SUM = Transformation.IDENTITY, Aggregation.SUM
+
+
+@dataclass
+class GCNConv(Convolution):
+    """Neighbours' features, scaled by both degrees. Weights: the matrix, then the bias.
+
+    An edge's value is its weight. Self-loops are added by default if `normalize` is.
+    """
+
+    activation: Activation = IDENTITY
+    aggregation: Aggregator = SUM
+    add_self_loops: OptionalFlag = None
+    normalize: Flag = True
+
+    def entries(self) -> Iterator[Entry]:
+        return _diffuse(self, 1)
+
+
+@dataclass
+class SGConv(Convolution):
+    """`k` steps of `GCNConv`'s propagation under one matrix. Weights: it, then the bias."""
+
+    k: Size = 1
+    activation: Activation = IDENTITY
+    aggregation: Aggregator = SUM
+    add_self_loops: OptionalFlag = None
+    normalize: Flag = True
+
+    def entries(self) -> Iterator[Entry]:
+        return _diffuse(self, self.k)
+
+
+@dataclass
+class TAGConv(Convolution):
+    """A sum over 0 to `k` steps of propagation. Weights: a matrix for each, then the bias."""
+
+    k: Count = 2
+    activation: Activation = IDENTITY
+    aggregation: Aggregator = SUM
+    normalize: Flag = True
+
+    def entries(self) -> Iterator[Entry]:
+        graph = replace(self.edges, normalized=self.normalize, aggregation=self.aggregation)
+        value = graph.nodes
+        yield rule(self.output, self.project(value))
+        for hop in range(1, self.k + 1):
+            value, earlier = graph.part(f"hop{hop}"), value
+            yield from graph.propagate(value, earlier)
+            yield rule(self.output, self.project(value))
+        yield from graph.structure() if self.k else ()
+        yield self.finish(self.activation)
+
+
+@dataclass
+class APPNPConv(GraphLayer):
+    """`k` steps of propagation, each mixed with the share `alpha` of the input. No weights."""
+
+    output_name: Name
+    feature_name: Name
+    edge_name: Relation
+    k: Size
+    alpha: Fraction
+    activation: Activation = IDENTITY
+    aggregation: Aggregator = SUM
+    add_self_loops: OptionalFlag = None
+    normalize: Flag = True
+
+    def entries(self) -> Iterator[Entry]:
+        graph = _normalized(self, self.graph(self.output_name, self.feature_name, self.edge_name))
+        value = graph.nodes
+        for head in _hops(graph, self.k):
+            yield from graph.propagate(head, fixed(value, 1 - self.alpha))
+            yield rule(head, fixed(graph.nodes, self.alpha))
+            value = head
+        yield from graph.structure()
+        yield activated(value, self.activation)
+
+
+@dataclass
+class SAGEConv(Convolution):
+    """A node's features and the mean of its neighbours'. Weights: neighbours, node, bias."""
+
+    activation: Activation = IDENTITY
+    aggregation: Aggregator = Aggregation.AVG
+
+    def entries(self) -> Iterator[Entry]:
+        graph = self.edges
+        neighbours = graph.neighbour(graph.nodes), hide(graph.edge)
+        yield rule(self.project(self.output), *neighbours, aggregation=self.aggregation)
+        yield rule(self.project(self.output), graph.nodes)
+        yield self.finish(self.activation)
+
+
+@dataclass
+class GINConv(Convolution):
+    """A linear layer of `(1 + eps)` times a node's features plus the sum of its neighbours'.
+
+    Weights: `1 + eps` if `train_eps`, the matrix, the bias. An `MLP` after it adds layers.
+    """
+
+    activation: Activation = IDENTITY
+    aggregation: Aggregator = SUM
+    _: KW_ONLY
+    eps: Number = 0.0
+    train_eps: Flag = False
+
+    def entries(self) -> Iterator[Entry]:
+        graph = self.edges
+        total, x = graph.part("sum"), graph.nodes
+        yield rule(total, graph.neighbour(x), hide(graph.edge), aggregation=self.aggregation)
+        yield rule(total, scaled(x, 1 + self.eps, self.train_eps))
+        sizes = self.out_channels, self.in_channels
+        yield from linear(self.output, total, *sizes, self.bias, self.activation)
+
+
+def _normalized(layer: Any, graph: Graph) -> Graph:
+    """The graph as a layer with `normalize`, `add_self_loops` and `aggregation` sees it."""
+    loops = layer.normalize if layer.add_self_loops is None else layer.add_self_loops
+    return replace(graph, loops=loops, normalized=layer.normalize, aggregation=layer.aggregation)
+
+
+def _hops(graph: Graph, count: int) -> list[Literal]:
+    return [*(graph.part(f"hop{hop}") for hop in range(1, count)), graph.at(graph.owner)]
+
+
+def _diffuse(layer: GCNConv | SGConv, hops: int) -> Iterator[Entry]:
+    graph = _normalized(layer, layer.edges)
+    value = graph.part("message")
+    yield rule(value, layer.project(graph.nodes))
+    for head in _hops(graph, hops):
+        yield from graph.propagate(head, value)
+        value = head
+    yield from graph.structure()
+    yield from () if graph.loops else layer.zero_by_default()
+    yield layer.finish(layer.activation)

@@ -1,0 +1,252 @@
+"""Layers that work on one atom at a time, and pooling."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass, field
+from itertools import pairwise
+
+import numpy as np
+
+from nsc.language import Aggregation, Combination, F, Transformation, V, Weight
+from nsc.language.initializers import Normal
+from nsc.language.syntax import Entry, Literal
+from nsc.limits import Limits
+from nsc.modules.arguments import (
+    Activation,
+    Activations,
+    Aggregator,
+    Count,
+    Flag,
+    Fraction,
+    Name,
+    Numbers,
+    OptionalInitializer,
+    OptionalLimits,
+    OptionalSize,
+    Positives,
+    Size,
+    Sizes,
+    Unseen,
+    Vocabulary,
+)
+from nsc.modules.base import Module
+from nsc.modules.rules import (
+    atom,
+    check,
+    fixed,
+    hidden,
+    leading_terms,
+    linear,
+    rule,
+    spell,
+    zeros,
+)
+
+
+@dataclass
+class Linear(Module):
+    """`output = activation(W input + b)`. Weights: the matrix, then the bias."""
+
+    in_channels: Size
+    out_channels: Size
+    output_name: Name
+    input_name: Name
+    activation: Activation = Transformation.IDENTITY
+    arity: Count = 1
+    _: KW_ONLY
+    bias: Flag = False
+
+    def entries(self) -> Iterator[Entry]:
+        head, x = _atoms(self.arity, self.output_name, self.input_name)
+        return linear(head, x, self.out_channels, self.in_channels, self.bias, self.activation)
+
+
+@dataclass
+class MLP(Module):
+    """`Linear` layers between the widths of `units`. Weights: each layer's in turn.
+
+    One activation follows every layer, the last too; a list gives each layer its own.
+    """
+
+    units: Sizes
+    output_name: Name
+    input_name: Name
+    activation: Activations = Transformation.RELU
+    arity: Count = 1
+    _: KW_ONLY
+    bias: Flag = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        layers = len(self.units) - 1
+        if not layers:
+            raise self.refusal("units", "a list of 2 or more widths")
+        if isinstance(self.activation, tuple) and len(self.activation) != layers:
+            raise self.refusal("activation", f"one function, or {layers}: one per layer")
+
+    def entries(self) -> Iterator[Entry]:
+        inner = (f"{self.output_name}__mlp{layer}" for layer in range(len(self.units) - 2))
+        atoms = _atoms(self.arity, self.input_name, *inner, self.output_name)
+        for layer, (x, head) in enumerate(pairwise(atoms)):
+            f = self.activation[layer] if isinstance(self.activation, tuple) else self.activation
+            yield from linear(head, x, self.units[layer + 1], self.units[layer], self.bias, f)
+
+
+@dataclass
+class Pooling(Module):
+    """Aggregate the atoms of the input that agree on their first `arity` terms.
+
+    The input has `input_arity` terms in all, by default one more than the output.
+    """
+
+    output_name: Name
+    input_name: Name
+    aggregation: Aggregator
+    input_arity: OptionalSize = None
+    _: KW_ONLY
+    arity: Count = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.input_arity is not None and self.input_arity <= self.arity:
+            raise self.refusal("input_arity", f"more than arity, {self.arity}, which it includes")
+
+    def entries(self) -> Iterator[Entry]:
+        terms = leading_terms(self.input_arity or self.arity + 1)
+        head = atom(self.output_name, *terms[: self.arity])
+        yield rule(head, atom(self.input_name, *terms), aggregation=self.aggregation)
+
+
+@dataclass
+class SumPooling(Pooling):
+    """`Pooling` by the sum."""
+
+    aggregation: Aggregator = field(default=Aggregation.SUM, init=False)
+
+
+@dataclass
+class AvgPooling(Pooling):
+    """`Pooling` by the mean."""
+
+    aggregation: Aggregator = field(default=Aggregation.AVG, init=False)
+
+
+@dataclass
+class MaxPooling(Pooling):
+    """`Pooling` by the maximum of each element."""
+
+    aggregation: Aggregator = field(default=Aggregation.ELMAX, init=False)
+
+
+@dataclass
+class _Lookup(Module):
+    """`output(...)` is the row of a table for the constant V of the fact `input(..., V)`."""
+
+    vocabulary: Vocabulary
+    _: KW_ONLY
+    unseen: Unseen = "error"
+    aggregation: Aggregator = Aggregation.SUM
+
+    def look_up(self, output_name: str, input_name: str, arity: int, width: int) -> Iterator[Entry]:
+        terms = leading_terms(arity)
+        head, row = atom(output_name, *terms), atom(f"{output_name}__table", V.V)
+        given = hidden(input_name, *terms, V.V)
+        yield rule(head, row, given, aggregation=self.aggregation)
+        if self.unseen == "zero":
+            yield rule(zeros(head, width), given, ~row)
+        else:
+            yield check(
+                f"{input_name} has the value {{V}}, in {spell(given)}, which is not in the "
+                f"vocabulary of {output_name}; add it, or pass unseen='zero'",
+                given,
+                ~row,
+            )
+
+
+@dataclass
+class Embedding(_Lookup):
+    """A learnable column for each value of `vocabulary`, chosen by facts `input(..., Value)`.
+
+    An integer n stands for 0 to n - 1. Weights: one per value, in order, by default drawn from
+    the standard normal distribution. Several values for the same terms are aggregated.
+    """
+
+    embedding_dim: Size
+    output_name: Name
+    input_name: Name
+    arity: Count = 1
+    _: KW_ONLY
+    initializer: OptionalInitializer = None
+
+    def entries(self) -> Iterator[Entry]:
+        weight = Weight.of((self.embedding_dim,), initializer=self.initializer or Normal(std=1.0))
+        for value in self.vocabulary:
+            yield atom(f"{self.output_name}__table", value)[weight]
+        yield from self.look_up(self.output_name, self.input_name, self.arity, self.embedding_dim)
+
+
+@dataclass
+class OneHot(_Lookup):
+    """As `Embedding`, but each value has a fixed column with a 1 at its place in `vocabulary`."""
+
+    output_name: Name
+    input_name: Name
+    arity: Count = 1
+    _: KW_ONLY
+    limits: OptionalLimits = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        size = len(self.vocabulary)
+        subject = f"OneHot of {size:,} values has a table of {{}} numbers"
+        (self.limits or Limits()).check("weight_size", size * size, subject)
+
+    def entries(self) -> Iterator[Entry]:
+        size = len(self.vocabulary)
+        for value, column in zip(self.vocabulary, np.eye(size), strict=True):
+            yield fixed(atom(f"{self.output_name}__table", value), column)
+        yield from self.look_up(self.output_name, self.input_name, self.arity, size)
+
+
+@dataclass
+class Standardize(Module):
+    """`output = (input - mean) / std`. Both are fixed, and are saved with the template."""
+
+    mean: Numbers
+    std: Positives
+    output_name: Name
+    input_name: Name
+    arity: Count = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if np.ndim(self.mean) and np.ndim(self.std) and np.size(self.mean) != np.size(self.std):
+            raise self.refusal("std", f"as long as mean, {np.size(self.mean)}")
+
+    def entries(self) -> Iterator[Entry]:
+        head, x = _atoms(self.arity, self.output_name, self.input_name)
+        shift, scale = atom(f"{self.output_name}__shift"), atom(f"{self.output_name}__scale")
+        if shape := np.shape(self.mean) or np.shape(self.std):
+            x = F.reshape(x, shape[0])  # or a scalar input would be repeated to fit
+        yield fixed(shift, -np.asarray(self.mean))
+        yield fixed(scale, 1 / np.asarray(self.std))
+        yield rule(head, x + shift, scale, combination=Combination.ELPRODUCT)
+
+
+@dataclass
+class Dropout(Module):
+    """torch.nn.Dropout: in training mode, zero each element with probability `p`."""
+
+    p: Fraction
+    output_name: Name
+    input_name: Name
+    arity: Count = 1
+
+    def entries(self) -> Iterator[Entry]:
+        head, x = _atoms(self.arity, self.output_name, self.input_name)
+        yield rule(head, x, transformation=Transformation.DROPOUT(self.p))
+
+
+def _atoms(arity: int, *names: str) -> list[Literal]:
+    return [atom(name, *leading_terms(arity)) for name in names]

@@ -1,0 +1,143 @@
+"""Graph layers for several kinds of edge or node."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
+from itertools import pairwise
+
+from nsc.language import Aggregation, Transformation, V
+from nsc.language.syntax import Entry, Literal
+from nsc.language.terms import Constant, Term
+from nsc.modules.arguments import (
+    Activation,
+    Aggregator,
+    Flag,
+    Labels,
+    Name,
+    OptionalRelation,
+    Relation,
+    Size,
+)
+from nsc.modules.graphs import Graph, GraphLayer
+from nsc.modules.rules import activated, atom, bias, fixed, hide, rule
+
+SIGMOID, AVG = Transformation.SIGMOID, Aggregation.AVG
+
+
+@dataclass
+class _Sized(GraphLayer):
+    in_channels: Size
+    out_channels: Size
+    output_name: Name
+    feature_name: Name
+    _: KW_ONLY
+    bias: Flag = False
+
+    def project(self, literal: Literal) -> Literal:
+        return literal[self.out_channels, self.in_channels]
+
+    def finish(self, head: Literal, activation: Transformation) -> Entry:
+        return activated(head, activation, bias(self.out_channels) if self.bias else None)
+
+
+@dataclass
+class RGCNConv(_Sized):
+    """PyTorch Geometric's RGCNConv. Weights: the node's, one per relation, then the bias.
+
+    Edges are `edge(J, relation, I)`, or `relation(J, I)` if `edge_name` is None.
+    """
+
+    edge_name: OptionalRelation
+    relations: Labels
+    activation: Activation = Transformation.IDENTITY
+    aggregation: Aggregator = AVG
+
+    def entries(self) -> Iterator[Entry]:
+        graph = self.graph(self.output_name, self.feature_name, "")
+        head, x = graph.at(self.output_name), graph.nodes
+        yield rule(self.project(head), x)
+        for relation in self.relations:
+            edge = hide(_labelled(graph, self.edge_name, V.J, relation, V.I))
+            yield rule(self.project(head), graph.neighbour(x), edge, aggregation=self.aggregation)
+        yield self.finish(head, self.activation)
+
+
+@dataclass
+class MetaConv(_Sized):
+    """A node's features plus an aggregate, over roles, of the mean of its neighbours in each.
+
+    Roles are `role(J, name, I)`, or `name(J, I)` if `role_name` is None. A role's value is added
+    to the message unless its name is hidden. Weights: the node's, one per role, then the bias.
+    """
+
+    role_name: OptionalRelation
+    roles: Labels
+    activation: Activation = SIGMOID
+    aggregation: Aggregator = AVG
+
+    def entries(self) -> Iterator[Entry]:
+        graph = self.graph(self.output_name, self.feature_name, "")
+        head, x, name = graph.at(self.output_name), graph.nodes, f"{self.output_name}__roles"
+        yield rule(head, atom(name, *x.terms, V.R), aggregation=self.aggregation)
+        yield rule(head, self.project(x))
+        for role in self.roles:
+            edge = _labelled(graph, self.role_name, V.J, role, V.I)
+            yield rule(atom(name, *x.terms, role), self.project(graph.neighbour(x)), edge)
+        yield self.finish(head, self.activation)
+
+
+@dataclass
+class MAGNNMean(GraphLayer):
+    """The mean of the features along a path, aggregated over the paths that start at a node.
+
+    A path follows `relation(From, To)` through nodes of the types in `meta_paths`: `type(I, name)`,
+    or `name(I)` if `type_name` is None. Their values are added unless hidden. No weights.
+    """
+
+    output_name: Name
+    feature_name: Name
+    relation_name: Relation
+    type_name: OptionalRelation
+    meta_paths: Labels
+    activation: Activation = SIGMOID
+    aggregation: Aggregator = AVG
+
+    def entries(self) -> Iterator[Entry]:
+        graph = self.graph(self.output_name, self.feature_name, self.relation_name)
+        yield _over_paths(self, graph, graph.at(self.output_name))
+        yield activated(graph.at(self.output_name), self.activation)
+
+
+@dataclass
+class MAGNNLinear(_Sized):
+    """`MAGNNMean` under a linear layer. Weights: the matrix, then the bias."""
+
+    relation_name: Relation
+    type_name: OptionalRelation
+    meta_paths: Labels
+    activation: Activation = SIGMOID
+    aggregation: Aggregator = AVG
+
+    def entries(self) -> Iterator[Entry]:
+        graph = self.graph(self.output_name, self.feature_name, self.relation_name)
+        yield _over_paths(self, graph, self.project(graph.at(self.output_name)))
+        yield self.finish(graph.at(self.output_name), self.activation)
+
+
+def _labelled(graph: Graph, name: str | None, first: Term, label: Constant, *rest: Term) -> Literal:
+    """The label is a term of the predicate `name` or, without one, the predicate itself."""
+    if name is None:
+        return graph.structural(label.name, first, *rest)
+    return graph.structural(name, first, label, *rest)
+
+
+def _over_paths(layer: MAGNNMean | MAGNNLinear, graph: Graph, head: Literal) -> Entry:
+    path = [graph.node, *V.N[1 : len(layer.meta_paths)]]
+    edges = (graph.structural(graph.edge_name, *step) for step in pairwise(path))
+    types = (
+        _labelled(graph, layer.type_name, node, label)
+        for node, label in zip(path, layer.meta_paths, strict=True)
+    )
+    features = (fixed(graph.neighbour(graph.nodes, node), 1 / len(path)) for node in path)
+    return rule(head, *edges, *types, *features, aggregation=layer.aggregation)
