@@ -13,7 +13,7 @@ from nsc.backends.frame import Frame
 from nsc.backends.native.machine import Machine
 from nsc.backends.native.plan import Plan
 from nsc.backends.native.routine import Routine
-from nsc.backends.native.unary import rule_of
+from nsc.backends.native.unary import has_rule
 from nsc.backends.native.walk import STAGES
 from nsc.compiler.ir import Call, Node, Unary
 from nsc.compiler.schedule import Loop
@@ -21,7 +21,7 @@ from nsc.errors import BackendError
 
 Fallback: TypeAlias = Callable[..., Sequence[Tensor]]
 
-_REALS = {torch.float32: "float", torch.float64: "double"}
+REALS = {torch.float32: "float", torch.float64: "double"}
 
 
 def obstacle(loop: Loop) -> str | None:
@@ -29,7 +29,7 @@ def obstacle(loop: Loop) -> str | None:
     for node in loop.body:
         if isinstance(node.op, Call):
             return "it applies a torch module (F.module) inside the recursion"
-        if isinstance(node.op, Unary) and rule_of(node.op) is None:
+        if isinstance(node.op, Unary) and not has_rule(node.op):
             return f"the function {node.op.name} has no native code"
         if type(node.op) not in STAGES:
             return f"the operation {type(node.op).__name__} has no native code"
@@ -40,7 +40,7 @@ class Kernel:
     """Code is generated at first use, for each set of inputs that want a gradient."""
 
     def __init__(self, loop: Loop, dtype: torch.dtype) -> None:
-        reason = obstacle(loop) if dtype in _REALS else f"it computes in {dtype}"
+        reason = obstacle(loop) if dtype in REALS else f"it computes in {dtype}"
         if reason:
             raise BackendError(f"a recursion cannot run natively: {reason}")
         self.loop, self.dtype = loop, dtype
@@ -65,7 +65,7 @@ class Kernel:
         recording = torch.is_grad_enabled()
         wanted = tuple(recording and tensor.requires_grad for tensor in tensors)
         if wanted not in self._routines:
-            machine = Machine.host(_REALS[self.dtype])
+            machine = Machine.host(REALS[self.dtype])
             self._routines[wanted] = Routine(Plan(self.loop, wanted), machine, self.dtype)
         routine = self._routines[wanted]
 

@@ -12,6 +12,8 @@ from nsc.backends.native.products import Product
 from nsc.backends.native.rows import Block
 from nsc.compiler.ir import Node
 
+_STRIP = 8  # columns that are transposed together, so that their sources stay in the cache
+
 
 def prepare(memory: Memory, node: Node) -> None:
     """Copy the weight so that the products read it along its rows, and clear its gradient."""
@@ -116,7 +118,11 @@ def _elements(
 ) -> Iterator[tuple[Pointer, Index]]:
     """Each element of a weight's copy in scratch, and its offset in the weight itself."""
     rows, width = _shape(node, transposed)
-    for i in memory.code.range(0, rows):
-        row = memory.matrix((kind, node), rows, width, i)
-        for j in memory.code.range(0, width):
-            yield row + j, j * rows + i if transposed else i * width + j
+    code = memory.code
+    strip = _STRIP if transposed else width
+    for first in code.range(0, width, strip):
+        last = code.index(first + strip).at_most(width)
+        for i in code.range(0, rows):
+            row = memory.matrix((kind, node), rows, width, i)
+            for j in code.range(first, last):
+                yield row + j, j * rows + i if transposed else i * width + j

@@ -23,7 +23,8 @@ class Layout:
         entries += [(kind, space) for space in plan.spaces for kind in ("levels", "parts")]
         entries += [(kind, route) for route in plan.routes for kind in ("offsets", "index")]
         entries += [("values", node) for node in (*plan.loop.inputs, *plan.outputs, *plan.saved)]
-        entries += [("gradient", node) for node in (*plan.carried, *plan.wanted)]
+        if backward:
+            entries += [("gradient", node) for node in (*plan.carried, *plan.wanted)]
         self.slots = {entry: slot for slot, entry in enumerate(entries)}
         self.scratch_size = 0  # in numbers; it grows while the code is written
         self._offsets: dict[Hashable, int] = {}

@@ -127,9 +127,8 @@ class Plan:
     def _keeps(self, node: Node) -> list[Node]:
         """The values that the derivative of a node reads."""
         match node.op:
-            case Unary() as op:
-                rule = rule_of(op)
-                return [node] if rule and rule.keeps == "result" else [node.inputs[0]]
+            case Unary():
+                return [node] if rule_of(node).keeps == "result" else [node.inputs[0]]
             case Binary("mul") | MatMul() | Linear():
                 left, right = node.inputs
                 return [a for a, b in ((left, right), (right, left)) if b in self.active]

@@ -2,36 +2,29 @@
 
 from __future__ import annotations
 
-from array import array
-from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from nsc.backends.frame import Frame
-from nsc.backends.native import threads
+from nsc.backends.native import jobs
 from nsc.backends.native.binding import Binding
+from nsc.backends.native.division import Division
 from nsc.backends.native.machine import LINE, Machine
 from nsc.backends.native.memory import Layout
 from nsc.backends.native.plan import Plan
 from nsc.backends.native.walk import generate
 from nsc.compiler.ir import Node
-from nsc.jit.engine import Library
 from nsc.jit.loops import address
-
-
-@lru_cache(maxsize=256)
-def compiled(source: str) -> Callable[..., int]:
-    return Library(source, 1).function("run", 1)
 
 
 class _Direction:
     def __init__(self, plan: Plan, machine: Machine, backward: bool) -> None:
         layout = Layout(plan, machine, backward)
-        self.function = compiled(generate(layout))
+        self.function = jobs.compiled(generate(layout))
         self.scratch_bytes = layout.scratch_size * machine.itemsize
-        self.slots = len(layout.slots)
 
 
 class _Call:
@@ -39,10 +32,10 @@ class _Call:
 
     def __init__(self, plan: Plan, machine: Machine, frame: Frame, thread_count: int) -> None:
         self.binding = binding = Binding(plan, frame)
-        self.division = threads.Division(plan, frame, binding, thread_count)
+        self.division = Division(plan, frame, binding, thread_count)
         self.wiring = [binding.depth]
-        for bounds, parts in zip(binding.levels, self.division.addresses, strict=True):
-            self.wiring += [address(bounds), parts]
+        for bounds, parts in zip(binding.levels, self.division.part_of.values(), strict=True):
+            self.wiring += [address(bounds), address(parts)]
         for route in plan.routes:
             self.wiring += binding.routes[route]
         self.saved_offsets, self.saved_bytes = [], 0
@@ -57,13 +50,11 @@ class _Call:
         """Each gradient is an address, and the bytes from one part's copy of it to the next."""
         parts = self.division.parts
         scratch = torch.empty(parts * direction.scratch_bytes, dtype=torch.uint8, device="cpu")
-        job = [0, parts]
+        tables = []
         for part in range(parts):
             table = [part, scratch.data_ptr() + part * direction.scratch_bytes, *self.wiring]
-            table += values + [start + part * step for start, step in gradients]
-            job += table + [0] * (direction.slots - len(table))
-        packed = array("q", job)
-        threads.launch(direction.function, packed.buffer_info()[0], parts)
+            tables.append(table + values + [start + part * step for start, step in gradients])
+        jobs.run(direction.function, tables)
 
 
 class Routine:
@@ -113,7 +104,7 @@ class Routine:
         return [result.sum(0) if result.dim() == 3 else result for result in results]
 
     def _call(self, frame: Frame) -> _Call:
-        count = threads.available()
+        count = jobs.thread_count()
         return frame.derive((self, count), lambda: _Call(self.plan, self.machine, frame, count))
 
     def _empty(self, frame: Frame, node: Node, *copies: int) -> Tensor:

@@ -8,7 +8,7 @@ from nsc.backends.native.elementary import exp
 from nsc.backends.native.reductions import larger
 from nsc.backends.native.rows import FIRST, Chunk, Row
 from nsc.backends.native.unary import rule_of
-from nsc.compiler.ir import MatMul, Node, Simplex, Stack, Take, Unary
+from nsc.compiler.ir import MatMul, Node, Simplex, Stack, Take
 
 
 def expression(row: Row, node: Node) -> None:
@@ -22,13 +22,13 @@ def expression_backward(row: Row, node: Node) -> None:
 
 
 def unary(row: Row, node: Node) -> None:
-    assert isinstance(node.op, Unary) and (rule := rule_of(node.op))
+    rule = rule_of(node)
     for at in row.block.chunks(node.width):
         row.store(node, at, rule.forward(row.value(node.inputs[0], at)))
 
 
 def unary_backward(row: Row, node: Node) -> None:
-    assert isinstance(node.op, Unary) and (rule := rule_of(node.op))
+    rule = rule_of(node)
     kept = node if rule.keeps == "result" else node.inputs[0]
     for at in row.block.chunks(node.width):
         row.push(node.inputs[0], at, rule.backward(row.value(kept, at), row.gradient(node, at)))

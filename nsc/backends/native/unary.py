@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from nsc.backends.native.code import Value
 from nsc.backends.native.elementary import exp, expm1, log, log1p, normal_cdf, sigmoid, tanh
-from nsc.compiler.ir import Unary
+from nsc.compiler.ir import Node, Unary
 
 
 class Rule(NamedTuple):
@@ -17,9 +17,15 @@ class Rule(NamedTuple):
     backward: Callable[[Value, Value], Value]
 
 
-def rule_of(op: Unary) -> Rule | None:
+def has_rule(op: Unary) -> bool:
+    return op.name == "leaky_relu" or op.name in _RULES
+
+
+def rule_of(node: Node) -> Rule:
+    op = node.op
+    assert isinstance(op, Unary)
     if op.name != "leaky_relu":
-        return _RULES.get(op.name)
+        return _RULES[op.name]
     return Rule(
         lambda x: (x > 0).select(x, x * op.slope),
         "argument",

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from nsc.backends.native import linear, reductions, rowwise
-from nsc.backends.native.code import INDEX, Function, Index, Module, Pointer, Value, Variable
+from nsc.backends.native.code import INDEX, Function, Index, Module, Pointer, Variable
+from nsc.backends.native.jobs import job_source
 from nsc.backends.native.memory import Layout, Memory
 from nsc.backends.native.plan import Phase, is_view
 from nsc.backends.native.rows import Block, Row
@@ -45,23 +46,8 @@ STAGES: dict[type, tuple[Stage, ...]] = {
 
 
 def generate(layout: Layout) -> str:
-    """LLVM IR whose function `run` takes a job: the integers `[0, parts, a table for each part]`.
-
-    Any number of threads may run one job. They claim its parts by counting up the first integer.
-    """
-    module = Module()
-    walk = _walk(module, layout)
-    code = Function(module, "run", ["i64"], public=True)
-    (job,) = code.pointers
-    part = Variable(code.index(0))
-
-    def claim() -> Value:
-        part.set(code.emit(INDEX, f"atomicrmw add {job}, i64 1 monotonic"))
-        return part.get() < job[1]
-
-    with layout.machine.flushing_denormals(code), code.repeat(claim):
-        code.call(walk, job + 2 + part.get() * len(layout.slots))
-    return module.source()
+    """The source of a job, whose tables have this layout."""
+    return job_source(_walk(Module(), layout), len(layout.slots), layout.machine)
 
 
 def _walk(module: Module, layout: Layout) -> Function:

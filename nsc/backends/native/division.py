@@ -1,4 +1,4 @@
-"""Split a loop's rows into parts that share nothing, and run the parts on torch's threads.
+"""Split a loop's rows into parts that share nothing, one for each thread.
 
 Rows that no chain of links connects (sequences, trees) never read each other. So each thread
 takes whole components through all levels, and no thread ever waits for another.
@@ -6,52 +6,21 @@ takes whole components through all levels, and no thread ever waits for another.
 
 from __future__ import annotations
 
-import ctypes
-import os
-from collections.abc import Callable
-from functools import cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
-import torch
 
 from nsc.arrays import Ints
 from nsc.backends.frame import Frame
 from nsc.backends.native.binding import Binding
 from nsc.backends.native.plan import Plan
 from nsc.compiler.ir import Linear, Node
-from nsc.jit.loops import address, native
+from nsc.jit.loops import native
 
 _WORK_PER_PART = 4_000_000  # multiply-adds; less does not repay waking a thread
 _WORK_PER_ELEMENT = 4  # of any other operation, in multiply-adds
 _ROWS_PER_PART = 4  # in the average level
-_PROCESS = os.getpid()
-
-
-def available() -> int:
-    """A forked child gets one thread: it inherits OpenMP's pool without the threads in it."""
-    return torch.get_num_threads() if os.getpid() == _PROCESS and _openmp() else 1
-
-
-def launch(function: Callable[..., int], job: int, parts: int) -> None:
-    if parts == 1:
-        function(job)
-    else:  # the whole team, as in torch: OpenMP ends the threads that a smaller one leaves out
-        _openmp()(function, job, torch.get_num_threads(), 0)
-
-
-@cache
-def _openmp() -> Any:
-    """Torch's own pool. Its threads spin between operations, so others would compete with them."""
-    if not torch.backends.openmp.is_available():
-        return None
-    try:
-        parallel = ctypes.CDLL(torch._C.__file__).GOMP_parallel
-    except (OSError, AttributeError):
-        return None
-    parallel.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
-    parallel.restype = None
-    return parallel
 
 
 class Division:
@@ -68,28 +37,28 @@ class Division:
         self.private = {n for n in plan.wanted if frame.rows(n.space) * self.parts <= max(sizes)}
         self.private.update(node for node in plan.wanted if node.space is None)
 
-        self._part_of = np.zeros(sum(sizes), np.int64)
-        starts = [sum(sizes[:position]) for position in range(len(sizes))]
+        labels = np.zeros(sum(sizes), np.int64)
+        starts = dict(zip(plan.spaces, accumulate(sizes, initial=0), strict=False))
+        self.part_of = {s: labels[start : start + frame.rows(s)] for s, start in starts.items()}
         if self.parts > 1:
-            self._divide(plan, frame, binding, dict(zip(plan.spaces, starts, strict=True)))
-        first = address(self._part_of)
-        self.addresses = [first + 8 * start for start in starts]
+            parents = self._components(plan, frame, binding, starts, len(labels))
+            share = -(-len(labels) // self.parts)
+            self.parts = _deal(parents, len(labels), np.zeros_like(labels), share, labels)
 
-    def _divide(
-        self, plan: Plan, frame: Frame, binding: Binding, starts: dict[int | None, int]
-    ) -> None:
+    def _components(
+        self, plan: Plan, frame: Frame, binding: Binding, starts: dict[int | None, int], total: int
+    ) -> Ints:
+        """A forest on the rows of the loop, and of the inputs that it adds gradients to."""
         ignored = set(plan.loop.inputs).difference(set(plan.wanted) - self.private)
         ties = {(r.space, s.space, route) for r, s, route in plan.crossings if s not in ignored}
-        rows = total = len(self._part_of)
         for _, space, _ in ties:
             if space not in starts:
                 starts[space], total = total, total + frame.rows(space)
-        parents: Any = np.arange(total, dtype=np.int64)
+        parents = np.arange(total, dtype=np.int64)
         for reader, source, route in ties:
             offsets, index = binding.routes[route]
             _join(parents, starts[reader], frame.rows(reader), offsets, index, starts[source])
-        loads = np.zeros(rows, np.int64)
-        self.parts = _deal(parents, rows, loads, -(-rows // self.parts), self._part_of)
+        return parents
 
 
 def _work(node: Node) -> int:
