@@ -73,7 +73,8 @@ def as_conjunction(body: Any) -> Conjunction:
 
 def split_operands(arguments: Sequence[Any]) -> tuple[list[Any], list[Any]]:
     """Sort the arguments of a function into operands (or lists of them) and parameters."""
-    operands, parameters = [], []
+    operands: list[Any] = []
+    parameters: list[Any] = []
     for argument in arguments:
         if isinstance(argument, GeneratorType | map | filter):
             argument = list(argument)

@@ -164,6 +164,6 @@ def _parser() -> Lark:
         (home / "grammars" / "nsc.lark").read_text(encoding="utf-8"),
         parser="lalr",
         start=["template", "statements"],
-        transformer=Actions(),  # type: ignore[arg-type]
+        transformer=Actions(),
         maybe_placeholders=False,
     )

@@ -71,7 +71,8 @@ class Source:
 
     def code(self, limits: Limits) -> str:
         """The text with spaces for its comments, so that everything else keeps its place."""
-        pieces, done, position = [], 0, 0
+        pieces: list[str] = []
+        done = position = 0
         while found := _NOT_CODE.search(self.text, position):
             start, position = found.span()
             if found.group() == "/*":

@@ -103,7 +103,8 @@ def _describe(item: Any) -> str:
 def _start(item: Any) -> Span:
     while isinstance(item, Expression):
         item = item.operands[0]
-    return (item.weight or item).span if isinstance(item, Literal) else item.span
+    first = getattr(item, "weight", None) or item
+    return first.span
 
 
 def _through(first: Literal, last: Token) -> Span:
