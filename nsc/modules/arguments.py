@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from nsc.errors import ArgumentError, NscError
+from nsc.errors import ArgumentError
 from nsc.language import Aggregation, Transformation
 from nsc.language.initializers import Initializer
 from nsc.language.terms import Constant
@@ -70,16 +71,14 @@ def _is_number(value: Any) -> bool:
 
 
 def _activation(value: Any) -> Transformation:
-    if isinstance(value, Transformation):
-        return value
-    if isinstance(value, str):
-        name = "IDENTITY" if value.lower() == "linear" else value.upper()
-        if name in ("IDENTITY", "TANH", "SIGMOID", "RELU", "LEAKY_RELU"):
-            return getattr(Transformation, name)
-        try:
-            return Transformation.ELEMENTWISE(value.lower())
-        except NscError:
-            pass
+    with suppress(ArgumentError):
+        if isinstance(value, Transformation):
+            return value.complete()
+        if isinstance(value, str):
+            name = "identity" if value.lower() == "linear" else value.lower()
+            if name in ("identity", "tanh", "sigmoid", "relu", "leaky_relu"):
+                return Transformation.named(name)
+            return Transformation.ELEMENTWISE(name)
     raise ArgumentError(
         "a Transformation, 'identity', 'linear' or the name of an element-wise function of "
         "torch.nn.functional"

@@ -138,15 +138,17 @@ class Transformer(_Blocks):
             f"{self.output_name}__{part}" for part in ("encoder", "memory", "decoder")
         )
         shared = {field.name: getattr(self, field.name) for field in fields(_Blocks)}
+        shared.update(output_name=encoder, causal=False)
         yield from TransformerEncoder(
-            **shared | {"output_name": encoder, "causal": False},
+            **shared,
             input_name=self.src_name,
             mask_name=self.src_mask_name,
             arity=self.arity,
         ).entries()
         yield from self.normalise(memory, self.at(encoder))
+        shared.update(output_name=decoder, causal=self.causal)
         yield from TransformerDecoder(
-            **shared | {"output_name": decoder},
+            **shared,
             input_name=self.tgt_name,
             encoder_name=memory,
             mask_name=self.tgt_mask_name,
