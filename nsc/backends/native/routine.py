@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Sequence
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,6 +20,10 @@ from nsc.backends.native.plan import Plan
 from nsc.backends.native.walk import generate
 from nsc.compiler.ir import Node
 from nsc.jit.loops import address
+
+_SMALL = (
+    1 << 20
+)  # bytes; torch would wake its threads to fill less, and spread it over their caches
 
 
 class _Direction:
@@ -86,18 +92,15 @@ class Routine:
         """The wanted gradients, from the inputs and outputs and the outputs' gradients."""
         call, plan = self._call(frame), self.plan
         seed_of = dict(zip(plan.outputs, seeds, strict=True))
-        buffers = []
-        for node in plan.carried:
-            seed, buffer = seed_of.get(node), self._empty(frame, node)
-            buffers.append(buffer.zero_() if seed is None else buffer.copy_(seed))
+        buffers = [_filled(self._empty(frame, node), seed_of.get(node)) for node in plan.carried]
         places = [(buffer.data_ptr(), 0) for buffer in buffers]
         results = []
         for node in plan.wanted:
             if call.division.parts > 1 and node in call.division.private:
-                result = self._empty(frame, node, call.division.parts).zero_()
+                result = _filled(self._empty(frame, node, call.division.parts))
                 places.append((result.data_ptr(), result.stride(0) * self.machine.itemsize))
             else:
-                result = self._empty(frame, node).zero_()
+                result = _filled(self._empty(frame, node))
                 places.append((result.data_ptr(), 0))
             results.append(result)
         call.run(self._backward, _addresses(call, values, saved), places)
@@ -110,6 +113,17 @@ class Routine:
     def _empty(self, frame: Frame, node: Node, *copies: int) -> Tensor:
         shape = (*copies, frame.rows(node.space), node.width)
         return torch.empty(shape, dtype=self.dtype, device="cpu")
+
+
+def _filled(buffer: Tensor, seed: Tensor | None = None) -> Tensor:
+    """With the seed, or zeros."""
+    if buffer.nbytes > _SMALL:
+        return buffer.zero_() if seed is None else buffer.copy_(seed)
+    if seed is None:
+        ctypes.memset(buffer.data_ptr(), 0, buffer.nbytes)
+    else:
+        np.copyto(buffer.numpy(), seed.numpy(force=True))
+    return buffer
 
 
 def _addresses(call: _Call, tensors: Sequence[Tensor], saved: Tensor) -> list[int]:
