@@ -7,9 +7,9 @@ count up from `FIRST_NAME`, and the variables of a query count down from `-FIRST
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, count, filterfalse
 from typing import overload
 
 import numpy as np
@@ -28,6 +28,11 @@ class Codebook:
         self.names: list[str] = []
         self._codes: dict[str, int] = {}
 
+    def __copy__(self) -> Codebook:
+        twin = Codebook()
+        twin.names, twin._codes = self.names.copy(), self._codes.copy()
+        return twin
+
     def code(self, spelling: str) -> int:
         code = self._codes.get(spelling)
         if code is None:
@@ -37,8 +42,20 @@ class Codebook:
             self.names.append(spelling)
         return code
 
-    def codes(self, spellings: Iterable[str]) -> Ints:
-        return np.fromiter(map(self.code, spellings), np.int64)
+    def codes(self, spellings: Sequence[str]) -> Ints:
+        """`code` of each, with the loops left to C."""
+        known = dict.fromkeys(spellings, 0)
+        digits = list(filter(_INTEGER.fullmatch, known))
+        integers = dict(zip(digits, map(int, digits), strict=True))
+        if max(map(abs, integers.values()), default=0) >= FIRST_NAME:
+            return np.fromiter(map(self.code, spellings), np.int64, len(spellings))
+        names = list(filterfalse(integers.__contains__, known))
+        new = list(filterfalse(self._codes.__contains__, names))
+        self._codes.update(zip(new, count(FIRST_NAME + len(self.names))))
+        self.names += new
+        known.update(integers)
+        known.update(zip(names, map(self._codes.__getitem__, names), strict=True))
+        return np.fromiter(map(known.__getitem__, spellings), np.int64, len(spellings))
 
     def spelling(self, code: int) -> str:
         if code <= -FIRST_NAME:
@@ -48,9 +65,9 @@ class Codebook:
     def spellings(self, codes: Ints) -> list[str]:
         return [self.spelling(code) for code in codes.tolist()]
 
-    def truncate(self, count: int) -> None:
-        """Forget all but the first `count` names."""
-        while len(self.names) > count:
+    def truncate(self, length: int) -> None:
+        """Forget all but the first `length` names."""
+        while len(self.names) > length:
             del self._codes[self.names.pop()]
 
 
@@ -79,8 +96,8 @@ class Spellings(Sequence[str]):
     def __getitem__(self, index: int | slice) -> str | list[str]:
         if isinstance(index, slice):
             return [self[position] for position in range(len(self))[index]]
-        position, count = range(len(self))[index], len(self.integers)
-        return str(self.integers[position]) if position < count else self.names[position - count]
+        position, split = range(len(self))[index], len(self.integers)
+        return str(self.integers[position]) if position < split else self.names[position - split]
 
 
 def rank(arrays: Sequence[Ints]) -> tuple[Ints, list[Ints]]:
@@ -135,10 +152,10 @@ def number_densely(book: Codebook, arrays: Sequence[Ints]) -> tuple[Spellings, l
 
 def group_rows(columns: Sequence[Ints], length: int) -> tuple[Ints, int]:
     """A dense number per row, equal where all `columns` are, and how many numbers there are."""
-    groups, count = np.zeros(length, np.int64), min(length, 1)
+    groups, total = np.zeros(length, np.int64), min(length, 1)
     for column in columns:
         distinct, positions = rank_codes(column)
-        if count > 1:
+        if total > 1:
             distinct, positions = rank_codes(groups * len(distinct) + positions)
-        groups, count = positions, len(distinct)
-    return groups, count
+        groups, total = positions, len(distinct)
+    return groups, total

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Unpack
@@ -264,6 +265,12 @@ class Dataset:
         facts = ", ".join(f"{count:,} {predicate}" for predicate, count in counts.items())
         sizes = f"samples: {len(self):,}; queries: {self._store.query_count:,}"
         return f"<Dataset {sizes}; facts: {facts or 'none'}>"
+
+    def __copy__(self) -> Dataset:
+        """A dataset that shares these rows, and to which others can be added separately."""
+        twin = type(self)()
+        twin._store, twin._written = self._store.copy(), copy.copy(self._written)
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_assembly": None}

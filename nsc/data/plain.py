@@ -7,7 +7,7 @@ vector in front. It gives up on anything else, mistakes included: those are for 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -20,16 +20,17 @@ from nsc.data.origins import Lines
 from nsc.language.shapes import SCALAR
 from nsc.language.terms import Predicate
 
-_NUMBER = r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
-_NAME = r"[a-z][A-Za-z0-9_-]*"
+_NUMBER = r"-?[0-9]++(?:\.[0-9]++)?+(?:[eE][-+]?[0-9]++)?+"
+_NAME = r"[a-z][A-Za-z0-9_-]*+"
+_TERM = rf"[ \t]*+(?:{_NAME}|{_NUMBER})[ \t]*+"
+_ELEMENT = rf"[ \t]*+{_NUMBER}[ \t]*+"
 _ATOM = re.compile(
-    rf"(?:({_NUMBER})[ \t]+|\[([^]\n]*)\][ \t]*)?"  # the value
-    rf"\*?({_NAME})(?:\(([^()\n]+)\))?"
-    r"([ \t\n]*(?:,|:-|\.(?![^ \t\n]))[ \t\n]*)"  # what follows the atom
+    rf"({_NUMBER}(?=[ \t])|\[{_ELEMENT}(?:,{_ELEMENT})*+\]|)[ \t]*+"  # the value
+    rf"\*?({_NAME})(\({_TERM}(?:,{_TERM})*+\)|)"
+    r"([ \t\n]*+(?:,|:-|\.(?![^ \t\n]))[ \t\n]*+)"  # what follows the atom
     r"|(?s:.+)"  # anything else ends the search
 )
-_CONSTANT = re.compile(rf"[ \t]*(?:{_NAME}|{_NUMBER})[ \t]*")
-_VECTOR = re.compile(rf"[ \t]*{_NUMBER}[ \t]*(?:,[ \t]*{_NUMBER}[ \t]*)*")
+_PUNCTUATION = str.maketrans("([,)]\t", "      ")
 _COMMENT = re.compile(r"%[^\n]*")
 _COMMA, _ARROW, _STOP = range(3)
 
@@ -56,10 +57,10 @@ def read_plain(text: str, file: str, book: Codebook) -> Statements | None:
         return None
     text = _COMMENT.sub("", text) if "%" in text else text
     body = text.lstrip(" \t\n")
-    found = _ATOM.findall(body)
-    if not found or not found[-1][2]:
+    pieces = _ATOM.split(body)  # one flat list: a tuple per atom would wake the collector
+    written, names, arguments, endings = (pieces[group::5] for group in range(1, 5))
+    if not names or names[-1] is None:
         return None
-    scalars, vectors, names, arguments, endings = zip(*found, strict=True)
 
     marks = _each(endings, lambda ending: [",", ":-", "."].index(ending.strip()))
     owners = offsets_of(marks == _STOP)[:-1]
@@ -69,18 +70,9 @@ def read_plain(text: str, file: str, book: Codebook) -> Statements | None:
     first_line = 1 + text.count("\n", 0, len(text) - len(body))
     lines = first_line + offsets_of(_each(endings, lambda ending: ending.count("\n")))[:-1]
 
-    listed = ",".join(filter(None, arguments))
-    terms = listed.split(",") if listed else []
-    distinct = dict.fromkeys(terms)
-    if not all(map(_CONSTANT.fullmatch, distinct)):
-        return None
-    if "[" in body and body.count("[") != sum(map(bool, map(_VECTOR.fullmatch, vectors))):
-        return None
-
-    arities = _lengths(arguments)
-    widths = _lengths(vectors) if "[" in body else np.zeros(len(found), np.int64)
-    if any(scalars):
-        widths[np.fromiter(map(bool, scalars), np.bool_)] = -1
+    arities, widths = _lengths(arguments), _lengths(written)
+    if widths.any():
+        widths[_each(written, lambda value: value[:1] not in ("", "[")) > 0] = -1  # scalars
     numbering = {name: number for number, name in enumerate(dict.fromkeys(names))}
     kinds = _each(names, numbering.__getitem__) * (arities.max() + 1) + arities
     kinds = kinds * (widths.max() + 2) + widths + 1
@@ -88,14 +80,14 @@ def read_plain(text: str, file: str, book: Codebook) -> Statements | None:
     members = np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1)
 
     names_before = len(book.names)
-    codes, starts = _each(terms, lambda term: book.code(term.strip())), offsets_of(arities)
+    codes, starts = book.codes(_items(arguments)), offsets_of(arities)
     groups = []
     for atoms in sorted(members, key=lambda atoms: atoms[0]):
         name, arity, width = names[atoms[0]], int(arities[atoms[0]]), int(widths[atoms[0]])
         numbers = None
         if width:
-            written = map((vectors if width > 0 else scalars).__getitem__, atoms.tolist())
-            numbers = np.array(",".join(written).split(","), np.float64).reshape(len(atoms), -1)
+            elements = _items(map(written.__getitem__, atoms.tolist()))
+            numbers = np.array(elements, np.float64).reshape(len(atoms), -1)
             if not np.isfinite(numbers).all():
                 book.truncate(names_before)
                 return None
@@ -120,6 +112,11 @@ def _each(texts: Sequence[str], measure: Callable[[str], int]) -> Ints:
     """`measure` of every text, called once for each distinct one."""
     measures = {text: measure(text) for text in dict.fromkeys(texts)}
     return np.fromiter(map(measures.__getitem__, texts), np.int64, len(texts))
+
+
+def _items(lists: Iterable[str]) -> list[str]:
+    """The items of bracketed lists, end to end."""
+    return " ".join(lists).translate(_PUNCTUATION).split()
 
 
 def _lengths(lists: Sequence[str]) -> Ints:

@@ -135,7 +135,10 @@ def _find_events(
         if times is not None:
             raise ArgumentError(f"time= cannot find a step of {events.name}, which has no times")
         return matching_events(events, owners, None, table.length)
-    if request.time is None and cutoffs is not None:
+    dated_only = request.time is None and (
+        times is None or fold(request.as_of) == fold(events.time_name)
+    )
+    if dated_only and cutoffs is not None:
         return latest_events(events, owners, cutoffs, table.length)
     if times is None:
         raise ArgumentError(

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 
 from nsc.arrays import Ints
 from nsc.data.blocks import FactBlock, QueryBlock
 from nsc.data.constants import Codebook, rank_codes
-
-if TYPE_CHECKING:
-    from nsc.data.steps import Steps
+from nsc.data.steps import Steps
 
 
 @dataclass(slots=True, eq=False)
@@ -29,6 +27,10 @@ class Store:
     sample_names: list[str] = field(default_factory=list)
     query_count: int = 0
     has_named_samples: bool = False
+
+    def copy(self) -> Store:
+        """A store that grows apart from this one. The blocks never change, so they are shared."""
+        return Store(*(copy.copy(getattr(self, part.name)) for part in fields(self)))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

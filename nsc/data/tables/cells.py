@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -95,8 +96,9 @@ def from_objects(items: Sequence[Any]) -> NDArray[Any] | Coded | RowTensors:
         return np.empty(0)
     if all(issubclass(kind, _NUMBERS) for kind in kinds):
         array = np.array(items)
-        exact = array.dtype.kind == "f" and not (np.abs(array) > 2**53).any()
-        if array.dtype.kind in "biu" or exact or kinds == {float}:
+        mixed = array.dtype.kind == "f" and any(issubclass(kind, Integral) for kind in kinds)
+        rounded = mixed and (np.isfinite(array) & (np.abs(array) > 2**53)).any()
+        if array.dtype.kind != "O" and not rounded:
             return array
     if any(issubclass(kind, list | tuple | np.ndarray | Tensor | dict | set) for kind in kinds):
         return _from_vectors(items)

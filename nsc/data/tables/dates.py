@@ -12,7 +12,9 @@ from nsc.data.tables.cells import BadCells, missing
 from nsc.data.tables.numbers import IS_ABSENT
 from nsc.data.tables.sql import Text, fetch
 
-LOOKS_LIKE_A_MONTH = r"regexp_full_match(cell, '(0[1-9]|1[0-2])\.(19|20)[0-9]{2}')"
+# Spellings that are numbers too. A column that fits one throughout is taken for dates.
+_YEAR, _MONTH = "(19|20)[0-9]{2}", "(0[1-9]|1[0-2])"
+_NUMERIC = {f"{_YEAR}{_MONTH}[0-3][0-9]": "%Y%m%d", f"{_MONTH}[.]{_YEAR}": "%m.%Y"}
 
 _MONTHS = "january february march april may june july august september october november december"
 _FIELD = "([0-9]+|[a-z]+)"
@@ -31,6 +33,15 @@ class _Field(NamedTuple):
 
     value: Ints
     digits: Ints  # 0 for the name of a month, -1 if absent
+
+
+def numeric_date_format(text: Text) -> str | None:
+    for pattern, form in _NUMERIC.items():
+        if text.every(
+            f"regexp_full_match(cell, '{pattern}') AND try_strptime(cell, '{form}') NOTNULL"
+        ):
+            return form
+    return None
 
 
 def parse_dates(text: Text, dayfirst: bool | None, date_format: str | None) -> NDArray[Any]:

@@ -23,7 +23,7 @@ from typing import IO, Any
 from nsc.data.tables.options import Format
 from nsc.data.tables.sql import Text, connect, literal_path
 from nsc.data.tables.table import Column, Table, fold
-from nsc.errors import DataError
+from nsc.errors import DataError, warn
 
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"  # for a single column, whose commas are then its own
@@ -103,6 +103,9 @@ def read_delimited(path: str, wanted: Sequence[Column], options: Format) -> Tabl
     def cells(position: int) -> Text:
         return Text(connection, columns[position], True, layout.delimiter, columns)
 
+    total = cells(0).first("regexp_full_match(lower(cell), ' *((grand )?totals?|sum):? *')")
+    if total and total[0] == length - 1 and len(columns) > 1:
+        warn(f"{layout.describe(total[0])}: {total[1]!r} looks like a total, but is read as data")
     return Table(path, layout.header, length, cells, layout)
 
 

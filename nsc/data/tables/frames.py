@@ -156,8 +156,10 @@ def _vectors(read_items: Callable[[], Cells], lengths: Any) -> Cells:
 
 def _drain(cursor: Any) -> tuple[list[str], int, list[list[Any]]]:
     """Fetch a cursor in chunks. Numbers become arrays, and equal strings one object."""
-    if cursor.description is None:
-        raise ArgumentError("the cursor has no result", hint="execute a SELECT on it first")
+    if getattr(cursor, "description", None) is None:
+        raise ArgumentError(
+            "the cursor has no result", hint="pass a DB-API cursor after its SELECT"
+        )
     header = [column[0] for column in cursor.description]
     chunks: list[list[Any]] = [[] for _ in header]
     strings: dict[str, str] = {}

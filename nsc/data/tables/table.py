@@ -19,12 +19,12 @@ from nsc.data.blocks import Times
 from nsc.data.columns import Origin
 from nsc.data.constants import FIRST_NAME, Codebook
 from nsc.data.tables.cells import BadCells, Coded, RowTensors, missing, refuse_missing
-from nsc.data.tables.dates import LOOKS_LIKE_A_MONTH, parse_dates
+from nsc.data.tables.dates import numeric_date_format, parse_dates
 from nsc.data.tables.numbers import IS_ABSENT, IS_INTEGER, IS_NUMBER, parse_numbers
 from nsc.data.tables.options import Format
 from nsc.data.tables.sql import Text
 from nsc.data.values import Values
-from nsc.errors import ArgumentError, DataError
+from nsc.errors import ArgumentError, DataError, warn
 from nsc.language.shapes import SCALAR, Shape
 
 Column: TypeAlias = str | int  # a name, or a position
@@ -67,7 +67,9 @@ class Table:
 
     def ids(self, column: Column, book: Codebook) -> Ints:
         """The codes of the constants in a column."""
-        return self._read(column, lambda cells: _ids(cells, book)) if self.length else no_ints()
+        return (
+            self._read(column, lambda cells: self._ids(cells, book)) if self.length else no_ints()
+        )
 
     def times(self, column: Column) -> Times:
         return self._read(column, self._times) if self.length else no_ints()
@@ -122,6 +124,34 @@ class Table:
             message = f"{place}, column {self.header[first]!r}: {fault.problem}"
             raise DataError(message, hint=fault.hint) from None
 
+    def _ids(self, cells: Cells, book: Codebook) -> Ints:
+        if isinstance(cells, Text):
+            cells.refuse_missing()
+            if (integers := cells.integers()) is not None:
+                return integers
+            cells, from_text_file = cells.coded(), cells.untyped
+            if from_text_file:
+                self._warn_of_twins(cells)
+        if not isinstance(cells, Coded):
+            array = _flat(cells)
+            whole = array.dtype.kind in "iu" or (array.dtype.kind == "f" and not (array % 1).any())
+            if whole and max(int(array.max()), -int(array.min())) < FIRST_NAME:
+                return array.astype(np.int64, copy=False)
+            cells = _coded(array)
+        return book.codes(cells.spellings)[cells.codes]
+
+    def _warn_of_twins(self, cells: Coded) -> None:
+        """Ids are kept as written, so two that look the same may be a slip."""
+        looks = [unicodedata.normalize("NFC", text.strip()) for text in cells.spellings]
+        if len(set(looks)) == len(looks):
+            return
+        firsts: dict[str, str] = {}
+        for code, (look, text) in enumerate(zip(looks, cells.spellings, strict=True)):
+            if firsts.setdefault(look, text) != text:
+                place = self.origin.describe(int(np.argmax(cells.codes == code)))
+                warn(f"{place}: {text!a} and {firsts[look]!a} look alike, but are two constants")
+                return
+
     def _values(self, cells: Cells) -> tuple[Values, Shape]:
         rows: Values
         if isinstance(cells, RowTensors):
@@ -156,11 +186,11 @@ class Table:
         return array.astype(np.float64 if array.dtype.kind == "f" else np.int64)
 
     def _parse_times(self, text: Text) -> Times:
-        date_format = self.options.get("date_format")
+        date_format = self.options.get("date_format") or numeric_date_format(text)
         if date_format is None:
             if text.every(IS_INTEGER):
                 return text.select("cell::BIGINT")[0]
-            if text.first(f"position = 0 AND {IS_NUMBER}") and not text.every(LOOKS_LIKE_A_MONTH):
+            if text.first(f"position = 0 AND {IS_NUMBER}"):
                 return parse_numbers(text, self.options.get("decimal"))
         return parse_dates(text, self.options.get("dayfirst"), date_format)
 
@@ -199,20 +229,6 @@ def _flat(cells: NDArray[Any] | Tensor | RowTensors) -> NDArray[Any]:
 def _coded(array: NDArray[Any]) -> Coded:
     distinct, codes = np.unique(array, return_inverse=True)
     return Coded.of(codes, distinct)
-
-
-def _ids(cells: Cells, book: Codebook) -> Ints:
-    if isinstance(cells, Text):
-        cells.refuse_missing()
-        integers = cells.integers()
-        cells = cells.coded() if integers is None else integers
-    if not isinstance(cells, Coded):
-        array = _flat(cells)
-        whole = array.dtype.kind in "iu" or (array.dtype.kind == "f" and not (array % 1).any())
-        if whole and max(int(array.max()), -int(array.min())) < FIRST_NAME:
-            return array.astype(np.int64, copy=False)
-        cells = _coded(array)
-    return book.codes(cells.spellings)[cells.codes]
 
 
 def _holds_labels(cells: Cells) -> bool:
