@@ -64,6 +64,7 @@ def tabulate(
     rows: dict[tuple[Any, ...], tuple[list[int], list[int], list[Any]]] = {}
     typed = []
     known: dict[str, int] = {}
+    key: tuple[str, int, Shape, bool | None]  # the last says whether the value is an array
     for number, (literal, is_query) in enumerate(zip(literals, asked, strict=True)):
         weight = literal.weight
         if literal.negated or literal.special or literal.functions:

@@ -7,10 +7,12 @@ count up from `FIRST_NAME`, and the variables of a query count down from `-FIRST
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, count, filterfalse
-from typing import overload
+from itertools import chain, compress, count, filterfalse
+from operator import not_
+from typing import TypeVar, overload
 
 import numpy as np
 
@@ -19,6 +21,15 @@ from nsc.arrays import Ints, no_ints
 FIRST_NAME = 1 << 62
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+
+Item = TypeVar("Item", bound=Hashable)
+
+
+def factorize(items: Sequence[Item]) -> tuple[list[Item], Ints]:
+    """The distinct items in order of appearance, and the position of each item among them."""
+    numbers: dict[Item, int] = defaultdict(count().__next__)
+    positions = np.fromiter(map(numbers.__getitem__, items), np.int64, len(items))
+    return list(numbers), positions
 
 
 class Codebook:
@@ -44,18 +55,18 @@ class Codebook:
 
     def codes(self, spellings: Sequence[str]) -> Ints:
         """`code` of each, with the loops left to C."""
-        known = dict.fromkeys(spellings, 0)
-        digits = list(filter(_INTEGER.fullmatch, known))
-        integers = dict(zip(digits, map(int, digits), strict=True))
-        if max(map(abs, integers.values()), default=0) >= FIRST_NAME:
-            return np.fromiter(map(self.code, spellings), np.int64, len(spellings))
-        names = list(filterfalse(integers.__contains__, known))
+        distinct, positions = factorize(spellings)
+        is_integer = list(map(bool, map(_INTEGER.fullmatch, distinct)))
+        integers = list(map(int, compress(distinct, is_integer)))
+        if max(map(abs, integers), default=0) >= FIRST_NAME:
+            return np.array(list(map(self.code, distinct)), np.int64)[positions]
+        names = list(compress(distinct, map(not_, is_integer)))
         new = list(filterfalse(self._codes.__contains__, names))
         self._codes.update(zip(new, count(FIRST_NAME + len(self.names))))
         self.names += new
-        known.update(integers)
-        known.update(zip(names, map(self._codes.__getitem__, names), strict=True))
-        return np.fromiter(map(known.__getitem__, spellings), np.int64, len(spellings))
+        codes, mask = np.empty(len(distinct), np.int64), np.array(is_integer, np.bool_)
+        codes[mask], codes[~mask] = integers, list(map(self._codes.__getitem__, names))
+        return codes[positions]
 
     def spelling(self, code: int) -> str:
         if code <= -FIRST_NAME:

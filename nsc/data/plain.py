@@ -7,7 +7,7 @@ vector in front. It gives up on anything else, mistakes included: those are for 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from nsc.arrays import Ints, Mask, offsets_of
 from nsc.data.atoms import Atoms, Group
-from nsc.data.constants import Codebook
+from nsc.data.constants import Codebook, factorize
 from nsc.data.origins import Lines
 from nsc.language.shapes import SCALAR
 from nsc.language.terms import Predicate
@@ -33,6 +33,7 @@ _ATOM = re.compile(
 _PUNCTUATION = str.maketrans("([,)]\t", "      ")
 _COMMENT = re.compile(r"%[^\n]*")
 _COMMA, _ARROW, _STOP = range(3)
+_MARKS = {",": _COMMA, ":-": _ARROW, ".": _STOP}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -62,19 +63,20 @@ def read_plain(text: str, file: str, book: Codebook) -> Statements | None:
     if not names or names[-1] is None:
         return None
 
-    marks = _each(endings, lambda ending: [",", ":-", "."].index(ending.strip()))
+    spellings, ends = factorize(endings)
+    marks = np.array([_MARKS[ending.strip()] for ending in spellings])[ends]
+    line_breaks = np.array([ending.count("\n") for ending in spellings])[ends]
     owners = offsets_of(marks == _STOP)[:-1]
     in_label = _labels(marks, owners)
     if in_label is None:
         return None
     first_line = 1 + text.count("\n", 0, len(text) - len(body))
-    lines = first_line + offsets_of(_each(endings, lambda ending: ending.count("\n")))[:-1]
+    lines = first_line + offsets_of(line_breaks)[:-1]
 
     arities, widths = _lengths(arguments), _lengths(written)
     if widths.any():
-        widths[_each(written, lambda value: value[:1] not in ("", "[")) > 0] = -1  # scalars
-    numbering = {name: number for number, name in enumerate(dict.fromkeys(names))}
-    kinds = _each(names, numbering.__getitem__) * (arities.max() + 1) + arities
+        widths[[value[:1] not in ("", "[") for value in written]] = -1  # scalars
+    kinds = factorize(names)[1] * (arities.max() + 1) + arities
     kinds = kinds * (widths.max() + 2) + widths + 1
     order = np.argsort(kinds, kind="stable")
     members = np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1)
@@ -106,12 +108,6 @@ def _labels(marks: Ints, owners: Ints) -> Mask | None:
     label_ends = np.full(owners[-1] + 1, -1)
     label_ends[owners[arrows]] = arrows
     return np.arange(len(marks)) <= label_ends[owners]
-
-
-def _each(texts: Sequence[str], measure: Callable[[str], int]) -> Ints:
-    """`measure` of every text, called once for each distinct one."""
-    measures = {text: measure(text) for text in dict.fromkeys(texts)}
-    return np.fromiter(map(measures.__getitem__, texts), np.int64, len(texts))
 
 
 def _items(lists: Iterable[str]) -> list[str]:

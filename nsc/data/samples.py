@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nsc.arrays import Ints
-from nsc.data.atoms import store_facts, store_queries, store_types, tabulate
+from nsc.data.atoms import Atoms, store_facts, store_queries, store_types, tabulate
 from nsc.data.origins import InSamples
 from nsc.data.store import Store
 from nsc.errors import ArgumentError, DataError
@@ -53,14 +53,14 @@ class Sample:
 def load_samples(store: Store, samples: Sequence[Sample]) -> None:
     first = store.new_samples(len(samples))
 
-    def series(kind: str) -> tuple[Any, Ints]:
-        lists = [getattr(sample, kind) for sample in samples]
+    def series(lists: list[tuple[Literal, ...]], are_queries: bool) -> tuple[Atoms, Ints]:
         literals = [literal for atoms in lists for literal in atoms]
         owners = np.repeat(np.arange(first, first + len(samples)), [len(a) for a in lists])
-        asked = [kind == "queries"] * len(literals)
+        asked = [are_queries] * len(literals)
         return tabulate(literals, asked, store.book, partial(_in_samples, owners)), owners
 
-    facts, queries = series("facts"), series("queries")
+    facts = series([sample.facts for sample in samples], are_queries=False)
+    queries = series([sample.queries for sample in samples], are_queries=True)
     importance = None
     if any(sample.importance for sample in samples):
         importance = np.concatenate([s.importance or np.ones(len(s.queries)) for s in samples])

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,8 @@ class Store:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Keep all that is added inside, or none of it."""
-        lists = (self.facts, self.queries, self.types, self.sequences, self.sample_names)
+        lists: list[list[Any]] = [self.facts, self.queries, self.types, self.sequences]
+        lists.append(self.sample_names)
         lengths = [len(items) for items in lists]
         names, counters = len(self.book.names), (self.query_count, self.has_named_samples)
         try:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nsc.arrays import Ints, Mask
+from nsc.data.constants import factorize
 from nsc.language.terms import Constant
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
@@ -62,10 +63,10 @@ class RowTensors:
 
 def spell(item: Any) -> str:
     """The constant that a cell stands for; empty if the cell is."""
+    if type(item) is str:
+        return item
     if isinstance(item, Enum):
         return spell(item.value)
-    if isinstance(item, str):
-        return str(item)
     if isinstance(item, Constant):
         return item.name
     if item is None or type(item).__name__ == "NAType" or item != item:
@@ -108,8 +109,8 @@ def from_objects(items: Sequence[Any]) -> NDArray[Any] | Coded | RowTensors:
         return np.array(items, "timedelta64[us]")
     if len(kinds) > 1:  # True, 1 and 1.0 hash alike
         items = [spell(item) for item in items]
-    numbers = {item: number for number, item in enumerate(dict.fromkeys(items))}
-    return Coded.of(np.fromiter(map(numbers.__getitem__, items), np.int64, len(items)), numbers)
+    distinct, codes = factorize(items)
+    return Coded.of(codes, distinct)
 
 
 def from_ragged(flat: NDArray[Any], lengths: Ints) -> NDArray[Any]:

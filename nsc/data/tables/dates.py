@@ -16,6 +16,7 @@ from nsc.data.tables.sql import Text, fetch
 _YEAR, _MONTH = "(19|20)[0-9]{2}", "(0[1-9]|1[0-2])"
 _NUMERIC = {f"{_YEAR}{_MONTH}[0-3][0-9]": "%Y%m%d", f"{_MONTH}[.]{_YEAR}": "%m.%Y"}
 
+_ISO = "[0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]{1,6})?)?"
 _MONTHS = "january february march april may june july august september october november december"
 _FIELD = "([0-9]+|[a-z]+)"
 _PATTERN = (
@@ -47,6 +48,8 @@ def numeric_date_format(text: Text) -> str | None:
 def parse_dates(text: Text, dayfirst: bool | None, date_format: str | None) -> NDArray[Any]:
     if date_format is not None:
         return _parse_formatted(text, date_format)
+    if text.every(f"regexp_full_match(cell, '{_ISO}') AND try_cast(cell AS TIMESTAMP) NOTNULL"):
+        return text.select("cell::TIMESTAMP")[0]
     fields, (dotted, dashed, clock, nanoseconds, zoned, in_range) = _split(text)
     readings = _readings(fields, dotted, dashed, dayfirst)
     valid = [ok & in_range for _, ok in readings]

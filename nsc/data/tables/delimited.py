@@ -35,6 +35,7 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
+_IS_TOTAL = "regexp_full_match(lower(cell), ' *((grand )?totals?|sum):? *')"
 _ENCODING_HINT = 'pass encoding=, such as encoding="cp1252" for Western European Windows'
 
 
@@ -103,8 +104,8 @@ def read_delimited(path: str, wanted: Sequence[Column], options: Format) -> Tabl
     def cells(position: int) -> Text:
         return Text(connection, columns[position], True, layout.delimiter, columns)
 
-    total = cells(0).first("regexp_full_match(lower(cell), ' *((grand )?totals?|sum):? *')")
-    if total and total[0] == length - 1 and len(columns) > 1:
+    total = cells(0).first(f"position = {length - 1} AND {_IS_TOTAL}")
+    if total and len(columns) > 1:
         warn(f"{layout.describe(total[0])}: {total[1]!r} looks like a total, but is read as data")
     return Table(path, layout.header, length, cells, layout)
 
@@ -198,7 +199,7 @@ def _load(layout: Layout) -> Any:
 
 def _import(connection: Any, path: str, delimiter: str, header: Sequence[str]) -> None:
     columns = [f"c{position}" for position in range(len(header))]
-    filled = " OR ".join(f"trim({column}) != ''" for column in columns)
+    filled = " OR ".join(f"regexp_matches({column}, '[^ ]')" for column in columns)
     connection.execute(
         f"""CREATE OR REPLACE TABLE cells AS FROM read_csv(
             ?, delim = ?, columns = {dict.fromkeys(columns, "VARCHAR")}, auto_detect = false,

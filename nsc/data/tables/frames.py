@@ -71,7 +71,7 @@ def _library(thing: Any) -> str | None:
 def _common_length(columns: Mapping[Any, Any], source: str) -> int:
     lengths = {}
     for name, column in columns.items():
-        listlike = hasattr(column, "__len__") and getattr(column, "ndim", 1)
+        listlike = hasattr(column, "__len__") and getattr(column, "ndim", 1) > 0
         if not listlike or isinstance(column, str | bytes | set | Mapping):
             raise ArgumentError(f"column {name!r} of {source} must be a list or an array")
         lengths[name] = len(column)

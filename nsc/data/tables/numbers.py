@@ -31,7 +31,9 @@ IS_ABSENT = f"lower({_TIDY}) IN ({_ABSENT})"
 def parse_numbers(text: Text, decimal: str | None) -> Floats:
     if text.every(_FLAG):
         return text.select(f"(lower({_TIDY}) = 'true')::DOUBLE")[0]
-    if text.every("regexp_full_match(cell, '-?[0-9]+')"):
+    point_is_decimal = decimal == "." or (decimal is None and text.delimiter not in (";", "\t"))
+    plain = "-?[0-9]+" + "([.][0-9]+)?([eE][-+]?[0-9]+)?" * point_is_decimal
+    if text.every(f"regexp_full_match(cell, '{plain}')"):
         return text.select("cell::DOUBLE")[0]
     if decimal is None:
         decimal = _find_decimal(text)
@@ -62,7 +64,7 @@ def _find_decimal(text: Text) -> str:
     doubtful = has_comma or text.first("contains(cell, '.')")
     if not doubtful:
         return "."
-    votes = set()
+    votes: set[str] = set()
     for other in (replace(text, column=column) for column in text.others):
         marks = [mark for mark in ".," if other.every(_fits(mark))]
         votes.update(marks if len(marks) == 1 else ())

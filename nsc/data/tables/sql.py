@@ -23,13 +23,13 @@ _INTEGER = "(0|-?[1-9][0-9]{0,17})"
 def connect() -> Any:
     import duckdb
 
-    settings = {
+    settings: dict[str, Any] = {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "python_enable_replacements": False,
         "temp_directory": "",
     }
-    connection = duckdb.connect(config=dict(settings))
+    connection = duckdb.connect(config=settings)
     connection.execute("SET enable_progress_bar = false")
     return connection
 
@@ -84,8 +84,8 @@ class Text:
         return self.connection.execute(statement).fetchone() is None
 
     def refuse_missing(self) -> None:
-        blank = "trim(cell)" if self.untyped else "cell"
-        if found := self.first(f"cell IS NULL OR {blank} = ''"):
+        blank = "regexp_full_match(cell, ' *')" if self.untyped else "cell = ''"
+        if found := self.first(f"cell IS NULL OR {blank}"):
             raise missing(found[0])
 
     def integers(self) -> NDArray[np.int64] | None:

@@ -129,7 +129,8 @@ class Table:
             cells.refuse_missing()
             if (integers := cells.integers()) is not None:
                 return integers
-            cells, from_text_file = cells.coded(), cells.untyped
+            from_text_file = cells.untyped
+            cells = cells.coded()
             if from_text_file:
                 self._warn_of_twins(cells)
         if not isinstance(cells, Coded):
@@ -164,7 +165,7 @@ class Table:
             if cells.dtype.kind in "mM":
                 raise BadCells("dates and durations are not numbers", hint="see time= and elapsed=")
             each = cells.shape[1:]
-            precision = np.float32 if cells.dtype in (np.float16, np.float32) else np.float64
+            precision: Any = np.float32 if cells.dtype in (np.float16, np.float32) else np.float64
             rows = np.array(cells, precision, order="C").reshape(len(cells), int(np.prod(each)))
         if len(each) > 2 or 0 in each:
             raise BadCells(f"a value is a scalar, a vector or a matrix, not of shape {list(each)}")
