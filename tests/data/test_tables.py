@@ -111,7 +111,8 @@ def test_richer_types(kind, tmp_path):
     data = Dataset().add_facts("f", make(columns), terms="day", values=["vector", "price"])
     data.add_queries("y", make(columns), target="matrix", time="at")
     assert facts(data) == [{"f(2024-01-02)": [1, 2, 1.25], "f(2024-01-01)": [3, 4, 2]}]
-    assert queries(data) == [(0, "y", [[1, 2]]), (0, "y", [[3, 4]])]
+    data.add_queries("z", make(columns), target="price")
+    assert [target for _, _, target in queries(data)] == [[[1, 2]], [[3, 4]], 1.25, 2]
     assert data.columns().queries[0].times.tolist() == [0, 3600]
     for bad in ([[1.0], [2.0, 3.0]], [[1.0], [None]], [[1.0], None]):
         with pytest.raises(DataError, match="row 2"):

@@ -46,12 +46,13 @@ class Coded:
 
     codes: Ints
     spellings: list[str]
+    numeric: bool = False  # numbers that no array holds exactly, such as decimals
 
     @staticmethod
-    def of(codes: Ints, objects: Iterable[Any]) -> Coded:
+    def of(codes: Ints, objects: Iterable[Any], numeric: bool = False) -> Coded:
         spellings = [spell(item) for item in objects]
         refuse_missing(np.array([not text for text in spellings], np.bool_)[codes])
-        return Coded(codes, spellings)
+        return Coded(codes, spellings, numeric)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -110,7 +111,7 @@ def from_objects(items: Sequence[Any]) -> NDArray[Any] | Coded | RowTensors:
     if len(kinds) > 1:  # True, 1 and 1.0 hash alike
         items = [spell(item) for item in items]
     distinct, codes = factorize(items)
-    return Coded.of(codes, distinct)
+    return Coded.of(codes, distinct, all(issubclass(kind, (*_NUMBERS, Decimal)) for kind in kinds))
 
 
 def from_ragged(flat: NDArray[Any], lengths: Ints) -> NDArray[Any]:

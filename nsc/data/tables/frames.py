@@ -83,6 +83,8 @@ def _common_length(columns: Mapping[Any, Any], source: str) -> int:
 
 def _cells(column: Any) -> Cells:
     if isinstance(column, Tensor):
+        if column.is_complex():
+            raise BadCells("complex numbers are not supported")
         return column.to_dense()
     if isinstance(column, np.ndarray):
         return from_array(column)
@@ -124,6 +126,8 @@ def _polars(column: Any) -> Cells:
         text = column.cast(str)
         codes = text.rank("dense").to_numpy().astype(np.int64) - 1
         return Coded.of(codes, text.unique().sort().to_list())
+    if kind in ("Int128", "UInt128", "Struct"):
+        return from_objects(column.to_list())
     return from_array((column.cast(float) if kind == "Decimal" else column).to_numpy())
 
 

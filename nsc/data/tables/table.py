@@ -161,7 +161,9 @@ class Table:
             rows, each = values.from_tensor(cells), tuple(cells.shape[1:])
         else:
             if isinstance(cells, Coded | Text):
-                cells = _parse(cells, lambda text: parse_numbers(text, self.options.get("decimal")))
+                numeric = isinstance(cells, Coded) and cells.numeric
+                decimal = "." if numeric else self.options.get("decimal")
+                cells = _parse(cells, lambda text: parse_numbers(text, decimal))
             if cells.dtype.kind in "mM":
                 raise BadCells("dates and durations are not numbers", hint="see time= and elapsed=")
             each = cells.shape[1:]
@@ -184,7 +186,8 @@ class Table:
             return coarse if (coarse == array).all() else array.astype("datetime64[ns]")
         if array.dtype.kind == "m":
             return array / np.timedelta64(1, "s")
-        return array.astype(np.float64 if array.dtype.kind == "f" else np.int64)
+        whole = array.dtype.kind != "f" and int(array.max()) < 2**63
+        return array.astype(np.int64 if whole else np.float64)
 
     def _parse_times(self, text: Text) -> Times:
         date_format = self.options.get("date_format") or numeric_date_format(text)
@@ -234,7 +237,7 @@ def _coded(array: NDArray[Any]) -> Coded:
 
 def _holds_labels(cells: Cells) -> bool:
     if not isinstance(cells, Text):
-        return isinstance(cells, Coded)
+        return isinstance(cells, Coded) and not cells.numeric
     cells.refuse_missing()
     if not cells.untyped or cells.first(IS_NUMBER) is None:
         return not cells.untyped or not cells.every("lower(cell) IN ('true', 'false')")
