@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from nsc.language import Aggregation, Combination, F, Transformation, V, Weight
+from nsc.language import Aggregation, C, Combination, F, R, Transformation, V, Weight
 from nsc.language.syntax import Entry, Literal
 from nsc.language.terms import Term
 from nsc.modules.arguments import (
@@ -82,6 +82,10 @@ class RvNN(_Tree):
             )
             yield rule(head, *states, *offset, self.family(V.P, *children), **settings)
         yield from (fact[bias(size)] for fact in offset)
+        # Data may lack parents of some size. A rule that never fires says that this is no slip.
+        for count in range(1, self.max_children + 1):
+            terms = [C.none] * (self.map_arity + 1 + count)
+            yield rule(atom(self.family().name, *terms), R.special.false)
 
 
 @dataclass
