@@ -2,6 +2,7 @@
 
 from nsc import init
 from nsc.data import Dataset, Sample
+from nsc.errors import NscError, NscWarning
 from nsc.language import (
     Aggregation,
     C,
@@ -15,6 +16,8 @@ from nsc.language import (
     V,
     Weight,
 )
+from nsc.limits import Limits
+from nsc.model import Model, compile
 
 __all__ = [
     "Aggregation",
@@ -23,12 +26,17 @@ __all__ = [
     "Combination",
     "Dataset",
     "F",
+    "Limits",
     "Metadata",
+    "Model",
+    "NscError",
+    "NscWarning",
     "R",
     "Sample",
     "Template",
     "Transformation",
     "V",
     "Weight",
+    "compile",
     "init",
 ]

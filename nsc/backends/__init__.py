@@ -1,0 +1,1 @@
+"""Run a program: by torch operations on any device, and by generated kernels on the CPU."""

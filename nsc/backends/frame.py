@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from nsc.arrays import Ints
 from nsc.compiler.ir import Route
@@ -13,11 +13,11 @@ T = TypeVar("T")
 
 
 class Frame:
-    """Lives as long as its batch, so what is derived here is derived once for all epochs."""
+    """What is derived here stays with the batch, so it is derived once for all epochs."""
 
     def __init__(self, wiring: Wiring) -> None:
         self.wiring = wiring
-        self._derived: dict[Hashable, Any] = {}
+        self._derived = wiring.derived
 
     def rows(self, space: int | None) -> int:
         return 1 if space is None else self.wiring.sizes[space]

@@ -77,7 +77,7 @@ class Count:
 
 @dataclass(frozen=True, slots=True)
 class Mask:
-    """0 with probability `p`, else 1/(1-p); all 1 outside training. Each `draw` is its own."""
+    """0 with probability `p`, else 1/(1-p). Each `draw` is its own."""
 
     p: float
     draw: int
@@ -243,6 +243,7 @@ class Program:
     outputs: tuple[Node, ...]  # per shape of query, a row for each query of that shape
     feedback: Mapping[int, Node]
     pointers: frozenset[int]  # the links that give each row exactly one entry
+    narrow: frozenset[int] = frozenset()  # those that give it at most one
 
     def nodes(self) -> list[Node]:
         """All that the outputs need, each node after its inputs."""

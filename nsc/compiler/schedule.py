@@ -27,9 +27,10 @@ class Loop:
 Step: TypeAlias = Node | Loop
 
 
-def schedule(program: Program) -> list[Step]:
-    """A loop holds only what lies on a cycle, so all else runs once, on all levels together.
+def schedule(program: Program, fuse: bool = True) -> list[Step]:
+    """A loop holds what lies on a cycle; all else runs once, on all levels together.
 
+    With `fuse`, a loop also takes in what a native kernel does better to compute than to load.
     A state outside every loop is a step too: it follows the node that it stands for.
     """
     import networkx as nx
@@ -45,7 +46,7 @@ def schedule(program: Program) -> list[Step]:
         graph.add_edges_from((source, node) for source in sources)
     cycles = [part for part in nx.strongly_connected_components(graph) if len(part) > 1]
     taken = set(program.outputs).union(*cycles)
-    for members in cycles:
+    for members in cycles if fuse else ():
         spaces = {node.space for node in members}
         for node in reversed(nodes):
             near = node not in taken and node.space in spaces and members.issuperset(graph[node])

@@ -1,0 +1,1 @@
+"""Rules and facts in; out, a plan of stages with the index arrays that connect their rows."""

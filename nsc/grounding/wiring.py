@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from nsc.arrays import Ints, offsets_of, owners_of, ranges
+from nsc.arrays import Ints, Mask, offsets_of, owners_of, ranges
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -62,7 +63,7 @@ class Link:
         counts = self.offsets[rows + 1] - self.offsets[rows]
         return Link.of(counts, ranges(self.offsets[rows], counts)).then(self.index)
 
-    def where(self, keep: np.ndarray) -> Link:
+    def where(self, keep: Mask) -> Link:
         """The link with just the entries that the mask keeps."""
         return Link.of(np.bincount(self.owners()[keep], minlength=self.rows), self.targets()[keep])
 
@@ -73,3 +74,7 @@ class Wiring:
     links: list[Link]
     # Per space of a recursion, the first row of each level and the end of the last.
     levels: dict[int, Ints]
+    derived: dict[Any, Any] = field(default_factory=dict)  # what the backends make of all this
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Wiring, (self.sizes, self.links, self.levels)

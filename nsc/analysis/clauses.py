@@ -1,0 +1,148 @@
+"""Rules as the grounder takes them: every variable bound, and every value an expression.
+
+What a rule leaves unsaid becomes hidden literals on predicates of the grounder's own, whose names
+no user can write: the domain, one for each type, and one for each family of rules.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from nsc.analysis.expressions import ONE, Expression
+from nsc.language.functions import Aggregation
+from nsc.language.syntax import Check, Literal, Rule
+from nsc.language.terms import Constant, Predicate, Term, Variable
+
+INTERNAL = "\0"
+DOMAIN = Predicate(f"{INTERNAL}domain", 1)
+EXACT_SHIFT = "exact_shift"  # a `shift` that binds its result, to the plain spelling of a number
+
+
+def type_predicate(label: str) -> Predicate:
+    return Predicate(f"{INTERNAL}type {label}", 1)
+
+
+def is_internal(predicate: Predicate) -> bool:
+    return predicate.name.startswith(INTERNAL)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Clause:
+    """A rule, or a family of rules that differ only in constants and weights."""
+
+    rule: Rule
+    head: Literal
+    body: tuple[Literal, ...]  # the rule's literals first, in their places
+    valued: tuple[int, ...] = ()  # positions in `body` of the inputs of `value`
+    value: Expression = ONE  # of a grounding; without inputs, of the head
+    aggregation: Aggregation | None = None
+    weighted: Expression | None = None  # the rule's result, from the aggregate
+    family: int | None = None  # position in `body` of the literal whose row tells the member
+    members: tuple[Rule, ...] = ()
+    value_keys: tuple[Hashable, ...] = ()  # without inputs: per member, to tell values apart
+
+    @property
+    def group_positions(self) -> frozenset[int]:
+        """Where the heads of one softmax group differ."""
+        names = [t.name if isinstance(t, Variable) else None for t in self.head.terms]
+        listed = self.aggregation.get("agg_terms") if self.aggregation else None
+        return frozenset(map(names.index, listed or ()))
+
+    @property
+    def tracked(self) -> tuple[int, ...]:
+        """The literals whose atoms, with the head, make a grounding."""
+        return self.valued if self.family is None else (*self.valued, self.family)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Condition:
+    """A check, with its body complete."""
+
+    check: Check
+    body: tuple[Literal, ...]
+
+
+def variables(literals: Iterable[Literal]) -> list[Variable]:
+    """In order of first occurrence."""
+    terms = (term for literal in literals for term in literal.terms)
+    return list(dict.fromkeys(term for term in terms if isinstance(term, Variable)))
+
+
+def is_positive(literal: Literal) -> bool:
+    return not literal.special and not literal.negated
+
+
+def hidden(predicate: Predicate, *terms: Term) -> Literal:
+    return Literal(predicate.name, terms, hidden=True)
+
+
+def untyped(literal: Literal) -> Literal:
+    if all(term.type is None for term in literal.terms):
+        return literal
+    return replace(literal, terms=tuple(replace(term, type=None) for term in literal.terms))
+
+
+def complete(body: Sequence[Literal], head: Literal | None = None) -> tuple[Literal, ...]:
+    """The body without types, then what binds its loose variables and tests its typed ones."""
+    written = [*body, head] if head else body
+    labels = {
+        (Variable(term.name), term.type): None
+        for literal in written
+        for term in literal.terms
+        if isinstance(term, Variable) and term.type is not None
+    }
+    plain = [untyped(literal) for literal in body]
+    bound = set(variables(filter(is_positive, plain)))
+    loose = [v for v in variables(map(untyped, written)) if v not in bound]
+    generated = _generated(plain, bound, loose)
+    plain = [
+        replace(literal, name=EXACT_SHIFT)
+        if literal.name == "shift" and _result(literal) in generated
+        else literal
+        for literal in plain
+    ]
+    return (
+        *plain,
+        *(hidden(DOMAIN, variable) for variable in loose if variable not in generated),
+        *(hidden(type_predicate(label), variable) for variable, label in labels),
+    )
+
+
+def _result(literal: Literal) -> Term | None:
+    """The argument that this literal may bind to a constant outside the domain."""
+    if literal.special and not literal.negated and literal.name in ("in", "shift"):
+        return literal.terms[0 if literal.name == "in" else 2]
+    return None
+
+
+def _generated(body: list[Literal], bound: set[Variable], loose: list[Variable]) -> set[Variable]:
+    """The loose variables that `in` or `shift` binds, from variables that are bound otherwise."""
+    waiting = [v for v in loose if any(_result(literal) == v for literal in body)]
+    known, generated = bound | (set(loose) - set(waiting)), set()
+    while waiting:
+        ready = [
+            variable
+            for variable in waiting
+            for literal in body
+            if _result(literal) == variable
+            and literal.terms.count(variable) == 1
+            and set(variables([literal])) <= known | {variable}
+        ]
+        generated.update(ready)
+        known.update(ready or waiting[:1])  # in a circle, the first ranges over the domain
+        waiting = [variable for variable in waiting if variable not in known]
+    return generated
+
+
+def domain_clauses(clause: Clause) -> list[Clause]:
+    """For each term of the head that may be new to the domain, a clause that adds it."""
+    old = {
+        term
+        for literal in clause.body
+        if is_positive(literal)
+        and (literal.predicate == DOMAIN or not is_internal(literal.predicate))
+        for term in literal.terms
+    }
+    new: list[Variable | Constant] = [t for t in dict.fromkeys(clause.head.terms) if t not in old]
+    return [Clause(clause.rule, hidden(DOMAIN, term), clause.body) for term in new]

@@ -1,0 +1,86 @@
+"""How one row of values follows from its inputs. Expressions compare by meaning alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+
+from nsc.arrays import Frozen
+from nsc.language.functions import Function, Transformation
+from nsc.language.shapes import SCALAR, Shape
+from nsc.language.syntax import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    position: int
+
+
+@dataclass(frozen=True, slots=True)
+class Learned:
+    parameter: int
+    shape: Shape
+
+
+@dataclass(frozen=True, slots=True)
+class Fixed:
+    values: Frozen
+    shape: Shape
+
+
+@dataclass(frozen=True, slots=True)
+class Given:
+    """A table of values that comes with the data."""
+
+    table: int
+    shape: Shape
+
+
+@dataclass(frozen=True, slots=True)
+class Pick:
+    """One of the many values, each of its shape, that a table holds. Each row picks its own."""
+
+    table: Learned | Fixed | Given
+
+
+@dataclass(frozen=True, slots=True)
+class Apply:
+    function: Function
+    operands: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Weigh:
+    """The product of the weight of `literal` and a value."""
+
+    weight: Expression
+    operand: Expression
+    literal: Literal = field(compare=False)
+
+
+Expression: TypeAlias = Input | Learned | Fixed | Pick | Apply | Weigh
+
+ONE = Fixed(Frozen(np.ones(1)), SCALAR)
+AS_SCALAR = Transformation("AS_SCALAR")  # the identity, on scalars only
+
+
+def walk(expression: Expression) -> Iterator[Expression]:
+    yield expression
+    match expression:
+        case Apply(_, operands):
+            for operand in operands:
+                yield from walk(operand)
+        case Weigh(weight, operand):
+            yield from walk(weight)
+            yield from walk(operand)
+
+
+def is_pure(expression: Expression) -> bool:
+    """Whether rows with equal inputs are sure to have equal values."""
+    return not any(
+        isinstance(part, Apply) and part.function.name in ("DROPOUT", "MODULE")
+        for part in walk(expression)
+    )

@@ -1,0 +1,94 @@
+"""The rule graph: which predicates depend on which, and the order that follows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from nsc.analysis.clauses import DOMAIN, EXACT_SHIFT, Clause
+from nsc.errors import TemplateError
+from nsc.language.printer import brief
+from nsc.language.terms import Predicate
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Component:
+    """Predicates that depend on each other, or one predicate that lies on no cycle."""
+
+    predicates: tuple[Predicate, ...]
+    recursive: bool
+
+
+class RuleGraph:
+    """An edge leads from each head to each predicate of its body."""
+
+    def __init__(self, clauses: Mapping[Predicate, Sequence[Clause]]) -> None:
+        import networkx as nx
+
+        self.graph = nx.DiGraph()
+        self.graph.add_nodes_from(clauses)
+        for head, own in clauses.items():
+            body = (literal for clause in own for literal in clause.body if not literal.special)
+            self.graph.add_edges_from((head, literal.predicate) for literal in body)
+        # Lower strata first: every component follows all that it reads.
+        self.components = _components(self.graph)
+        written = self.graph.subgraph(set(self.graph) - {DOMAIN})
+        parts = _components(written) if DOMAIN in self.graph else self.components
+        self.recursive = {p for part in parts if part.recursive for p in part.predicates}
+        for component in self.components:
+            for predicate in component.predicates if component.recursive else ():
+                for clause in clauses[predicate]:
+                    self._check_is_well_founded(clause, component)
+
+    def reached_from(self, predicates: Iterable[Predicate]) -> set[Predicate]:
+        """These predicates and all that they depend on."""
+        reached = set(predicates)
+        waiting = [predicate for predicate in reached if predicate in self.graph]
+        while waiting:
+            new = self.graph[waiting.pop()].keys() - reached
+            reached |= new
+            waiting += new
+        return reached
+
+    def _check_is_well_founded(self, clause: Clause, component: Component) -> None:
+        import networkx as nx
+
+        head, rule = clause.head.predicate, clause.rule
+        inside = [x for x in clause.body if not x.special and x.predicate in component.predicates]
+        for literal in inside:
+            if literal.negated:
+                cycle = [head, *nx.shortest_path(self.graph, literal.predicate, head)]
+                names = ["the domain" if p == DOMAIN else str(p) for p in cycle]
+                raise TemplateError(
+                    f"recursion through negation in {brief(rule)}: {' needs '.join(names)}",
+                    rule.span,
+                    hint="a rule that adds a constant must not depend, through negation, on one "
+                    "whose variable ranges over every constant; bind that variable by a literal"
+                    if DOMAIN in cycle
+                    else "a predicate must be complete before it is negated",
+                )
+        specials = {literal.name for literal in clause.body if literal.special}
+        in_recursion = head in self.recursive and any(x.predicate in self.recursive for x in inside)
+        feeds_itself = head == DOMAIN and inside and EXACT_SHIFT in specials
+        if feeds_itself or (in_recursion and specials & {EXACT_SHIFT, "shift"}):
+            raise TemplateError(
+                f"shift is used in the recursive rule {brief(rule)}, which might never end",
+                rule.span,
+                hint="use next or add, which stay among the constants of the sample",
+            )
+
+
+def _components(graph: nx.DiGraph) -> list[Component]:
+    import networkx as nx
+
+    position = {predicate: number for number, predicate in enumerate(graph)}
+    condensed = nx.condensation(graph)
+    components = []
+    for part in reversed(list(nx.topological_sort(condensed))):
+        members = tuple(sorted(condensed.nodes[part]["members"], key=position.__getitem__))
+        components.append(Component(members, len(members) > 1 or members[0] in graph[members[0]]))
+    return components

@@ -1,0 +1,250 @@
+"""A template, analysed: everything that the grounder needs before it sees data."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+from nsc.analysis.clauses import (
+    DOMAIN,
+    INTERNAL,
+    Clause,
+    Condition,
+    complete,
+    domain_clauses,
+    type_predicate,
+    untyped,
+)
+from nsc.analysis.expressions import ONE, Apply, Expression, Input, Weigh, is_pure
+from nsc.analysis.families import Member, families, generalise
+from nsc.analysis.graph import RuleGraph
+from nsc.analysis.shapes import ELEMENTWISE_FOLDS
+from nsc.analysis.weights import Slot, Weights, kind, written_weights
+from nsc.errors import TemplateError
+from nsc.language.functions import Aggregation, Combination, Transformation
+from nsc.language.printer import outline
+from nsc.language.syntax import Check, Entry, Formula, Literal, Metadata, PredicateSettings, Rule
+from nsc.language.terms import Constant, Predicate, Variable
+from nsc.limits import Limits
+
+SUM = Combination("SUM")
+AVG = Aggregation("AVG")
+
+
+@dataclass(frozen=True, slots=True)
+class Finish:
+    """How a predicate makes an atom's value from the results of its rules."""
+
+    combination: Combination = SUM
+    offset: Expression | None = None
+    transformed: Expression = Input(0)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class TemplateFacts:
+    """Ground facts of one predicate. If `value` picks from a table, fact `i` has row `i`."""
+
+    facts: tuple[Literal, ...]
+    value: Expression
+    value_keys: tuple[Hashable, ...]
+
+
+class Logic:
+    def __init__(self, entries: Iterable[Entry], modules: Sequence[Any], limits: Limits) -> None:
+        self.entries = _without_repeated_rules(entries)
+        self.weights = Weights(self.entries, limits)
+        self.settings: dict[Predicate, Metadata] = {}
+        self.facts: dict[Predicate, list[TemplateFacts]] = {}
+        self.clauses: dict[Predicate, list[Clause]] = {}
+        self.conditions = [Condition(e, complete(e.body)) for e in self.entries if type(e) is Check]
+        # The atoms of the predicates that stand for families and types.
+        self.tables: dict[Predicate, list[tuple[str, ...]]] = _typed_constants(self.entries)
+        self._module_numbers = {id(module): number for number, module in enumerate(modules)}
+        self._offsets: dict[Predicate, Slot] = {}
+
+        facts: dict[Predicate, list[tuple[Literal, Slot | None]]] = defaultdict(list)
+        rules: dict[Predicate, list[Member]] = defaultdict(list)
+        for entry, slots in zip(self.entries, self.weights.by_entry, strict=True):
+            match entry:
+                case PredicateSettings():
+                    self._add_settings(entry, slots)
+                case Literal() if not any(isinstance(term, Variable) for term in entry.terms):
+                    facts[entry.predicate].append((entry, slots.get(0)))
+                case Literal():
+                    rules[entry.predicate].append(Member(Rule(entry, (), span=entry.span), slots))
+                case Rule():
+                    rules[entry.head.predicate].append(Member(entry, slots))
+        self.finishes = {predicate: self._finish(predicate) for predicate in rules}
+        for predicate, own in facts.items():
+            self.facts[predicate] = self._group_facts(own)
+        for predicate, members in rules.items():
+            any_order = self.finishes[predicate].combination.name in ELEMENTWISE_FOLDS | {"COUNT"}
+            groups = families(members) if any_order else [[member] for member in members]
+            self.clauses[predicate] = [self._clause(group) for group in groups]
+        self.weights.place_the_rest()
+
+        clauses = [clause for own in self.clauses.values() for clause in own]
+        bodies = [clause.body for clause in clauses] + [each.body for each in self.conditions]
+        if any(literal.predicate == DOMAIN for body in bodies for literal in body):
+            self.clauses[DOMAIN] = [new for clause in clauses for new in domain_clauses(clause)]
+        self.graph = RuleGraph(self.clauses)
+        # Predicates whose atoms need not be equal when their inputs are.
+        self.impure = {c.head.predicate for c in clauses if not is_pure(c.value)}
+        self.impure |= {p for p, finish in self.finishes.items() if not is_pure(finish.transformed)}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for templates with the same rules and weights, whatever the learnable values."""
+        digest = hashlib.sha256()
+        for entry in self.entries:
+            digest.update(outline(entry).encode(errors="surrogatepass"))
+        for slot in self.weights.slots:
+            digest.update(repr((slot.name, slot.shape, slot.learnable)).encode())
+            if not slot.learnable and slot.weight.values is not None:
+                digest.update(slot.weight.values.tobytes())
+        return digest.hexdigest()
+
+    def _add_settings(self, entry: PredicateSettings, slots: Mapping[int, Slot]) -> None:
+        given = {f.name: getattr(entry.settings, f.name) for f in fields(Metadata)}
+        earlier = self.settings.get(entry.predicate, Metadata())
+        changes = {key: value for key, value in given.items() if value is not None}
+        self.settings[entry.predicate] = replace(earlier, **changes)
+        if slots:
+            self._offsets[entry.predicate] = slots[0]
+
+    def _finish(self, predicate: Predicate) -> Finish:
+        settings, offset = self.settings.get(predicate, Metadata()), self._offsets.get(predicate)
+        return Finish(
+            settings.combination or SUM,
+            offset and self.weights.value(offset),
+            self._transform(settings.transformation, Input(0)),
+        )
+
+    def _transform(self, function: Transformation | None, operand: Expression) -> Expression:
+        if function is None or function.name == "IDENTITY":
+            return operand
+        if function.name == "MODULE":
+            number = self._module_numbers[id(function.get("module"))]
+            function = Transformation("MODULE", (("number", number),))
+        return Apply(function, (operand,))
+
+    def _value(self, slots: Sequence[Slot]) -> Expression:
+        """The weight that the members of a family have in one position."""
+        return self.weights.value(slots[0]) if len(set(slots)) == 1 else self.weights.table(slots)
+
+    def _group_facts(self, facts: list[tuple[Literal, Slot | None]]) -> list[TemplateFacts]:
+        groups: dict[Hashable, list[tuple[Literal, Any]]] = defaultdict(list)
+        for fact, slot in facts:
+            groups[slot and kind(slot)].append((fact, slot))
+        return [
+            TemplateFacts(
+                tuple(fact for fact, _ in group),
+                self._value([slot for _, slot in group]) if key else ONE,
+                tuple(_value_key(slot) for _, slot in group),
+            )
+            for key, group in groups.items()
+        ]
+
+    def _clause(self, members: Sequence[Member]) -> Clause:
+        rule, slots = members[0]
+        rules = tuple(member.rule for member in members)
+        head, body, family = rule.head, list(rule.body), None
+        if len(members) > 1:
+            head, body, constants = generalise(rules, f"{INTERNAL}family {len(self.tables)}")
+            self.tables[body[-1].predicate], family = constants, len(rule.body)
+        weights = {
+            position: self._value([m.slots[position] for m in members]) for position in slots
+        }
+        clause = Clause(rule, untyped(head), complete(body, head), family=family, members=rules)
+        valued = tuple(position for position, literal in enumerate(rule.body) if literal.valued)
+        if not valued:
+            offset = self._offsets.get(head.predicate)
+            return replace(
+                clause,
+                value=weights.get(0) or self.finishes[head.predicate].offset or ONE,
+                value_keys=tuple(_value_key(member.slots.get(0, offset)) for member in members),
+            )
+        return replace(
+            clause,
+            valued=valued,
+            value=self._grounding_value(rule, valued, weights),
+            aggregation=rule.settings.aggregation or AVG,
+            weighted=Weigh(weights[0], Input(0), rule.head) if 0 in weights else None,
+        )
+
+    def _grounding_value(
+        self, rule: Rule, valued: Sequence[int], weights: Mapping[int, Expression]
+    ) -> Expression:
+        leaves: dict[int, Expression] = {}
+        for number, position in enumerate(valued):
+            literal, leaf = rule.body[position], self._transform(None, Input(number))
+            for function in literal.functions:
+                leaf = self._transform(function, leaf)
+            weight = weights.get(position + 1)
+            leaves[position] = Weigh(weight, leaf, literal) if weight else leaf
+
+        def operands(formula: Formula) -> list[Expression]:
+            found = (leaves.get(o) if isinstance(o, int) else node(o) for o in formula.operands)
+            return [operand for operand in found if operand is not None]
+
+        def node(formula: Formula) -> Expression | None:
+            if not (inputs := operands(formula)):
+                return None
+            if isinstance(formula.function, Transformation):
+                return self._transform(formula.function, inputs[0])
+            return Apply(formula.function or SUM, tuple(inputs))
+
+        root = rule.formula or Formula(None, tuple(valued))
+        offset = weights.get(len(rule.body) + 1)
+        inputs = ([offset] if offset else []) + operands(root)
+        combined = Apply(root.function or rule.settings.combination or SUM, tuple(inputs))
+        return self._transform(rule.settings.transformation, combined)
+
+
+def _value_key(slot: Slot | None) -> Hashable:
+    return slot.value_key() if slot else (ONE.shape, ONE.values.array.tobytes())
+
+
+def _without_repeated_rules(entries: Iterable[Entry]) -> list[Entry]:
+    """An unnamed weight makes a rule like no other."""
+    kept, seen = [], set()
+    for entry in entries:
+        if isinstance(entry, Rule | Check) and all(w.name for _, w in written_weights(entry)):
+            if entry in seen:
+                continue
+            seen.add(entry)
+        kept.append(entry)
+    return kept
+
+
+def _typed_constants(entries: Iterable[Entry]) -> dict[Predicate, list[tuple[str, ...]]]:
+    labels: dict[str, str] = {}
+    for entry in entries:
+        for literal in literals_of(entry):
+            for term in literal.terms:
+                if not isinstance(term, Constant) or term.type is None:
+                    continue
+                if labels.setdefault(term.name, term.type) != term.type:
+                    types = f"{labels[term.name]} and {term.type}"
+                    raise TemplateError(
+                        f"the constant {term.name} has two types, {types}", entry.span
+                    )
+    tables = defaultdict(list)
+    for name, label in labels.items():
+        tables[type_predicate(label)].append((name,))
+    return dict(tables)
+
+
+def literals_of(entry: Entry) -> tuple[Literal, ...]:
+    match entry:
+        case Literal():
+            return (entry,)
+        case Rule(head, body):
+            return (head, *body)
+        case Check(body):
+            return body
+    return ()

@@ -1,0 +1,154 @@
+"""The weights of a template: their numbers, their names and the parameters that hold them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nsc.analysis.expressions import Expression, Fixed, Learned, Pick
+from nsc.arrays import Frozen
+from nsc.language.functions import Transformation
+from nsc.language.printer import outline
+from nsc.language.shapes import Shape, size
+from nsc.language.syntax import Entry, Literal, PredicateSettings, Rule
+from nsc.language.terms import Predicate
+from nsc.language.weights import Weight
+from nsc.limits import Limits
+
+
+@dataclass(slots=True, eq=False)
+class Slot:
+    """One weight, however often its name is written."""
+
+    name: str
+    number: int
+    weight: Weight  # as first written
+    learnable: bool
+    entry: Entry  # where it is first written
+    position: int  # there: 0 on the head, then the body's literals, then the offset
+    uses: int = 1
+
+    @property
+    def shape(self) -> Shape:
+        return self.weight.shape
+
+    def value_key(self) -> Hashable:
+        """Equal for weights that are sure to start with equal values."""
+        values = self.weight.values
+        return self.name if values is None else (self.shape, (values + 0.0).tobytes())
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    """One learnable tensor: a weight, or a table with a row for each weight of a family."""
+
+    slots: tuple[Slot, ...]
+    is_table: bool
+
+
+def written_weights(entry: Entry) -> Iterator[tuple[int, Weight]]:
+    """The weights of an entry in their order, each with its position."""
+    match entry:
+        case Literal():
+            weights = [entry.weight]
+        case Rule(head, body, _, settings):
+            weights = [head.weight, *(literal.weight for literal in body), settings.offset]
+        case PredicateSettings(_, settings):
+            weights = [settings.offset]
+        case _:
+            weights = []
+    return ((position, weight) for position, weight in enumerate(weights) if weight is not None)
+
+
+class Weights:
+    """Numbers and names the weights, then gives each its place as expressions ask for it."""
+
+    def __init__(self, entries: Sequence[Entry], limits: Limits) -> None:
+        self.slots: list[Slot] = []
+        self.by_entry: list[dict[int, Slot]] = []
+        self.parameters: list[Parameter] = []
+        self._placed: dict[Slot, Expression] = {}
+        self._limits = limits
+        named: dict[str, Slot] = {}
+        repeats: Counter[str] = Counter()
+        for entry in entries:
+            self.by_entry.append(found := {})
+            text = None
+            for position, weight in written_weights(entry):
+                if weight.name in named:
+                    found[position] = named[weight.name]
+                    found[position].uses += 1
+                    continue
+                if weight.name is None:
+                    text = text or outline(entry).removesuffix(".")
+                    name = f"{text} #{position}"
+                    repeats[name] += 1
+                    name += f" ({repeats[name]})" if repeats[name] > 1 else ""
+                else:
+                    name = weight.name
+                found[position] = named[name] = self._add(name, weight, entry, position)
+
+    def _add(self, name: str, weight: Weight, entry: Entry, position: int) -> Slot:
+        at = weight.span or entry.span
+        self._limits.check("weight_size", size(weight.shape), f"{name} has {{}} elements", at)
+        frozen = isinstance(entry, Rule) and entry.settings.learnable is False
+        if weight.values is not None and not isinstance(weight.values, np.ndarray):
+            weight = replace(weight, values=weight.array())  # a tensor gives only the first values
+        slot = Slot(name, len(self.slots), weight, not (weight.fixed or frozen), entry, position)
+        self.slots.append(slot)
+        return slot
+
+    def value(self, slot: Slot) -> Expression:
+        if slot not in self._placed:
+            if _is_constant(slot):
+                self._placed[slot] = Fixed(Frozen(slot.weight.values), slot.shape)
+            else:
+                self._placed[slot] = Learned(len(self.parameters), slot.shape)
+                self.parameters.append(Parameter((slot,), is_table=False))
+        return self._placed[slot]
+
+    def table(self, slots: Sequence[Slot]) -> Pick:
+        """Put weights of one `kind` into a table, from which row `i` picks `slots[i]`."""
+        shape, first = slots[0].shape, slots[0]
+        subject = f"the table of {len(slots):,} weights like {first.name} has {{}} elements"
+        self._limits.check("weight_size", len(slots) * size(shape), subject, first.entry.span)
+        if _is_constant(first):
+            pick = Pick(Fixed(Frozen(np.concatenate([s.weight.values for s in slots])), shape))
+        else:
+            pick = Pick(Learned(len(self.parameters), shape))
+            self.parameters.append(Parameter(tuple(slots), is_table=True))
+        self._placed.update(dict.fromkeys(slots, pick))
+        return pick
+
+    def place_the_rest(self) -> None:
+        """Give the weights that no expression uses their parameters too."""
+        for slot in self.slots:
+            self.value(slot)
+
+
+def kind(slot: Slot) -> Hashable:
+    """Equal for weights that can share a table. One that is used twice shares with no other."""
+    return (slot.shape, slot.learnable, _is_constant(slot)) if slot.uses == 1 else slot
+
+
+def _is_constant(slot: Slot) -> bool:
+    """A fixed weight that is drawn at random is no constant: the model holds and saves it."""
+    return not slot.learnable and slot.weight.values is not None
+
+
+def surroundings(
+    slot: Slot, transformations: dict[Predicate, Transformation | None]
+) -> tuple[Transformation | None, Predicate | None]:
+    """The transformation that follows a weight, and the head of the rule that holds it."""
+    match slot.entry:
+        case Rule(head, _, _, settings):
+            after = (
+                settings.transformation if slot.position else transformations.get(head.predicate)
+            )
+            return after, head.predicate
+        case PredicateSettings(predicate):
+            return transformations.get(predicate), None
+    return None, None

@@ -1,0 +1,90 @@
+"""The operations that stay within a row, as torch functions of `[rows, width]` tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from nsc.arrays import Ints
+from nsc.compiler import ir
+from nsc.compiler.ir import Node
+from nsc.errors import TemplateError
+from nsc.language.shapes import Shape, tensor_shape
+
+Operation: TypeAlias = Callable[..., Tensor]
+
+_BINARY: dict[str, Operation] = {
+    "add": torch.add,
+    "sub": torch.sub,
+    "mul": torch.mul,
+    "div": torch.div,
+}
+
+
+def rowwise(node: Node, device: torch.device, modules: Sequence[torch.nn.Module]) -> Operation:
+    width = node.width
+    match node.op:
+        case ir.Unary("leaky_relu", slope):
+            return partial(functional.leaky_relu, negative_slope=slope)
+        case ir.Unary("step"):
+            return lambda x: x.sign().clamp(min=0).where(x == x, x.detach())
+        case ir.Unary(name):
+            return getattr(functional, name, None) or getattr(torch, name)
+        case ir.Binary(name):
+            return _BINARY[name]
+        case ir.Linear():
+            return lambda weight, x: functional.linear(x, weight.reshape(width, -1))
+        case ir.MatMul(m, k, n):
+            return lambda a, b: (a.reshape(-1, m, k) @ b.reshape(-1, k, n)).flatten(1)
+        case ir.Take(indices):
+            return _take(indices.array, device)
+        case ir.Place(indices):
+            places = torch.tensor(indices.array, device=device)
+            return lambda x: x.new_zeros(width).index_add(0, places, x.reshape(-1))[None]
+        case ir.Concat():
+            return lambda *parts: torch.cat(parts, dim=1)
+        case ir.Total():
+            return lambda x: x.sum(dim=1, keepdim=True)
+        case ir.Simplex(name):
+            return partial(torch.softmax, dim=1) if name == "softmax" else _sparsemax
+        case ir.Call(number, shape):
+            return lambda x: _call(modules[number], x, shape, width)
+    raise NotImplementedError(node.op)
+
+
+def _take(indices: Ints, device: torch.device) -> Operation:
+    start, count = int(indices[0]), len(indices)
+    if np.array_equal(indices, np.arange(start, start + count)):
+        return lambda x: x.narrow(1, start, count)
+    if (indices == start).all():
+        return lambda x: x.narrow(1, start, 1).expand(-1, count)
+    chosen = torch.tensor(indices, device=device)
+    return lambda x: x.gather(1, chosen.expand(len(x), -1))
+
+
+def _sparsemax(x: Tensor) -> Tensor:
+    """Take off the one threshold that leaves positive parts that sum to 1."""
+    descending = x.sort(dim=1, descending=True).values
+    ranks = torch.arange(1, x.shape[1] + 1, device=x.device)
+    thresholds = (descending.cumsum(dim=1) - 1) / ranks
+    last = (descending > thresholds).sum(dim=1, keepdim=True).clamp(min=1) - 1
+    return (x - thresholds.gather(1, last)).relu()
+
+
+def _call(module: torch.nn.Module, x: Tensor, shape: Shape, width: int) -> Tensor:
+    if not len(x):
+        return x.new_zeros(0, width)
+    # A copy, since the module may work in place, and other rules may read the same rows.
+    result = module(x.reshape(len(x), *tensor_shape(shape) or (1,)).clone())
+    if result.numel() != len(x) * width:
+        raise TemplateError(
+            f"the module {type(module).__name__} must give {width} elements for each row, "
+            f"but gave the shape {list(result.shape)} for {len(x)} rows"
+        )
+    return result.reshape(len(x), width)

@@ -1,0 +1,141 @@
+"""Translate a plan into the IR, block by block, with no thought for speed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import count
+
+from nsc.analysis.expressions import Apply, Expression, Fixed, Given, Input, Learned, Pick, Weigh
+from nsc.analysis.shapes import Shapes, product
+from nsc.compiler import ir
+from nsc.compiler.build import Builder
+from nsc.compiler.functions import REDUCTIONS, Value, combine, multiply, simplex, transform
+from nsc.compiler.ir import Node, Program, Read, Route
+from nsc.grounding.plan import Block, Plan, Wire
+from nsc.grounding.stages import Fold
+from nsc.language.functions import Function, Transformation
+from nsc.language.shapes import size
+
+
+def lower(plan: Plan, shapes: Shapes, parameter_sizes: Sequence[int], training: bool) -> Program:
+    """Outside `training`, DROPOUT is left out."""
+    lowering = _Lowering(plan, shapes, parameter_sizes, training)
+    for block in plan.blocks:
+        lowering.add(block)
+    outputs = tuple(map(lowering.with_rows, plan.outputs))
+    feedback = {number: lowering.with_rows(number) for number in lowering.states}
+    return Program(outputs, feedback, plan.pointers, plan.narrow)
+
+
+class _Lowering:
+    def __init__(
+        self, plan: Plan, shapes: Shapes, parameter_sizes: Sequence[int], training: bool
+    ) -> None:
+        self.blocks, self.shapes = plan.blocks, shapes
+        self.parameter_sizes, self.training = parameter_sizes, training
+        self.nodes: list[Node] = []
+        self.states: dict[int, Node] = {}
+        self.draws = count()
+
+    def add(self, block: Block) -> None:
+        make = Builder(block.space, block.origin)
+        if isinstance(block.op, Fold):
+            node = self.fold(make, block.op.function, block)
+        else:
+            inputs = [
+                Value(
+                    make.gather(self.source(wire.source), _route(wire)),
+                    self.blocks[wire.source].shape,
+                )
+                for wire in block.inputs
+            ]
+            node = self.value(make, block.op, inputs, block.picks).node
+        assert node.width == size(block.shape) and node.space in (block.space, None)
+        self.nodes.append(node)
+
+    def source(self, number: int) -> Node:
+        if number < len(self.nodes):
+            return self.nodes[number]
+        block = self.blocks[number]
+        state = Node(ir.State(number), (), block.space, size(block.shape), block.origin)
+        return self.states.setdefault(number, state)
+
+    def with_rows(self, number: int, width: int | None = None) -> Node:
+        block, node = self.blocks[number], self.source(number)
+        make = Builder(block.space, block.origin)
+        return make.with_rows(make.widen(node, width or node.width))
+
+    def fold(self, make: Builder, function: Function, block: Block) -> Node:
+        width = size(block.shape)
+        if function.name == "COUNT":
+            return _count(make, block.inputs)
+        if function.name not in REDUCTIONS:
+            (wire,) = block.inputs
+            source = self.with_rows(wire.source)
+            stack = Node(ir.Stack(_route(wire)), (source,), block.space, width, block.origin)
+            return stack if function.name == "CONCAT" else simplex(make, function, stack)
+        entries = [self.read(wire, width) for wire in block.inputs]
+        node = ir.reduction(REDUCTIONS[function.name], entries, block.space, block.origin)
+        if function.name == "AVG":
+            return make.binary("div", node, _count(make, block.inputs))
+        return node
+
+    def read(self, wire: Wire, width: int) -> Read:
+        return Read(self.with_rows(wire.source, width), _route(wire))
+
+    def value(
+        self, make: Builder, expression: Expression, inputs: Sequence[Value], picks: int | None
+    ) -> Value:
+        match expression:
+            case Input(position):
+                return inputs[position]
+            case Learned(parameter, shape):
+                width = self.parameter_sizes[parameter]
+                return Value(Node(ir.Parameter(parameter), (), None, width, make.origin), shape)
+            case Fixed(values, shape):
+                return Value(Node(ir.Constant(values), (), None, len(values), make.origin), shape)
+            case Pick(table):
+                assert picks is not None
+                op: ir.Op = (
+                    ir.Data(table.table, picks) if isinstance(table, Given) else ir.Lookup(picks)
+                )
+                whole = (
+                    () if isinstance(table, Given) else (self.value(make, table, (), None).node,)
+                )
+                return Value(
+                    Node(op, whole, make.space, size(table.shape), make.origin), table.shape
+                )
+            case Weigh(weight, operand):
+                left, right = (self.value(make, side, inputs, picks) for side in (weight, operand))
+                return Value(multiply(make, left, right), product(left.shape, right.shape))
+            case Apply(function, operands):
+                values = [self.value(make, operand, inputs, picks) for operand in operands]
+                shape = self.shapes.result(function, [value.shape for value in values])
+                return Value(self.apply(make, function, values, size(shape)), shape)
+
+    def apply(self, make: Builder, function: Function, values: list[Value], width: int) -> Node:
+        if not isinstance(function, Transformation):
+            return combine(make, function, values)
+        node, shape = values[0]
+        if function.name == "MODULE":
+            call = ir.Call(function.get("number"), shape)
+            return Node(call, (make.with_rows(node),), make.space, width, make.origin)
+        if function.name != "DROPOUT":
+            return transform(make, function, values[0])
+        if not self.training or not function.get("p"):
+            return node
+        mask = Node(
+            ir.Mask(function.get("p"), next(self.draws)), (), make.space, width, make.origin
+        )
+        return make.binary("mul", node, mask)
+
+
+def _route(wire: Wire) -> Route:
+    return () if wire.link is None else (wire.link,)
+
+
+def _count(make: Builder, wires: Sequence[Wire]) -> Node:
+    links = tuple(wire.link for wire in wires if wire.link is not None)
+    node = Node(ir.Count(links), (), make.space, 1, make.origin)
+    same_row = len(wires) - len(links)
+    return make.binary("add", node, make.number(same_row)) if same_row else node

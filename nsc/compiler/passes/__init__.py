@@ -1,0 +1,27 @@
+"""The optimiser: pure functions from a program to one with the same values, in order."""
+
+from collections.abc import Callable, Collection
+
+from nsc.compiler.ir import Program
+from nsc.compiler.passes.common import merge_equal_nodes
+from nsc.compiler.passes.polynomials import factor_polynomials
+from nsc.compiler.passes.products import place_weights, stack_weights
+from nsc.compiler.passes.sums import fuse_gathers, fuse_sums
+
+PIPELINE: tuple[Callable[[Program], Program], ...] = (
+    merge_equal_nodes,
+    factor_polynomials,
+    fuse_sums,
+    fuse_gathers,
+    merge_equal_nodes,
+    stack_weights,
+    place_weights,
+)
+PROGRAM_PASSES = tuple(dict.fromkeys(step.__name__ for step in PIPELINE))
+
+
+def optimise(program: Program, passes: Collection[str]) -> Program:
+    for step in PIPELINE:
+        if step.__name__ in passes:
+            program = step(program)
+    return program

@@ -1,0 +1,105 @@
+"""A ground program made ready to run: a plan, its index arrays and its tables of values."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nsc.analysis.expressions import ONE
+from nsc.arrays import Floats, Ints
+from nsc.grounding.cutting import Cutter, prune
+from nsc.grounding.plan import lay_out
+from nsc.grounding.sharing import given_table, share_equal_rows
+from nsc.grounding.stages import Graph
+from nsc.grounding.wiring import Wiring
+from nsc.language.shapes import Shape
+from nsc.language.terms import Predicate
+
+SHARE, ALIGN = "share_equal_rows", "align_spaces"
+GROUND_PASSES = (SHARE, ALIGN)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Table:
+    """The values of some facts, a row each."""
+
+    predicate: Predicate | None
+    start: int  # how many facts of the predicate come before
+    rows: int
+    shape: Shape
+    values: Floats | Tensor | None  # None: all are 1
+    _converted: dict[Any, Tensor] = field(default_factory=dict, init=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table, (self.predicate, self.start, self.rows, self.shape, self.values)
+
+    @property
+    def is_live(self) -> bool:
+        """Whether the values may change, or take part in autograd."""
+        return isinstance(self.values, Tensor)
+
+    def as_live(self) -> Table:
+        return self if self.is_live else replace(self, values=self._tensor())
+
+    def _tensor(self) -> Tensor:
+        values = np.ones((self.rows, 1)) if self.values is None else self.values
+        return torch.from_numpy(np.require(values, requirements=["C", "W"]))  # as torch insists
+
+    def take(self, rows: Ints) -> Table:
+        return replace(
+            self, rows=len(rows), values=None if self.values is None else self.values[rows]
+        )
+
+    def select(self, rows: Tensor, dtype: torch.dtype) -> Tensor:
+        """These rows, on the device of `rows`."""
+        if isinstance(self.values, Tensor):
+            return self.values.index_select(0, rows.to(self.values.device)).to(rows.device, dtype)
+        key = (rows.device, dtype)
+        if key not in self._converted:
+            self._converted[key] = self._tensor().to(*key)
+        return self._converted[key].index_select(0, rows)
+
+
+class Circuit:
+    """The contents of the tables in `baked` have shaped it, so they cannot be swapped."""
+
+    def __init__(
+        self, graph: Graph, tables: Sequence[Table], template: str, passes: Collection[str]
+    ) -> None:
+        self.baked: frozenset[int] = frozenset()
+        optimised = graph
+        if SHARE in passes:
+            known = [None if isinstance(t.values, Tensor) else t.values for t in tables]
+            ones = {number for number, table in enumerate(tables) if table.values is None}
+            optimised, relied_on = share_equal_rows(_with_ones(graph, ones), known)
+            self.baked = frozenset(ones | relied_on)
+        if optimised is not graph:
+            optimised = prune(optimised)[0]
+        self.plan, network = lay_out(optimised, template, ALIGN in passes)
+        self._spaces = [self.plan.blocks[output].space for output in self.plan.outputs]
+        self._cutter = Cutter(network)
+
+    def cut(self, rows: Sequence[Ints]) -> Wiring:
+        """What these rows of each output reach."""
+        network = self._cutter.network
+        pairs = list(zip(self._spaces, rows, strict=True))
+        if not network.recursions and all(_is_all(own, network.sizes[s]) for s, own in pairs):
+            return Wiring(network.sizes, network.links, {})
+        return self._cutter.cut(dict(pairs))
+
+
+def _is_all(rows: Ints, size: int) -> bool:
+    return len(rows) == size and bool((rows == np.arange(size)).all())
+
+
+def _with_ones(graph: Graph, tables: Collection[int]) -> Graph:
+    """Facts without a value need no table."""
+    stages = [
+        replace(s, op=ONE, picks=None) if given_table(s) in tables else s for s in graph.stages
+    ]
+    return graph if stages == graph.stages else Graph(stages, graph.roots)

@@ -1,0 +1,81 @@
+"""The constants of a dataset and its template: spellings, numbers and order."""
+
+from __future__ import annotations
+
+import re
+from decimal import Decimal
+from functools import cached_property
+
+import numpy as np
+
+from nsc.arrays import Floats, Ints, ranges
+from nsc.data.constants import FIRST_NAME, Spellings
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,9})?")
+
+
+class Constants:
+    def __init__(self, spellings: Spellings) -> None:
+        self._others = list(spellings.names)
+        self.names = Spellings(spellings.integers, self._others)
+        self._numbers: Floats = spellings.integers.astype(np.float64)
+        self._ascending: tuple[Floats, Ints] | None = None
+
+    @cached_property
+    def _known(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self._others, len(self.names.integers))}
+
+    def intern(self, name: str) -> int:
+        integers = self.names.integers
+        if _INTEGER.fullmatch(name) and abs(value := int(name)) < FIRST_NAME:
+            position = int(integers.searchsorted(value))
+            if position < len(integers) and integers[position] == value:
+                return position
+        number = self._known.setdefault(name, len(self.names))
+        if number == len(self.names):
+            self._others.append(name)
+        return number
+
+    def intern_numbers(self, values: Floats) -> Ints:
+        """The plain spelling of each: 3, not 3.0."""
+        spellings = (str(int(x)) if x.is_integer() else repr(x) for x in values.tolist())
+        return np.fromiter(map(self.intern, spellings), np.int64, len(values))
+
+    @property
+    def numbers(self) -> Floats:
+        """The value of each constant; NaN for one that is no number."""
+        if new := self._others[len(self._numbers) - len(self.names.integers) :]:
+            values = np.array([float(n) if _NUMBER.fullmatch(n) else np.nan for n in new])
+            values[np.isinf(values)] = np.nan
+            self._numbers, self._ascending = np.concatenate([self._numbers, values]), None
+        return self._numbers
+
+    def exact(self, constant: int) -> Decimal:
+        return Decimal(self.names[constant])
+
+    def near(self, values: Floats, slack: Floats) -> tuple[Ints, Ints]:
+        """All pairs of a position in `values` and a constant within `slack` of that value."""
+        numbers = self.numbers
+        if self._ascending is None:
+            numeric = np.flatnonzero(~np.isnan(numbers))
+            order = numeric[np.argsort(numbers[numeric])]
+            self._ascending = numbers[order], order
+        ascending, order = self._ascending
+        starts = np.searchsorted(ascending, values - slack, "left")
+        counts = np.searchsorted(ascending, values + slack, "right") - starts
+        return np.repeat(np.arange(len(values)), counts), order[ranges(starts, counts)]
+
+    def ranks(self, constants: Ints, *, by_spelling: bool = False) -> Ints:
+        """Integers in the order of these constants: numbers by value, then names."""
+        distinct, inverse = np.unique(constants, return_inverse=True)
+        numeric = (
+            np.zeros(len(distinct), bool) if by_spelling else ~np.isnan(self.numbers[distinct])
+        )
+        keys = [
+            (0, self.exact(c), self.names[c]) if is_number else (1, Decimal(), self.names[c])
+            for c, is_number in zip(distinct.tolist(), numeric.tolist(), strict=True)
+        ]
+        ranks = np.empty(len(keys), np.int64)
+        ranks[sorted(range(len(keys)), key=keys.__getitem__)] = np.arange(len(keys))
+        return ranks[inverse].reshape(constants.shape)

@@ -1,0 +1,241 @@
+"""The ground dataset: queries that are ready to be split, cut into batches and computed."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data._utils.collate import default_collate_fn_map
+
+from nsc.arrays import Floats, Ints, offsets_of
+from nsc.errors import ArgumentError, DataError
+from nsc.grounding.batch import Batch, moved, swapped, tables_of
+from nsc.grounding.circuit import Circuit, Table
+from nsc.grounding.numbering import group
+from nsc.grounding.queries import QueryTable
+from nsc.grounding.stages import Graph
+from nsc.grounding.wiring import Wiring
+from nsc.seeds import generator
+
+
+@dataclass(frozen=True, eq=False)
+class Grounding:
+    """What all the parts of a ground dataset share."""
+
+    graph: Graph
+    queries: QueryTable
+    template: str  # its fingerprint
+    passes: Collection[str]
+    circuits: dict[frozenset[int], Circuit] = field(default_factory=dict)  # by the live tables
+
+    def circuit(self, tables: Sequence[Table]) -> Circuit:
+        live = frozenset(number for number, table in enumerate(tables) if table.is_live)
+        for known, circuit in self.circuits.items():
+            if known <= live and circuit.baked.isdisjoint(live):
+                return circuit
+        self.circuits[live] = Circuit(self.graph, tables, self.template, self.passes)
+        return self.circuits[live]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ground:
+    """Made by `Model.ground`. Its parts share their facts and index arrays."""
+
+    grounding: Grounding
+    tables: Sequence[Table]
+    rows: Ints  # in the table of queries
+    dtype: torch.dtype
+    device: torch.device
+    wirings: dict[Circuit, Wiring] = field(default_factory=dict)  # of all its queries at once
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __repr__(self) -> str:
+        return f"<Ground dataset of {len(self):,} queries>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {**self.__dict__, "wirings": {}}
+        state.pop("whole", None)
+        return state
+
+    def __getitem__(self, index: Any) -> Ground:
+        """The queries at a position, a slice, a list of positions or a mask."""
+        if not isinstance(index, slice):
+            index = np.atleast_1d(np.asarray(index.cpu() if isinstance(index, Tensor) else index))
+            if index.ndim > 1 or (index.size and index.dtype.kind not in "biu"):
+                raise ArgumentError("a ground dataset is indexed by positions, a slice or a mask")
+            if index.dtype == bool and len(index) != len(self):
+                raise _Outside(f"a mask of {len(index):,} does not fit {len(self):,} queries")
+            if index.dtype != bool:
+                index = index.astype(np.int64)
+                if (outside := (index < -len(self)) | (index >= len(self))).any():
+                    raise _Outside(f"there is no query {index[outside][0]} among {len(self):,}")
+        return replace(self, rows=self.rows[index], wirings={})
+
+    @property
+    def targets(self) -> Tensor:
+        """Class labels as their numbers, and anything else in the model's dtype."""
+        labels = torch.from_numpy(self.grounding.queries.targets(self.rows))
+        return labels.to(self.device, self.dtype if labels.is_floating_point() else None)
+
+    @property
+    def mask(self) -> Tensor:
+        """True for the queries that have a value: all, unless grounded with missing="mask"."""
+        return torch.from_numpy(self.grounding.queries.output[self.rows] >= 0).to(self.device)
+
+    def to(self, *arguments: Any, **options: Any) -> Ground:
+        """With its targets, and its batches', on another device or in another dtype."""
+        dtype, device = moved(self.dtype, self.device, arguments, options)
+        return (
+            self
+            if (dtype, device) == (self.dtype, self.device)
+            else replace(self, dtype=dtype, device=device)
+        )
+
+    def with_values(self, name: str, values: Any) -> Ground:
+        """With new values for all the facts of a predicate, in the order of their adding."""
+        return replace(self, tables=swapped(self.tables, name, values))
+
+    def split(
+        self, fraction: float, *, by: str | int = "query", seed: int | None = None
+    ) -> tuple[Ground, Ground]:
+        """That fraction and the rest, each in query order.
+
+        `by` keeps whole samples (`"sample"`) or all queries with one value of a term (its name or
+        position) together. `"time"` puts the earliest queries first, and never parts a tie.
+        """
+        if isinstance(fraction, bool) or not isinstance(fraction, Real) or not 0 <= fraction <= 1:
+            raise ArgumentError(f"fraction must be between 0 and 1, not {fraction!r}")
+        if by == "time":
+            times, count = self.grounding.queries.times(self.rows), round(fraction * len(self))
+            first = times <= np.sort(times)[count - 1] if count else np.zeros(len(self), bool)
+        else:
+            groups, count = self._groups(by)
+            first = generator(seed).permutation(count)[groups] < round(fraction * count)
+        return self[first], self[~first]
+
+    def batches(
+        self, size: int, *, by: str | int = "query", shuffle: bool = False, seed: int | None = None
+    ) -> Batches:
+        """Batches of `size` queries, or of that many samples or values of a term."""
+        if isinstance(size, bool) or not isinstance(size, Integral) or size < 1:
+            raise ArgumentError(f"the size of a batch must be a positive integer, not {size!r}")
+        return Batches(self, int(size), *self._groups(by), generator(seed) if shuffle else None)
+
+    @cached_property
+    def whole(self) -> Batch:
+        """All the queries as one batch."""
+        circuit = self.grounding.circuit(self.tables)
+        batch = self._batch(np.arange(len(self)), self.wirings.get(circuit))
+        self.wirings[circuit] = batch.wiring
+        return batch
+
+    def _groups(self, by: str | int) -> tuple[Ints, int]:
+        if by == "query":
+            return np.arange(len(self)), len(self)
+        return self.grounding.queries.groups(self.rows, by)
+
+    def _batch(self, positions: Ints, wiring: Wiring | None = None) -> Batch:
+        queries, circuit = self.grounding.queries, self.grounding.circuit(self.tables)
+        rows = self.rows[positions]
+        outputs, places = queries.output[rows], queries.place[rows]
+        if wiring is None:
+            wiring = circuit.cut([places[outputs == n] for n in range(len(queries.shapes))])
+        labels: Floats | Ints | DataError
+        try:
+            labels = queries.targets(rows)
+        except DataError as error:
+            labels = error
+        weights = None if queries.importance is None else queries.importance[rows]
+        return Batch(
+            *(
+                circuit.plan,
+                wiring,
+                self.tables,
+                circuit.baked,
+                outputs,
+                positions,
+                labels,
+                weights,
+            ),
+            *(
+                self.dtype,
+                self.device,
+                {},
+                partial(_opened, self.grounding, self.tables, rows, positions),
+            ),
+        )
+
+
+def _opened(
+    grounding: Grounding, tables: Sequence[Table], rows: Ints, positions: Ints, name: str
+) -> Batch:
+    """The batch of these rows, from a circuit that does not rely on the values of `name`."""
+    numbers = tables_of(tables, name)
+    live = [table.as_live() if n in numbers else table for n, table in enumerate(tables)]
+    ground = Ground(grounding, live, rows, torch.float64, torch.device("cpu"))
+    return replace(ground.whole, positions=positions)
+
+
+class _Outside(ArgumentError, IndexError):
+    """An index that does not fit."""
+
+
+class Batches:
+    """A sequence of batches, each cut when it is asked for. Each pass shuffles them anew."""
+
+    def __init__(
+        self, ground: Ground, size: int, groups: Ints, count: int, rng: np.random.Generator | None
+    ) -> None:
+        self._ground, self._size, self._rng = ground, size, rng
+        self._groups, self._count = groups, count
+        self._passes = 0
+        self._arrange()
+
+    def _arrange(self) -> None:
+        ranks = (
+            self._groups if self._rng is None else self._rng.permutation(self._count)[self._groups]
+        )
+        counts, order = group(ranks, self._count)
+        self._order = np.arange(len(ranks)) if order is None else order
+        self._bounds = [*offsets_of(counts)[: -1 : self._size].tolist(), len(ranks)]
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    def __getitem__(self, number: int) -> Batch:
+        number = range(len(self))[number]
+        return self._ground._batch(self._order[self._bounds[number] : self._bounds[number + 1]])
+
+    def __iter__(self) -> Iterator[Batch]:
+        if self._passes and self._rng is not None:
+            self._arrange()
+        self._passes += 1
+        order, bounds = self._order, self._bounds
+        return (self._ground._batch(order[a:b]) for a, b in zip(bounds, bounds[1:], strict=False))
+
+    @cached_property
+    def _first_pass(self) -> Iterator[Batch]:
+        return iter(self)
+
+    def __next__(self) -> Batch:
+        return next(self._first_pass)
+
+
+def _collate(parts: Sequence[Ground], **_: Any) -> Batch:
+    if any(
+        part.grounding is not parts[0].grounding or part.tables is not parts[0].tables
+        for part in parts
+    ):
+        raise ArgumentError("the queries of a batch must come from one ground dataset")
+    return replace(parts[0], rows=np.concatenate([part.rows for part in parts]), wirings={}).whole
+
+
+default_collate_fn_map[Ground] = _collate  # so that a DataLoader takes a ground dataset as it is

@@ -1,0 +1,152 @@
+"""What a template and a dataset together show to be wrong or doubtful."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+
+from nsc.analysis.clauses import is_internal
+from nsc.analysis.lint import similar
+from nsc.analysis.logic import literals_of
+from nsc.data.columns import Queries
+from nsc.errors import DataError, GroundingError, warn
+from nsc.grounding.blockers import trail
+from nsc.grounding.cutting import network_of
+from nsc.grounding.goals import SAMPLE
+from nsc.grounding.levels import Cycle, levels
+from nsc.grounding.solver import Solver
+from nsc.grounding.stages import Graph, Stage, components
+from nsc.language.printer import brief
+from nsc.language.syntax import Literal, Rule
+from nsc.language.terms import Constant, Predicate
+
+_PLACEHOLDER = re.compile(r"\{([^{}\s]+)\}")
+_LISTED = 8
+
+
+def given_predicates(solver: Solver) -> set[Predicate]:
+    logic = solver.logic
+    given = {block.predicate for block in solver.data.facts}.union(logic.facts, logic.clauses)
+    return {predicate for predicate in given if not is_internal(predicate)}
+
+
+def warn_of_undefined(solver: Solver, excused: Collection[Predicate] | None) -> None:
+    """Data may lack the `excused` predicates; None excuses all that do not look like a slip."""
+    given = given_predicates(solver)
+    rules = [entry for entry in solver.logic.entries if isinstance(entry, Rule)]
+    uses = {x.predicate: (rule, x) for rule in rules[::-1] for x in rule.body if not x.special}
+    read = {x.predicate for entry in solver.logic.entries for x in literals_of(entry)}
+    for predicate, (rule, literal) in uses.items():
+        if predicate in given:
+            continue
+        other = similar(predicate, given - read)
+        if other is None and (excused is None or predicate in excused):
+            continue
+        other, mark = other or similar(predicate, given), "_" * literal.hidden
+        warn(
+            f"no fact or rule gives {mark}{predicate}, which {brief(rule)} reads",
+            literal.span if literal.span and literal.span.column else rule.span,
+            hint=other and f"did you mean {mark}{other}?",
+        )
+
+
+def warn_of_added_ones(solver: Solver, needed: Iterable[Stage]) -> None:
+    """A relation that was meant to select atoms, but is not hidden, adds its value 1 to theirs."""
+    blocks, logic = solver.data.facts, solver.logic
+    plain = {block.predicate for block in blocks if block.values is None}
+    plain -= {block.predicate for block in blocks if block.values is not None}
+    plain -= logic.facts.keys() | logic.clauses.keys()
+    rules = {id(s.origin): s.origin for s in needed if isinstance(s.origin, Rule)} if plain else {}
+    for rule in rules.values():
+        valued, combination = [x for x in rule.body if x.valued], rule.settings.combination
+        if (
+            rule.formula
+            or len(valued) < 2
+            or (combination and combination.name not in ("SUM", "AVG"))
+        ):
+            continue
+        for literal in valued:
+            if literal.predicate in plain and literal.weight is None and not literal.functions:
+                plain.remove(literal.predicate)
+                warn(
+                    f"the facts of {literal.predicate} have no value, so {brief(literal)} adds 1 "
+                    f"to each grounding of {brief(rule)}",
+                    rule.span,
+                    hint=f"if it only selects atoms, hide it: R._{literal.name}, or *{literal.name}",
+                )
+
+
+def run_checks(solver: Solver) -> None:
+    for condition in sorted(solver.logic.conditions, key=lambda each: not each.check.warn):
+        check = condition.check
+        found = solver.violations(condition, _PLACEHOLDER.findall(check.message))
+        if not found.size:
+            continue
+        first = {key: int(column[0]) for key, column in found.columns.items()}
+        sample = solver.sample_text(first.pop(SAMPLE)) if SAMPLE in first else ""
+        names = {key: solver.constants.names[constant] for key, constant in first.items()}
+        message = _PLACEHOLDER.sub(lambda m, names=names: names.get(m[1], m[0]), check.message)  # type: ignore[misc]
+        notes = [sample.strip(), f"and {found.size - 1:,} more like it" * (found.size > 1)]
+        message += f" ({', '.join(filter(None, notes))})" * any(notes)
+        if not check.warn:
+            raise DataError(message, check.span)
+        warn(message, check.span)
+
+
+def underivable(solver: Solver, block: Queries, row: int, count: int) -> GroundingError:
+    terms = tuple(Constant(solver.constants.names[term]) for term in block.terms[:, row])
+    atom = Literal(block.predicate.name, terms)
+    steps = trail(solver, int(block.samples[row]), atom)
+    lines = [f"the query {brief(atom)} ({block.origin.describe(row)}) cannot be derived"]
+    lines[0] += f", nor can {count - 1:,} more" * (count > 1)
+    reasons = [f"  {step}, for {brief(step.rule)}" for step in steps]
+    lines += reasons if len(steps) <= _LISTED else [*reasons[:3], "  ...", *reasons[-2:]]
+    last = steps[-1].literal.predicate if steps else block.predicate
+    given = given_predicates(solver)
+    if (not steps or steps[-1].is_missing_atom) and last not in given:
+        other = similar(last, given)
+        lines.append(
+            f"  no fact or rule gives {last}" + (f"; did you mean {other}?" if other else "")
+        )
+    elif not steps:
+        lines.append("  it is no fact, and the head of no rule matches it")
+    return GroundingError(
+        "\n".join(lines),
+        steps[0].rule.span if steps else None,
+        hint='pass missing="mask" to keep such queries, masked',
+    )
+
+
+def depth_of(graph: Graph, solver: Solver) -> int:
+    """A bound on how often a path goes round a recursion. Raises if it can go round for ever."""
+    parts = [members for members, cyclic in components(len(graph.stages), graph.edges()) if cyclic]
+    network = network_of(graph.stages)
+    back = {number for number, (reader, source) in enumerate(network.ends) if source >= reader}
+    try:
+        found = [own for members in parts for own in levels(network, members, back).values()]
+    except Cycle as cycle:
+        rows = [(graph.stages[stage], row) for stage, row in cycle.rows]
+        named = (
+            describe_row(solver, s, row, sample=False) for s, row in rows if s.atoms is not None
+        )
+        atoms = list(dict.fromkeys(named))
+        shown = (
+            atoms
+            if len(atoms) <= 3 * _LISTED
+            else [*atoms[:_LISTED], f"... ({len(atoms):,} atoms)"]
+        )
+        stage, row = next((s, row) for s, row in rows if s.atoms is not None)
+        rule = next(s.origin for s, _ in rows if isinstance(s.origin, Rule))
+        raise GroundingError(
+            f"the value of {describe_row(solver, stage, row)} depends on itself, through the cycle "
+            f"{', '.join([*shown, atoms[0]])}, in {brief(rule)}",
+            rule.span,
+            hint="add a step argument, so that each step reads the one before it",
+        ) from None
+    return max((int(own.max()) + 1 for own in found), default=0)
+
+
+def describe_row(solver: Solver, stage: Stage, row: int, sample: bool = True) -> str:
+    assert stage.atoms is not None
+    atom = int(stage.atoms[row])
+    return solver.describe(stage.predicate, atom) + solver.in_sample(stage.predicate, atom) * sample

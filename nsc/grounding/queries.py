@@ -1,0 +1,136 @@
+"""The queries of a ground dataset: their terms, targets and groups."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from nsc.arrays import Floats, Ints
+from nsc.data.columns import Columns, Queries
+from nsc.data.constants import Spellings
+from nsc.errors import ArgumentError, DataError
+from nsc.grounding.constants import Constants
+from nsc.grounding.numbering import number_rows
+from nsc.language.printer import atom_text
+from nsc.language.shapes import Shape, describe, size, tensor_shape
+from nsc.language.terms import Predicate
+
+
+class QueryTable:
+    """Arrays with a row per query. `rows` arguments are positions in this table."""
+
+    def __init__(self, blocks: Sequence[Queries], constants: Spellings, data: Columns) -> None:
+        self.blocks, self.constants = [block for block in blocks if len(block)], constants
+        self.sample_names, self.sample_count = data.sample_names, data.sample_count
+        self.block, self.row, self.samples = np.empty((3, sum(map(len, blocks))), np.int64)
+        for number, block in enumerate(self.blocks):
+            self.block[block.positions], self.row[block.positions] = number, np.arange(len(block))
+            self.samples[block.positions] = block.samples
+        if data.parents is not None:
+            self.samples, self.sample_count = data.parents[self.samples], data.parents.max() + 1
+        # Where each value is computed: an output of the plan (-1 if none), and its row there.
+        self.output, self.place = np.full((2, len(self.block)), -1)
+        self.shapes: list[Shape] = []  # of the outputs
+        self.classes: Mapping[Predicate, Sequence[str]] = {}
+
+    def __len__(self) -> int:
+        return len(self.block)
+
+    def describe(self, query: int) -> str:
+        block, row = self.blocks[self.block[query]], int(self.row[query])
+        terms = [self.constants[term] for term in block.terms[:, row]]
+        return f"{atom_text(block.predicate.name, terms)} ({block.origin.describe(row)})"
+
+    def column(self, name: str, default: float) -> Floats:
+        """A number per query, from the field of this name of its block."""
+        values = np.full(len(self), default)
+        for block in self.blocks:
+            if getattr(block, name) is not None:
+                values[block.positions] = getattr(block, name)
+        return values
+
+    @cached_property
+    def importance(self) -> Floats | None:
+        given = any(block.importance is not None for block in self.blocks)
+        return self.column("importance", 1.0) if given else None
+
+    def unlabelled(self, rows: Ints) -> Ints:
+        return rows[
+            np.array([block.targets is None for block in self.blocks], bool)[self.block[rows]]
+        ]
+
+    def block_targets(self, block: Queries) -> Floats | Ints:
+        """`[queries, size]`; for class labels, their positions among the model's."""
+        if block.targets is None:
+            return np.ones((len(block), size(block.shape)))
+        if block.classes is None:
+            return block.targets
+        position = {label: number for number, label in enumerate(self.classes[block.predicate])}
+        return np.array([position[label] for label in block.classes])[block.targets.astype(int)]
+
+    @cached_property
+    def _kinds(self) -> tuple[Ints, list[Floats | Ints]]:
+        """Targets of one shape and type are one array; each query has a row in one of those."""
+        groups: dict[tuple[Shape, bool], list[Queries]] = {}
+        for block in self.blocks:
+            groups.setdefault((block.shape, block.classes is None), []).append(block)
+        where, arrays = np.empty((2, len(self)), np.int64), []
+        for kind, ((shape, _), blocks) in enumerate(groups.items()):
+            positions = np.concatenate([block.positions for block in blocks])
+            where[0, positions], where[1, positions] = kind, np.arange(len(positions))
+            targets = np.concatenate([self.block_targets(block) for block in blocks])
+            arrays.append(targets.reshape(len(positions), *tensor_shape(shape)))
+        return where, arrays
+
+    def targets(self, rows: Ints) -> Floats | Ints:
+        if not len(rows):
+            return np.empty(0)
+        (kinds, places), arrays = self._kinds
+        if len(arrays) > 1 and (odd := rows[kinds[rows] != kinds[rows[0]]]).size:
+            one, other = (
+                f"{self.describe(q)} has "
+                + (
+                    "a class label"
+                    if (b := self.blocks[self.block[q]]).classes
+                    else describe(b.shape)
+                )
+                for q in (rows[0], odd[0])
+            )
+            raise DataError(
+                f"the targets do not form one tensor: {one}, but {other}",
+                hint="index the ground dataset by a list of like queries",
+            )
+        return arrays[kinds[rows[0]]][places[rows]]
+
+    def groups(self, rows: Ints, by: str | int) -> tuple[Ints, int]:
+        """A number per row, the same within a sample or for a term; numbers follow first use."""
+        keys = self.samples[rows] if by == "sample" else self._term(rows, by)
+        return number_rows([keys], len(rows))
+
+    def times(self, rows: Ints) -> Floats:
+        """From the dates of the queries if all have one, else from their last term, a step."""
+        times = self.column("times", np.nan)[rows]
+        if np.isnan(times).any():
+            times = Constants(self.constants).numbers[self._term(rows, -1)]
+        if np.isnan(times).any():
+            raise ArgumentError(
+                f"the query {self.describe(rows[np.argmax(np.isnan(times))])} has no time",
+                hint="give add_queries time= or as_of=, or end the query in a step",
+            )
+        return times
+
+    def _term(self, rows: Ints, term: str | int) -> Ints:
+        keys = np.zeros(len(self), np.int64)
+        for block in (self.blocks[number] for number in np.unique(self.block[rows])):
+            names, arity = list(block.names or ()), block.predicate.arity
+            position = names.index(term) if term in names else term
+            if not isinstance(position, int) or not -arity <= position < arity:
+                raise ArgumentError(
+                    f"the queries on {block.predicate} have no term {term!r}",
+                    hint='by= is "query", "sample", "time" (to split), a term\'s position'
+                    + "".join(f", {name!r}" for name in names),
+                )
+            keys[block.positions] = block.terms[position]
+        return keys[rows]

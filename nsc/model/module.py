@@ -1,0 +1,226 @@
+"""The compiled template."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nsc.analysis.lint import lint
+from nsc.analysis.logic import Logic
+from nsc.compiler.passes import PROGRAM_PASSES
+from nsc.data.columns import Columns
+from nsc.data.dataset import Dataset
+from nsc.errors import ArgumentError, DataError
+from nsc.grounding import diagnosis, pipeline
+from nsc.grounding.batch import Batch
+from nsc.grounding.circuit import GROUND_PASSES
+from nsc.grounding.dataset import Ground
+from nsc.grounding.solver import Solver
+from nsc.language import Template
+from nsc.language.initializers import Glorot, Initializer
+from nsc.language.shapes import describe, tensor_shape
+from nsc.language.terms import Predicate
+from nsc.limits import Limits
+from nsc.model import inspection
+from nsc.model.classes import adopt_classes
+from nsc.model.parameters import WeightHolder
+from nsc.model.prediction import Prediction
+from nsc.model.runtime import BACKENDS, Runtime
+from nsc.seeds import generator
+
+PASSES = (*GROUND_PASSES, *PROGRAM_PASSES)
+
+
+def compile(
+    template: Template,
+    *,
+    dtype: torch.dtype = torch.float32,
+    backend: str = "auto",
+    seed: int | None = None,
+    initializer: Initializer | None = None,
+    passes: bool | Iterable[str] = True,
+    limits: Limits | None = None,
+) -> Model:
+    """Check a template and make its weights.
+
+    `backend` says what runs recursion: generated kernels where they can ("auto"), torch
+    operations ("torch"), or kernels or else an error ("native"). `passes` is False, or a list of
+    names, to leave optimisations out. `limits` are also the default for grounding.
+    """
+    if not isinstance(dtype, torch.dtype) or not dtype.is_floating_point:
+        raise ArgumentError(f"dtype must be a floating-point torch.dtype, not {dtype!r}")
+    if initializer is not None and not isinstance(initializer, Initializer):
+        raise ArgumentError(f"initializer must be such as nsc.init.He(), not {initializer!r}")
+    _require_one_of("backend", backend, BACKENDS)
+    chosen = (PASSES if passes else ()) if isinstance(passes, bool) else tuple(passes)
+    for name in chosen:
+        _require_one_of("a pass", name, PASSES)
+    template, limits = Template(template), _limits(limits, Limits())
+    model = Model(
+        template, dtype, backend, chosen, limits, initializer or Glorot(), generator(seed)
+    )
+    lint(model._logic)
+    return model
+
+
+class Model(WeightHolder):
+    """Made by `nsc.compile` or `nsc.load`."""
+
+    def __init__(
+        self,
+        template: Template,
+        dtype: torch.dtype,
+        backend: str,
+        passes: Collection[str],
+        limits: Limits,
+        initializer: Initializer,
+        rng: np.random.Generator,
+    ) -> None:
+        modules = template.modules
+        logic = Logic(template, modules, limits)
+        super().__init__(logic, dtype, initializer, rng)
+        self._template, self._logic, self._limits = template, logic, limits
+        self._classes: dict[Predicate, tuple[str, ...]] = {}
+        self._seen: set[Predicate] = set()  # those that some dataset has given facts of
+        layers = torch.nn.ModuleList(modules).to(dtype)
+        if modules:
+            self._layers = layers
+        self._runtime = Runtime(logic, layers, backend, passes)  # type: ignore[arg-type]
+        self._like: Tensor  # follows `to`, in a model without weights too
+        self.register_buffer("_like", torch.zeros((), dtype=dtype), persistent=False)
+
+    @property
+    def template(self) -> Template:
+        """A copy of the template that was compiled."""
+        return self._template.copy()
+
+    @property
+    def classes(self) -> Mapping[str, tuple[str, ...]]:
+        """For each predicate with class labels, the labels in the order of its outputs."""
+        return {predicate.name: labels for predicate, labels in self._classes.items()}
+
+    def ground(
+        self, dataset: Dataset, *, missing: str = "error", limits: Limits | None = None
+    ) -> Ground:
+        """Derive the dataset's queries. With missing="mask", those that cannot be derived stay."""
+        return self._ground(dataset, missing, limits, excused=self._seen)
+
+    def forward(self, data: Batch | Ground) -> Tensor:
+        """A value per query: `[Q]`, `[Q, n]` or `[Q, m, n]`. A masked query's is NaN."""
+        batch = self._batch(data)
+        values = self._outputs(batch)
+        present = [number for number, value in enumerate(values) if len(value)] or [0]
+        shapes = [batch.plan.blocks[output].shape for output in batch.plan.outputs] or [()]
+        if len(present) > 1:
+            first, second = (int(np.argmax(batch.outputs == number)) for number in present[:2])
+            raise DataError(
+                f"the values do not form one tensor: query {first} is "
+                f"{describe(shapes[present[0]])}, but query {second} is {describe(shapes[present[1]])}",
+                hint="use predict, or index the ground dataset by a list of like queries",
+            )
+        value = values[present[0]] if values else self._like.new_zeros(0, 1)
+        if len(value) < len(batch):
+            rows = torch.from_numpy(np.flatnonzero(batch.outputs >= 0)).to(value.device)
+            value = value.new_full((len(batch), value.shape[1]), torch.nan).index_copy(
+                0, rows, value
+            )
+        else:
+            value = value.clone()  # it may be a weight, or kept for the next call
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            # DistributedDataParallel waits for a gradient of every weight, used here or not.
+            value = value + sum(weight.reshape(-1)[:0].sum() for weight in self.parameters())
+        return value.view(len(batch), *tensor_shape(shapes[present[0]]))
+
+    def predict(self, data: Dataset | Ground, *, missing: str = "error") -> Prediction:
+        """The values of the queries, whatever their shapes, in evaluation mode."""
+        ground = data if isinstance(data, Ground) else self._ground(data, missing, None, None)
+        modes = {module: module.training for module in self.modules()}
+        try:
+            self.eval()
+            with torch.no_grad():
+                values = [value.double().cpu().numpy() for value in self._outputs(ground.whole)]
+                if not all(np.isfinite(value).all() for value in values):
+                    inspection.warn_of_fault(self, ground.whole)
+        finally:
+            for module, training in modes.items():
+                module.training = training
+        return Prediction(ground.grounding.queries, ground.rows, values, dict(self._classes))
+
+    def program(self, data: Batch | Ground, *, optimised: bool = True) -> str:
+        """The tensor program for this data, as text."""
+        return inspection.program(self, self._batch(data), optimised)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write template, weights and class labels to one file, which `nsc.load` reads."""
+        from nsc.model.file import save
+
+        save(self, path)
+
+    def extra_repr(self) -> str:
+        return inspection.summary(self)
+
+    def _solver(self, data: Dataset | Columns, limits: Limits | None = None) -> Solver:
+        limits = _limits(limits, self._limits)
+        if not isinstance(data, Dataset | Columns):
+            raise ArgumentError(
+                f"expected a Dataset, not {type(data).__name__}",
+                hint="write nsc.Dataset(samples)" if isinstance(data, list | tuple) else None,
+            )
+        return Solver(
+            self._logic, data.columns(limits) if isinstance(data, Dataset) else data, limits
+        )
+
+    def _ground(
+        self,
+        data: Dataset | Columns,
+        missing: str,
+        limits: Limits | None,
+        excused: Collection[Predicate] | None,
+    ) -> Ground:
+        _require_one_of("missing", missing, ("error", "mask"))
+        solver, runtime = self._solver(data, limits), self._runtime
+        diagnosis.warn_of_undefined(solver, excused)
+        grounding, tables = pipeline.ground(
+            solver, runtime.shapes, runtime.passes, masked=missing == "mask"
+        )
+        self._classes = adopt_classes(self._classes, grounding.queries)
+        self._seen |= {block.predicate for block in solver.data.facts}
+        rows = np.arange(len(grounding.queries))
+        return Ground(grounding, tables, rows, self._like.dtype, self._like.device)
+
+    def _batch(self, data: Batch | Ground) -> Batch:
+        if not isinstance(data, Batch | Ground):
+            raise ArgumentError(
+                f"a model takes a ground dataset or one of its batches, not {type(data).__name__}",
+                hint="call model.ground(dataset) first",
+            )
+        return data.whole if isinstance(data, Ground) else data
+
+    def _outputs(self, batch: Batch) -> list[Tensor]:
+        """For each shape of query, a row for each such query of the batch."""
+        like = self._buffers["_like"]
+        assert like is not None
+        executable = self._runtime.executable(batch, like, self.training)
+        if torch.is_inference_mode_enabled():  # what the batch keeps must serve training too
+            with torch.inference_mode(False), torch.no_grad():
+                return self._outputs(batch)
+        if like.device.type in ("cpu", "cuda") and torch.is_autocast_enabled(like.device.type):
+            with torch.autocast(like.device.type, enabled=False):
+                return self._outputs(batch)
+        return executable(batch, self._tensors())
+
+
+def _require_one_of(name: str, value: Any, options: Sequence[str]) -> None:
+    if not isinstance(value, str) or value not in options:
+        raise ArgumentError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
+
+
+def _limits(given: Limits | None, default: Limits) -> Limits:
+    if given is not None and not isinstance(given, Limits):
+        raise ArgumentError(f"limits must be an nsc.Limits, not {given!r}")
+    return given or default

@@ -1,0 +1,139 @@
+"""The values of some queries, with their terms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nsc.arrays import Floats, Ints
+from nsc.grounding.queries import QueryTable
+from nsc.language.shapes import tensor_shape
+from nsc.language.terms import Predicate
+
+if TYPE_CHECKING:
+    import pandas
+
+
+class Prediction:
+    """Made by `Model.predict`. A masked query has None for its value and label."""
+
+    def __init__(
+        self,
+        queries: QueryTable,
+        rows: Ints,
+        values: Sequence[Floats],
+        classes: Mapping[Predicate, Sequence[str]],
+    ) -> None:
+        self._queries, self._rows, self._classes = queries, rows, classes
+        self._values = [
+            value.reshape(len(value), *tensor_shape(shape)).copy()
+            for value, shape in zip(values, queries.shapes, strict=True)
+        ]
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.tolist())
+
+    def __repr__(self) -> str:
+        return f"<Prediction of {len(self):,} queries>"
+
+    def tolist(self) -> list[Any]:
+        """A float for a scalar, a flat list for a column, else a list of rows."""
+        values = [iter(value.tolist()) for value in self._values]
+        return [
+            next(values[n]) if n >= 0 else None for n in self._queries.output[self._rows].tolist()
+        ]
+
+    @property
+    def mask(self) -> list[bool]:
+        """True for the queries that have a value."""
+        return (self._queries.output[self._rows] >= 0).tolist()
+
+    @property
+    def labels(self) -> list[str | None]:
+        """The class with the largest output; of two, the second if a scalar is above 0."""
+        queries = self._queries
+        options = [self._classes.get(block.predicate, ()) for block in queries.blocks]
+        blocks = queries.block[self._rows].tolist()
+        return [_label(value, options[n]) for value, n in zip(self.tolist(), blocks, strict=True)]
+
+    @property
+    def terms(self) -> list[tuple[str, ...]]:
+        """The constants of each query, spelled as they were given."""
+        queries = self._queries
+        pairs = zip(
+            queries.block[self._rows].tolist(), queries.row[self._rows].tolist(), strict=True
+        )
+        return [
+            tuple(queries.constants[c] for c in queries.blocks[b].terms[:, r]) for b, r in pairs
+        ]
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        """The columns of `to_pandas`, as lists."""
+        queries, rows = self._queries, self._rows
+        numbers = queries.block[rows].tolist()
+        blocks = {number: queries.blocks[number] for number in dict.fromkeys(numbers)}
+        terms: dict[str, list[Any]] = {}
+        for position, (number, constants) in enumerate(zip(numbers, self.terms, strict=True)):
+            names = blocks[number].names or [f"term{i}" for i in range(len(constants))]
+            for i, (name, constant) in enumerate(zip(names, constants, strict=True)):
+                key = name if name not in names[:i] else f"{name}{i}"
+                if key not in terms:
+                    terms[key] = [None] * len(rows)
+                terms[key][position] = constant
+        before: dict[str, list[Any]] = {}
+        if queries.sample_count > 1 or queries.sample_names:
+            samples, names = queries.samples[rows].tolist(), queries.sample_names
+            before["sample"] = _typed([names[s] for s in samples]) if names else samples
+        if len({block.predicate.name for block in blocks.values()}) > 1:
+            before["predicate"] = [blocks[number].predicate.name for number in numbers]
+        after = {"value": self.tolist()}
+        if any(block.predicate in self._classes for block in blocks.values()):
+            after["label"] = self.labels
+        if any(block.targets is not None for block in blocks.values()):
+            after["target"] = self._targets()
+
+        def beside_terms(columns: dict[str, list[Any]]) -> dict[str, list[Any]]:
+            return {name + "_" * (name in terms): column for name, column in columns.items()}
+
+        return beside_terms(before) | {n: _typed(c) for n, c in terms.items()} | beside_terms(after)
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """A row per query: its sample and predicate if they vary, terms, value, label, target."""
+        import pandas
+
+        return pandas.DataFrame(self.to_dict())
+
+    def _targets(self) -> list[Any]:
+        queries, found = self._queries, []
+        for block in queries.blocks:
+            if block.targets is None:
+                found.append([None] * len(block))
+            elif block.classes is not None:
+                found.append([block.classes[int(code)] for code in block.targets[:, 0]])
+            else:
+                found.append(block.targets.reshape(-1, *tensor_shape(block.shape)).tolist())
+        pairs = zip(
+            queries.block[self._rows].tolist(), queries.row[self._rows].tolist(), strict=True
+        )
+        return [found[block][row] for block, row in pairs]
+
+
+def _label(value: Any, classes: Sequence[str]) -> str | None:
+    if value is None or not classes or np.isnan(scores := np.ravel(value)).any():
+        return None
+    position = int(scores[0] > 0) if len(scores) == 1 else int(scores[: len(classes)].argmax())
+    return classes[position] if position < len(classes) else None
+
+
+def _typed(spellings: list[Any]) -> list[Any]:
+    """Integers, if that changes how none of them is written."""
+    try:
+        numbers = [int(spelling) for spelling in spellings]
+    except (TypeError, ValueError):
+        return spellings
+    return numbers if list(map(str, numbers)) == spellings else spellings

@@ -1,0 +1,83 @@
+"""The programs that a model has compiled, one for each plan and way of running."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nsc.analysis.logic import Logic
+from nsc.analysis.shapes import Shapes
+from nsc.backends.executable import Executable
+from nsc.backends.operations import Setting
+from nsc.compiler.ir import Program
+from nsc.compiler.lowering import lower
+from nsc.compiler.passes import optimise
+from nsc.compiler.printer import describe_origin
+from nsc.errors import ArgumentError, BackendError
+from nsc.grounding.batch import Batch
+from nsc.grounding.plan import Plan
+from nsc.language.shapes import size
+
+BACKENDS = ("auto", "torch", "native")
+PROGRAMS_KEPT = 64
+
+
+class Runtime:
+    def __init__(
+        self,
+        logic: Logic,
+        modules: Sequence[torch.nn.Module],
+        backend: str,
+        passes: Collection[str],
+    ) -> None:
+        self.logic, self.modules, self.backend, self.passes = logic, modules, backend, passes
+        self.shapes = Shapes(modules)
+        self._executables: dict[Hashable, Executable] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Runtime, (self.logic, self.modules, self.backend, self.passes)
+
+    def obstacle(self, like: Tensor) -> str | None:
+        """Why no recursion of a model with tensors like this one runs natively, if none does."""
+        if self.backend == "torch":
+            return 'backend="torch"'
+        if like.device.type != "cpu":
+            return f"the model is on {like.device.type}"
+        return (
+            None if like.dtype in (torch.float32, torch.float64) else f"it computes in {like.dtype}"
+        )
+
+    def lowered(self, plan: Plan, training: bool) -> Program:
+        if plan.template != self.logic.fingerprint:
+            raise ArgumentError(
+                "this data was grounded for another template", hint="ground it with this model"
+            )
+        sizes = [len(p.slots) * size(p.slots[0].shape) for p in self.logic.weights.parameters]
+        return lower(plan, self.shapes, sizes, training)
+
+    def executable(self, batch: Batch, like: Tensor, training: bool) -> Executable:
+        live = tuple(number for number, table in enumerate(batch.tables) if table.is_live)
+        training = training and bool(self.logic.impure)
+        key = (batch.plan, like.dtype, like.device, training, live)
+        if (found := self._executables.get(key)) is not None:
+            return found
+        program = optimise(self.lowered(batch.plan, training), self.passes)
+        obstacle = self.obstacle(like)
+        with torch.inference_mode(False):
+            found = Executable(
+                program, Setting(like.dtype, like.device, self.modules, not obstacle), live
+            )
+        for loop, reason in found.obstacles.items() if self.backend == "native" else ():
+            if reason is not None:
+                where = describe_origin(loop.body[-1].origin)
+                raise BackendError(
+                    f"the recursion through {where} cannot run natively: {obstacle or reason}",
+                    hint='use backend="auto" to run it by torch operations',
+                )
+        if len(self._executables) >= PROGRAMS_KEPT:
+            del self._executables[next(iter(self._executables))]
+        self._executables[key] = found
+        return found
