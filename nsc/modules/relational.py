@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
 
-from nsc.language import Aggregation, Transformation, V
+from nsc.language import Aggregation, F, Transformation, V
 from nsc.language.syntax import Entry, Literal
 from nsc.language.terms import Constant, Term
 from nsc.modules.arguments import (
@@ -83,7 +83,7 @@ class MetaConv(_Sized):
         yield rule(head, self.project(x))
         for role in self.roles:
             edge = _labelled(graph, self.role_name, V.J, role, V.I)
-            yield rule(atom(name, *x.terms, role), self.project(graph.neighbour(x)), edge)
+            yield rule(atom(name, *x.terms, role), self.project(graph.neighbour(x)) + edge)
         yield self.finish(head, self.activation)
 
 
@@ -140,4 +140,4 @@ def _over_paths(layer: MAGNNMean | MAGNNLinear, graph: Graph, head: Literal) -> 
         for node, label in zip(path, layer.meta_paths, strict=True)
     )
     features = (fixed(graph.neighbour(graph.nodes, node), 1 / len(path)) for node in path)
-    return rule(head, *edges, *types, *features, aggregation=layer.aggregation)
+    return rule(head, F.sum(*edges, *types, *features), aggregation=layer.aggregation)

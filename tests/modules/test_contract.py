@@ -1,0 +1,160 @@
+"""What holds for every module."""
+
+import inspect
+import pickle
+from dataclasses import replace
+
+import pytest
+import torch
+
+from nsc import Aggregation, Template, Transformation
+from nsc import modules as m
+from nsc.errors import ArgumentError
+from nsc.language.syntax import Entry
+
+CONVOLUTIONS = [
+    m.GCNConv,
+    m.SAGEConv,
+    m.GINConv,
+    m.GATv2Conv,
+    m.TAGConv,
+    m.SGConv,
+    m.GENConv,
+    m.ResGatedGraphConv,
+]
+EXAMPLES = {
+    type(module).__name__: module
+    for module in [
+        *(kind(2, 3, "h", "x", "s", bias=True) for kind in (m.RNNCell, m.GRUCell, m.LSTMCell)),
+        *(
+            kind(2, 3, "h", "x", "s", final="h__last")
+            for kind in (m.RNN, m.GRU, m.LSTM, m.GConvGRU)
+        ),
+        m.RvNN(2, "h", "x", "tree"),
+        m.TreeLSTM(2, 3, "h", "x", "tree", bias=True),
+        m.HONU(2, 2, "h", "x", lags=2, activation="gelu"),
+        m.GHONU(2, 2, 1, "h", "x"),
+        m.HONN(2, [1, 2], "h", "x"),
+        m.GHONN(2, [1, 2], [2, 1], "h", "x"),
+        m.RecurrentHONU(2, 2, "h", "x", feedback=2),
+        *(kind(2, 3, "h", "x", "e", bias=True) for kind in CONVOLUTIONS),
+        m.GINEConv(2, "x", "e", "h"),
+        m.APPNPConv("h", "x", "e", 2, 0.1),
+        *(kind(2, 3, "h", "x", "e", ["a", "B"]) for kind in (m.RGCNConv, m.MetaConv)),
+        m.MAGNNMean("h", "x", "e", "type", ["a", "b"]),
+        m.MAGNNLinear(2, 3, "h", "x", "e", None, ["a", "b"]),
+        m.Attention(2, "h", "q", "k", "v"),
+        m.MultiheadAttention(4, 2, "h", "q", "k", "v"),
+        m.PositionalEncoding(2, 3, "h", "x"),
+        m.TransformerEncoder(4, 2, 3, "h", "x", dropout=0.1),
+        *(kind(4, 2, 3, "h", "x", "y") for kind in (m.TransformerDecoder, m.Transformer)),
+        m.Linear(2, 3, "h", "x"),
+        m.MLP([2, 3, 4], "h", "x"),
+        m.Pooling("h", "x", Aggregation.COUNT),
+        *(kind("h", "x") for kind in (m.SumPooling, m.AvgPooling, m.MaxPooling)),
+        m.Embedding(["a", "B c"], 2, "h", "x"),
+        m.OneHot(3, "h", "x", unseen="zero"),
+        m.Standardize(torch.ones(2), 2, "h", "x"),
+        m.Dropout(0.5, "h", "x"),
+    ]
+}
+EVERY = pytest.mark.parametrize("name", sorted(set(m.__all__) - {"Module"}))
+
+
+@EVERY
+def test_a_module_is_plain_entries_that_print_and_parse(name):
+    module = EXAMPLES[name]
+    entries = module()
+    assert type(entries) is list
+    assert all(isinstance(entry, Entry) for entry in entries)
+    assert Template.parse(str(module)) == Template(module)
+    assert b"torch" not in pickle.dumps(module)
+    assert pickle.loads(pickle.dumps(module))() == entries
+
+
+@EVERY
+def test_helper_predicates_are_named_after_the_output(name):
+    heads = {entry.head.name for entry in EXAMPLES[name]() if hasattr(entry, "head")}
+    assert "h" in heads
+    assert all(head.startswith("h__") for head in heads - {"h", "tree", "recurrence__adds_step_0"})
+
+
+@EVERY
+def test_arity_adds_terms_to_the_output(name):
+    def terms(module):
+        return {len(e.head.terms) for e in module() if hasattr(e, "head") and e.head.name == "h"}
+
+    module = EXAMPLES[name]
+    (count,) = terms(module)
+    assert terms(replace(module, arity=module.arity + 2)) == {count + 2}
+
+
+@EVERY
+def test_every_argument_is_checked(name):
+    for argument in inspect.signature(type(EXAMPLES[name])).parameters:
+        with pytest.raises(ArgumentError, match=rf"{name}: {argument} must be .*, not b'\?'"):
+            replace(EXAMPLES[name], **{argument: b"?"})
+
+
+@pytest.mark.parametrize(
+    ("name", "argument", "value"),
+    [
+        ("HONU", "polynomial_order", 0),
+        ("HONU", "polynomial_order", 2.0),
+        ("HONU", "in_features", -1),
+        ("HONU", "out_features", True),
+        ("HONU", "weight_divisor", 0),
+        ("HONU", "weight_divisor", float("nan")),
+        ("HONU", "weight_init_mode", "glorot"),
+        ("HONU", "activation", "softmax"),
+        ("HONU", "activation", Transformation.TAKE),
+        ("HONU", "lags", 0),
+        ("HONU", "lags", []),
+        ("HONU", "lags", [1, 0]),
+        ("HONU", "lags", [1, 1]),
+        ("HONN", "activations", ("tanh",)),
+        ("HONN", "output_type", "mean"),
+        ("GHONN", "gate_orders", (1,)),
+        ("GRU", "hidden_size", 0),
+        ("GRU", "output_name", ""),
+        ("GRU", "input_name", "_x"),
+        ("GRU", "hidden_0_name", ("a", "b")),
+        ("GConvGRU", "edge_arity", 1),
+        ("GCNConv", "node_term", 1),
+        ("GCNConv", "edge_arity", 1),
+        ("RGCNConv", "relations", "ab"),
+        ("TreeLSTM", "map_arity", 2),
+        ("MultiheadAttention", "num_heads", 3),
+        ("Transformer", "num_heads", 3),
+        ("MLP", "units", (2,)),
+        ("Embedding", "vocabulary", "colour"),
+        ("Standardize", "std", [1, 0]),
+        ("Standardize", "std", (1.0, 2.0, 3.0)),
+        ("Dropout", "p", 1.5),
+    ],
+)
+def test_a_bad_value_is_named(name, argument, value):
+    with pytest.raises(ValueError, match=f"{argument} must be") as caught:
+        replace(EXAMPLES[name], **{argument: value})
+    shown = caught.value.message.rpartition(", not ")[2]
+    assert shown.replace("'", "") == repr(value).replace("'", "")
+
+
+def test_a_users_module_needs_only_its_entries():
+    class Twice(m.Module):
+        def entries(self):
+            yield from m.Linear(2, 2, "inner", "x")()
+            yield from m.Linear(2, 2, "h", "inner")()
+
+    assert Template(Twice()) == Template(
+        [m.Linear(2, 2, "inner", "x"), m.Linear(2, 2, "h", "inner")]
+    )
+
+
+def test_positional_arguments_are_neuralogics():
+    peer = pytest.importorskip("neuralogic.nn.module")
+    shared = [name for name in EXAMPLES if hasattr(peer, name)]
+    assert len(shared) == 30
+    for name in shared:
+        theirs = list(inspect.signature(getattr(peer, name)).parameters)
+        assert list(inspect.signature(getattr(m, name)).parameters)[: len(theirs)] == theirs
