@@ -6,7 +6,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from nsc.compiler.ir import Binary, Gather, Node, Program, Repeat, State, Take
+from nsc.compiler.ir import (
+    Binary,
+    Concat,
+    Gather,
+    Linear,
+    Node,
+    Program,
+    Repeat,
+    State,
+    Take,
+    Unary,
+)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -72,5 +83,8 @@ def schedule(program: Program, fuse: bool = True) -> list[Step]:
 
 
 def _is_cheaper_inside(node: Node) -> bool:
-    """Whether a loop that alone reads this node does better to compute it than to load it."""
-    return isinstance(node.op, Take | Gather | Repeat | Binary)
+    """Whether a loop that alone reads this node does better to compute it than to load it.
+
+    Computed inside, a value and its gradient stay in the cache and need no tensor of their own.
+    """
+    return isinstance(node.op, Take | Gather | Repeat | Binary | Unary | Concat | Linear)

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from nsc.backends.frame import Frame
+from nsc.backends.modes import is_transformed
 from nsc.backends.native.machine import Machine
 from nsc.backends.native.plan import Plan
 from nsc.backends.native.routine import Routine
@@ -21,7 +21,7 @@ from nsc.errors import BackendError
 
 Fallback: TypeAlias = Callable[..., Sequence[Tensor]]
 
-REALS = {torch.float32: "float", torch.float64: "double"}
+_REALS = {torch.float32: "float", torch.float64: "double"}
 
 
 def obstacle(loop: Loop) -> str | None:
@@ -40,7 +40,7 @@ class Kernel:
     """Code is generated at first use, for each set of inputs that want a gradient."""
 
     def __init__(self, loop: Loop, dtype: torch.dtype) -> None:
-        reason = obstacle(loop) if dtype in REALS else f"it computes in {dtype}"
+        reason = obstacle(loop) if dtype in _REALS else f"it computes in {dtype}"
         if reason:
             raise BackendError(f"a recursion cannot run natively: {reason}")
         self.loop, self.dtype = loop, dtype
@@ -65,7 +65,7 @@ class Kernel:
         recording = torch.is_grad_enabled()
         wanted = tuple(recording and tensor.requires_grad for tensor in tensors)
         if wanted not in self._routines:
-            machine = Machine.host(REALS[self.dtype])
+            machine = Machine.host(_REALS[self.dtype])
             self._routines[wanted] = Routine(Plan(self.loop, wanted), machine, self.dtype)
         routine = self._routines[wanted]
 
@@ -92,21 +92,12 @@ def _checked(frame: Frame, node: Node, tensor: Tensor, dtype: torch.dtype) -> Te
     return tensor.resolve_neg().contiguous()
 
 
-def is_transformed() -> bool:
-    """Whether torch.func, forward-mode derivatives or a tracer must see each operation."""
-    return (
-        torch._C._are_functorch_transforms_active()
-        or forward_ad._current_level >= 0
-        or torch.jit.is_tracing()
-    )
-
-
-def needs_torch(seeds: Sequence[Tensor | None]) -> bool:
+def _needs_torch(seeds: Sequence[Tensor | None]) -> bool:
     """Whether this backward pass is itself differentiated, or runs on a batch of gradients."""
     return torch.is_grad_enabled() or not all(s is None or torch._C._has_storage(s) for s in seeds)
 
 
-def gradients_by_torch(
+def _gradients_by_torch(
     function: Fallback,
     inputs: Sequence[Tensor],
     wanted: Sequence[bool],
@@ -140,8 +131,8 @@ class _Recursion(torch.autograd.Function):
     def backward(ctx: Any, *seeds: Tensor | None) -> tuple[Tensor | None, ...]:
         routine, frame, fallback, wanted = ctx.setting
         *values, saved = ctx.saved_tensors
-        if needs_torch(seeds):
-            found = gradients_by_torch(fallback, values[: len(wanted)], wanted, seeds)
+        if _needs_torch(seeds):
+            found = _gradients_by_torch(fallback, values[: len(wanted)], wanted, seeds)
         else:
             # Hooks on saved tensors, or a write to `.data`, may have changed what comes back.
             nodes = (*routine.plan.loop.inputs, *routine.plan.outputs)
