@@ -109,6 +109,8 @@ class Steps:
             self.has(),
             ~R.special.mod(T, 1, 0),
         )
+        respelled = R.special.shift(T, 0, N), R.special.alldiff(T, N)  # such as 1.0 or 01
+        yield check(f"{self.owner} needs step {{N}}, but reads {step}", self.has(), *respelled)
         yield check(
             gap,
             self.has(),

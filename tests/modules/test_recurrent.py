@@ -207,6 +207,8 @@ def test_step_0_warns_through_other_rules():
         ([1, 2, 4], r"x\(a, 3\) is missing: h needs step 3"),
         ([2, 3], r"x\(a, 1\) is missing"),
         ([1, 1.5, 2], r"needs steps 1, 2, \.\.\., but reads x\(a, 1\.5\)"),
+        ([1.0], r"needs step 1, but reads x\(a, 1\.0\)"),
+        ([1, "02"], r"needs step 2, but reads x\(a, 02\)"),
         (["monday"], r"x\(a, monday\).*next_name"),
     ],
 )
