@@ -165,7 +165,7 @@ def test_several_threads(three_threads, chains):
 def test_no_link_joins_two_parts(three_threads):
     frame = frame_of([40, 40, 23, 5], starts=40)
     plan = Plan(LOOP, (True,) * len(LOOP.inputs))
-    found = division.Division(plan, frame, Binding(plan, frame), 3)
+    found = division.divide(plan, frame, Binding(plan, frame), 3)
     assert found.parts == 3
     for route, reader, source in ((PREVIOUS, STEPS, ATOMS), (RESULT, ATOMS, STEPS)):
         link = frame.link((route,))

@@ -2,95 +2,98 @@
 
 from __future__ import annotations
 
+from array import array
+from typing import Any
+
 import numpy as np
 
 from nsc.arrays import Ints
 from nsc.backends.frame import Frame
-from nsc.backends.native.plan import Crossing, Plan
-from nsc.compiler.ir import Reduce, Route, reads
+from nsc.backends.native.plan import Plan
 from nsc.errors import BackendError
-from nsc.grounding.wiring import Link
-from nsc.jit.loops import address, native
+from nsc.jit.loops import native
+
+_INT64 = np.dtype(np.int64)
 
 
 class Binding:
     """Keeps alive the arrays that it has the addresses of."""
 
     def __init__(self, plan: Plan, frame: Frame) -> None:
-        self.levels = [frame.levels(space) for space in plan.spaces]
-        self.depth = len(self.levels[0]) - 1
+        self._arrays: list[Ints] = []
+        claims: list[int] = []  # see `_all_hold`
+
+        self.depth = len(frame.levels(plan.spaces[0])) - 1
+        _require(self.depth >= 0)
+        self.levels = [self._address(frame.levels(space), self.depth + 1) for space in plan.spaces]
         for space, bounds in zip(plan.spaces, self.levels, strict=True):
+            claims += bounds, self.depth, 0, frame.rows(space), frame.rows(space)
+
+        links = {route: frame.link(route) for route in plan.routes}
+        sizes = {route: (link.rows, link.entries) for route, link in links.items()}
+        arrays = {
+            route: (self._address(link.offsets, rows + 1), self._address(link.index, entries))
+            for (route, link), (rows, entries) in zip(links.items(), sizes.values(), strict=True)
+        }
+        for reader, source, route, count, partner in plan.crossings:
+            (rows, entries), (offsets, index) = sizes[route], arrays[route]
             _require(
-                _is_partition(bounds, self.depth, frame.rows(space)), f"space {space}'s levels"
+                0 <= rows == frame.rows(reader.space)
+                and (count is None or entries == rows * count)
+                and (partner is None or entries == sizes[partner][1])
             )
-        self.links = {route: frame.link(route) for route in plan.routes}
-        for crossing in plan.crossings:
-            self._check(crossing, frame)
-        longest = max((max(link.rows, link.entries) for link in self.links.values()), default=0)
-        self._counting = np.arange(longest + 1, dtype=np.int64)  # stands in for an absent array
-        counting = address(self._counting)
+            claims += offsets, rows, index, entries, frame.rows(source.space)
+        packed = array("q", claims)
+        _require(_all_hold(*packed.buffer_info()) == 1)
+
+        longest = max(map(max, sizes.values()), default=0)
+        counting = self._address(np.arange(longest + 1, dtype=np.int64), longest + 1)
+        # An absent array is 0, 1, 2, ... So one piece of code serves every form of link.
         self.routes = {
-            route: (address(link.offsets) or counting, address(link.index) or counting)
-            for route, link in self.links.items()
+            route: (offsets or counting, index or counting)
+            for route, (offsets, index) in arrays.items()
         }
 
-    def _check(self, crossing: Crossing, frame: Frame) -> None:
-        reader, source, route = crossing
-        link, rows = self.links[route], frame.rows(reader.space)
-        fits = frame.derive(
-            ("fits", route, reader.space, source.space),
-            lambda: link_fits(link, rows, frame.rows(source.space)),
+    def _address(self, numbers: Ints | None, length: int) -> int:
+        if numbers is None:
+            return 0
+        _require(
+            numbers.dtype == _INT64 and numbers.shape == (length,) and numbers.flags.c_contiguous
         )
-        if isinstance(reader.op, Reduce):  # a scale is read at the entries of its source
-            pairs = [read for read in reads(reader) if read.scale_route == route]
-            fits = fits and all(self._entries(r.route, rows) == link.entries for r in pairs)
-        else:
-            fits = fits and link.entries * source.width == rows * reader.width
-        _require(fits, f"the links {route}")
-
-    def _entries(self, route: Route, rows: int) -> int:
-        return self.links[route].entries if route else rows
+        self._arrays.append(numbers)
+        return numbers.ctypes.data
 
 
-def link_fits(link: Link, rows: int, targets: int) -> bool:
-    """Whether a link has this many rows, and leads them into a space of that many."""
-    if link.rows != rows:
-        return False
-    if link.offsets is not None and not _is_partition(link.offsets, rows, link.entries):
-        return False
-    if link.index is None:
-        return link.entries <= targets
-    return _is_plain(link.index, link.entries) and bool(_below(link.index, link.entries, targets))
-
-
-def _require(holds: bool, what: str) -> None:
+def _require(holds: bool) -> None:
     if not holds:
         raise BackendError(
-            f"{what} in this batch do not fit the program", hint="ground the data with this model"
+            "the levels or links of this batch do not fit the program",
+            hint="ground the data with this model, and do not write to a batch's arrays",
         )
 
 
-def _is_plain(array: Ints, length: int) -> bool:
-    return array.dtype == np.int64 and array.shape == (length,) and array.flags.c_contiguous
-
-
-def _is_partition(bounds: Ints, runs: int, items: int) -> bool:
-    return runs >= 0 and _is_plain(bounds, runs + 1) and bool(_rises(bounds, runs, items))
-
-
 @native
-def _rises(bounds: Ints, runs: int, items: int) -> int:
-    for run in range(runs):
-        if bounds[run] > bounds[run + 1]:
+def _all_hold(claims: Any, length: int) -> int:
+    """Each five integers claim that `offsets` divide `entries` among `rows`, and that `index`
+    leads those to rows below `limit`. An absent array has the address 0."""
+    at = 0
+    while at < length:
+        offsets = claims[at]
+        rows = claims[at + 1]
+        index = claims[at + 2]
+        entries = claims[at + 3]
+        limit = claims[at + 4]
+        if offsets:
+            if offsets[0] != 0 or offsets[rows] != entries:
+                return 0
+            for row in range(rows):
+                if offsets[row] > offsets[row + 1]:
+                    return 0
+        if index:
+            for entry in range(entries):
+                if index[entry] < 0 or index[entry] >= limit:
+                    return 0
+        elif entries > limit:
             return 0
-    if bounds[0] == 0 and bounds[runs] == items:
-        return 1
-    return 0
-
-
-@native
-def _below(index: Ints, entries: int, limit: int) -> int:
-    for entry in range(entries):
-        if index[entry] < 0 or index[entry] >= limit:
-            return 0
+        at += 5
     return 1

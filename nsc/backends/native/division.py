@@ -6,8 +6,9 @@ takes whole components through all levels, and no thread ever waits for another.
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,42 +24,37 @@ _WORK_PER_ELEMENT = 4  # of any other operation, in multiply-adds
 _ROWS_PER_PART = 4  # in the average level
 
 
-class Division:
-    """The part that each row belongs to, for at most `threads` parts."""
+class Division(NamedTuple):
+    parts: int
+    part_of: dict[int | None, Ints]  # per space and row; it may be longer than the space
+    # Inputs of few rows, which could tie everything together. Each part sums their gradients apart.
+    private: Collection[Node]
 
-    def __init__(self, plan: Plan, frame: Frame, binding: Binding, threads: int) -> None:
-        sizes = [frame.rows(space) for space in plan.spaces]
-        self.parts = 1
-        if threads > 1:
-            work = sum(frame.rows(node.space) * _work(node) for node in plan.loop.body)
-            breadth = max(sizes) // max(binding.depth, 1)
-            self.parts = max(1, min(threads, work // _WORK_PER_PART, breadth // _ROWS_PER_PART))
-        # Inputs of few rows, which may tie everything together: each part sums a gradient apart.
-        self.private = {n for n in plan.wanted if frame.rows(n.space) * self.parts <= max(sizes)}
-        self.private.update(node for node in plan.wanted if node.space is None)
 
-        labels = np.zeros(sum(sizes), np.int64)
-        starts = dict(zip(plan.spaces, accumulate(sizes, initial=0), strict=False))
-        self.part_of = {s: labels[start : start + frame.rows(s)] for s, start in starts.items()}
-        if self.parts > 1:
-            parents = self._components(plan, frame, binding, starts, len(labels))
-            share = -(-len(labels) // self.parts)
-            self.parts = _deal(parents, len(labels), np.zeros_like(labels), share, labels)
+def divide(plan: Plan, frame: Frame, binding: Binding, threads: int) -> Division:
+    sizes = [frame.rows(space) for space in plan.spaces]
+    parts = min(threads, max(sizes) // max(binding.depth, 1) // _ROWS_PER_PART)
+    if parts > 1:
+        work = sum(frame.rows(node.space) * _work(node) for node in plan.loop.body)
+        parts = min(parts, work // _WORK_PER_PART)
+    if parts <= 1:
+        return Division(1, dict.fromkeys(plan.spaces, np.zeros(max(sizes), np.int64)), ())
 
-    def _components(
-        self, plan: Plan, frame: Frame, binding: Binding, starts: dict[int | None, int], total: int
-    ) -> Ints:
-        """A forest on the rows of the loop, and of the inputs that it adds gradients to."""
-        ignored = set(plan.loop.inputs).difference(set(plan.wanted) - self.private)
-        ties = {(r.space, s.space, route) for r, s, route in plan.crossings if s not in ignored}
-        for _, space, _ in ties:
-            if space not in starts:
-                starts[space], total = total, total + frame.rows(space)
-        parents = np.arange(total, dtype=np.int64)
-        for reader, source, route in ties:
-            offsets, index = binding.routes[route]
-            _join(parents, starts[reader], frame.rows(reader), offsets, index, starts[source])
-        return parents
+    private = {node for node in plan.wanted if frame.rows(node.space) * parts <= max(sizes)}
+    ignored = set(plan.loop.inputs).difference(plan.wanted) | private
+    ties = [crossing for crossing in plan.crossings if crossing.source not in ignored]
+    # One forest holds the loop's rows, and then those of the inputs that it adds gradients to.
+    spaces = list(dict.fromkeys([*plan.spaces, *(tie.source.space for tie in ties)]))
+    *firsts, total = accumulate(map(frame.rows, spaces), initial=0)
+    first = dict(zip(spaces, firsts, strict=True))
+    parents = np.arange(total, dtype=np.int64)
+    for reader, source, route in {(t.reader.space, t.source.space, t.route) for t in ties}:
+        _join(parents, first[reader], frame.rows(reader), *binding.routes[route], first[source])
+
+    rows = sum(sizes)
+    loads, labels = np.zeros((2, rows), np.int64)
+    parts = _deal(parents, rows, loads, -(-rows // parts), labels)
+    return Division(parts, {space: labels[first[space] :] for space in plan.spaces}, private)
 
 
 def _work(node: Node) -> int:

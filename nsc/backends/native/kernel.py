@@ -87,9 +87,9 @@ def _checked(frame: Frame, node: Node, tensor: Tensor, dtype: torch.dtype) -> Te
             f"a native kernel expects a tensor of shape {shape} on the CPU for {node.origin},"
             f" not {tuple(tensor.shape)} on {tensor.device}"
         )
-    if tensor.dtype != dtype:  # as under autocast
-        tensor = tensor.to(dtype)
-    return tensor.resolve_neg().contiguous()
+    if tensor.dtype == dtype and tensor.is_contiguous() and not tensor.is_neg():
+        return tensor
+    return tensor.to(dtype).resolve_neg().contiguous()
 
 
 def _needs_torch(seeds: Sequence[Tensor | None]) -> bool:
@@ -135,11 +135,14 @@ class _Recursion(torch.autograd.Function):
             found = _gradients_by_torch(fallback, values[: len(wanted)], wanted, seeds)
         else:
             # Hooks on saved tensors, or a write to `.data`, may have changed what comes back.
-            nodes = (*routine.plan.loop.inputs, *routine.plan.outputs)
-            values = [
-                _checked(frame, node, tensor, routine.dtype)
-                for node, tensor in zip(nodes, values, strict=True)
-            ]
-            found = routine.backward(frame, values, saved, seeds)
+            plan, dtype = routine.plan, routine.dtype
+            pairs = zip((*plan.loop.inputs, *plan.outputs), values, strict=True)
+            values = [_checked(frame, node, tensor, dtype) for node, tensor in pairs]
+            given = {
+                node: _checked(frame, node, seed, dtype)
+                for node, seed in zip(plan.outputs, seeds, strict=True)
+                if seed is not None and not seed._is_zerotensor()
+            }
+            found = routine.backward(frame, values, saved, given)
         gradients = iter(found)
         return None, *(next(gradients) if flag else None for flag in wanted)

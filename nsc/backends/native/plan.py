@@ -46,6 +46,8 @@ class Crossing(NamedTuple):
     reader: Node
     source: Node
     route: Route
+    count: int | None = None  # of each row's entries, where the code takes it for granted
+    partner: Route | None = None  # whose entries these pair up with
 
 
 class Plan:
@@ -176,8 +178,11 @@ def _reads_once(reader: Node, node: Node) -> bool:
 
 
 def _crossings(node: Node) -> Iterator[Crossing]:
-    for read in reads(node):
-        if read.route:
-            yield Crossing(node, read.source, read.route)
-        if read.scale is not None and read.scale_route:
-            yield Crossing(node, read.scale, read.scale_route)
+    for source, route, scale, scale_route in reads(node):
+        if route:
+            count = None if isinstance(node.op, Reduce) else node.width // source.width
+            yield Crossing(node, source, route, count)
+            if scale is not None and scale_route:
+                yield Crossing(node, scale, scale_route, partner=route)
+        elif scale is not None and scale_route:
+            yield Crossing(node, scale, scale_route, count=1)

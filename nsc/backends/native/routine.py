@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from nsc.backends.frame import Frame
 from nsc.backends.native import jobs
 from nsc.backends.native.binding import Binding
-from nsc.backends.native.division import Division
+from nsc.backends.native.division import divide
 from nsc.backends.native.machine import LINE, Machine
 from nsc.backends.native.memory import Layout
 from nsc.backends.native.plan import Plan
@@ -21,9 +20,7 @@ from nsc.backends.native.walk import generate
 from nsc.compiler.ir import Node
 from nsc.jit.loops import address
 
-_SMALL = (
-    1 << 20
-)  # bytes; torch would wake its threads to fill less, and spread it over their caches
+_CPU = torch.device("cpu")
 
 
 class _Direction:
@@ -33,33 +30,53 @@ class _Direction:
         self.scratch_bytes = layout.scratch_size * machine.itemsize
 
 
+class _Arena:
+    """Where the rows of some nodes lie in one allocation."""
+
+    def __init__(self, nodes: Sequence[Node], frame: Frame, machine: Machine) -> None:
+        self.offsets, self.size = [], 0
+        for node in nodes:
+            self.offsets.append(self.size)
+            self.size += -(-frame.rows(node.space) * node.width * machine.itemsize // LINE) * LINE
+
+    def addresses(self, memory: Tensor) -> list[int]:
+        start = memory.data_ptr()
+        return [start + offset for offset in self.offsets]
+
+
 class _Call:
     """What all calls on one batch with one count of threads have in common."""
 
-    def __init__(self, plan: Plan, machine: Machine, frame: Frame, thread_count: int) -> None:
+    def __init__(self, plan: Plan, machine: Machine, frame: Frame, threads: int) -> None:
         self.binding = binding = Binding(plan, frame)
-        self.division = Division(plan, frame, binding, thread_count)
+        self.division = divide(plan, frame, binding, threads)
+        self.saved = _Arena(plan.saved, frame, machine)
+        self.carried = _Arena(plan.carried, frame, machine)
         self.wiring = [binding.depth]
         for bounds, parts in zip(binding.levels, self.division.part_of.values(), strict=True):
-            self.wiring += [address(bounds), address(parts)]
-        for route in plan.routes:
-            self.wiring += binding.routes[route]
-        self.saved_offsets, self.saved_bytes = [], 0
-        for node in plan.saved:
-            self.saved_offsets.append(self.saved_bytes)
-            size = frame.rows(node.space) * node.width * machine.itemsize
-            self.saved_bytes += size + -size % LINE
+            self.wiring += bounds, address(parts)
+        for addresses in binding.routes.values():
+            self.wiring += addresses
 
     def run(
-        self, direction: _Direction, values: list[int], gradients: Sequence[tuple[int, int]] = ()
+        self,
+        direction: _Direction,
+        tensors: Sequence[Tensor],
+        saved: Tensor,
+        gradients: Sequence[tuple[int, int]] = (),
     ) -> None:
-        """Each gradient is an address, and the bytes from one part's copy of it to the next."""
-        parts = self.division.parts
-        scratch = torch.empty(parts * direction.scratch_bytes, dtype=torch.uint8, device="cpu")
-        tables = []
-        for part in range(parts):
-            table = [part, scratch.data_ptr() + part * direction.scratch_bytes, *self.wiring]
-            tables.append(table + values + [start + part * step for start, step in gradients])
+        """Fill a table for each part, in the order of `Layout.slots`, and run them.
+
+        Each gradient is an address, and the bytes from one part's copy of it to the next.
+        """
+        scratch = _bytes(self.division.parts * direction.scratch_bytes)
+        common = self.wiring + [tensor.data_ptr() for tensor in tensors]
+        common += self.saved.addresses(saved)
+        tables = [
+            [part, scratch.data_ptr() + part * direction.scratch_bytes, *common]
+            + [start + part * step for start, step in gradients]
+            for part in range(self.division.parts)
+        ]
         jobs.run(direction.function, tables)
 
 
@@ -78,8 +95,8 @@ class Routine:
         """The plan's outputs, and the bytes that `backward` needs besides."""
         call = self._call(frame)
         outputs = [self._empty(frame, node) for node in self.plan.outputs]
-        saved = torch.empty(call.saved_bytes, dtype=torch.uint8, device="cpu")
-        call.run(self._forward, _addresses(call, [*inputs, *outputs], saved))
+        saved = _bytes(call.saved.size)
+        call.run(self._forward, [*inputs, *outputs], saved)
         return outputs, saved
 
     def backward(
@@ -87,23 +104,22 @@ class Routine:
         frame: Frame,
         values: Sequence[Tensor],
         saved: Tensor,
-        seeds: Sequence[Tensor | None],
+        seeds: Mapping[Node, Tensor],
     ) -> list[Tensor]:
-        """The wanted gradients, from the inputs and outputs and the outputs' gradients."""
+        """The wanted gradients, from the inputs and outputs and some outputs' gradients."""
         call, plan = self._call(frame), self.plan
-        seed_of = dict(zip(plan.outputs, seeds, strict=True))
-        buffers = [_filled(self._empty(frame, node), seed_of.get(node)) for node in plan.carried]
-        places = [(buffer.data_ptr(), 0) for buffer in buffers]
+        carried = _cleared(_bytes(call.carried.size))
+        places = []
+        for node, start in zip(plan.carried, call.carried.addresses(carried), strict=True):
+            places.append((start, 0))
+            if node in seeds:
+                ctypes.memmove(start, seeds[node].data_ptr(), seeds[node].nbytes)
         results = []
         for node in plan.wanted:
-            if call.division.parts > 1 and node in call.division.private:
-                result = _filled(self._empty(frame, node, call.division.parts))
-                places.append((result.data_ptr(), result.stride(0) * self.machine.itemsize))
-            else:
-                result = _filled(self._empty(frame, node))
-                places.append((result.data_ptr(), 0))
-            results.append(result)
-        call.run(self._backward, _addresses(call, values, saved), places)
+            copies = [call.division.parts] if node in call.division.private else []
+            results.append(result := _cleared(self._empty(frame, node, *copies)))
+            places.append((result.data_ptr(), result.nbytes // len(result) if copies else 0))
+        call.run(self._backward, values, saved, places)
         return [result.sum(0) if result.dim() == 3 else result for result in results]
 
     def _call(self, frame: Frame) -> _Call:
@@ -112,20 +128,14 @@ class Routine:
 
     def _empty(self, frame: Frame, node: Node, *copies: int) -> Tensor:
         shape = (*copies, frame.rows(node.space), node.width)
-        return torch.empty(shape, dtype=self.dtype, device="cpu")
+        return torch.empty(shape, dtype=self.dtype, device=_CPU)
 
 
-def _filled(buffer: Tensor, seed: Tensor | None = None) -> Tensor:
-    """With the seed, or zeros."""
-    if buffer.nbytes > _SMALL:
-        return buffer.zero_() if seed is None else buffer.copy_(seed)
-    if seed is None:
-        ctypes.memset(buffer.data_ptr(), 0, buffer.nbytes)
-    else:
-        np.copyto(buffer.numpy(), seed.numpy(force=True))
+def _bytes(count: int) -> Tensor:
+    return torch.empty(count, dtype=torch.uint8, device=_CPU)
+
+
+def _cleared(buffer: Tensor) -> Tensor:
+    """Not by `zero_`, which wakes torch's threads and spreads the buffer over their caches."""
+    ctypes.memset(buffer.data_ptr(), 0, buffer.nbytes)
     return buffer
-
-
-def _addresses(call: _Call, tensors: Sequence[Tensor], saved: Tensor) -> list[int]:
-    start = saved.data_ptr()
-    return [tensor.data_ptr() for tensor in tensors] + [start + at for at in call.saved_offsets]
