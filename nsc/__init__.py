@@ -18,6 +18,8 @@ from nsc.language import (
 )
 from nsc.limits import Limits
 from nsc.model import Model, compile
+from nsc.model.file import load
+from nsc.training import History, evaluate, fit
 
 __all__ = [
     "Aggregation",
@@ -26,6 +28,7 @@ __all__ = [
     "Combination",
     "Dataset",
     "F",
+    "History",
     "Limits",
     "Metadata",
     "Model",
@@ -38,5 +41,8 @@ __all__ = [
     "V",
     "Weight",
     "compile",
+    "evaluate",
+    "fit",
     "init",
+    "load",
 ]

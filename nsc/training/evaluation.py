@@ -1,0 +1,148 @@
+"""Measuring a model on labelled queries, without changing it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nsc.arrays import Ints
+from nsc.data import Dataset
+from nsc.errors import ArgumentError, TrainingError
+from nsc.grounding.batch import Batch
+from nsc.grounding.dataset import Ground
+from nsc.language.shapes import tensor_shape
+from nsc.model import Model
+from nsc.model.inspection import Fault
+from nsc.training.arguments import unwrapped
+from nsc.training.faults import loss_fault
+from nsc.training.labels import agree_on_classes, grounded, labelled
+from nsc.training.losses import Loss, Objective, require_loss
+from nsc.training.metrics import Metric, Metrics, chosen, is_built_in
+from nsc.training.ranks import Ranks
+
+
+def evaluate(
+    model: torch.nn.Module,
+    data: Ground | Dataset,
+    metrics: Metrics = (),
+    *,
+    loss: Loss | None = None,
+    threshold: float | None = None,
+    batch_size: int | None = None,
+    batch_by: str | int = "query",
+) -> dict[str, float]:
+    """The loss, if one is given, and each metric, in evaluation mode. Masked queries are left out.
+
+    Accuracy cuts a single value at `threshold`: by default at 0 for logits, and at 0.5 for
+    probabilities. A DistributedDataParallel model is scored on the data of all its ranks.
+    """
+    module, inner = unwrapped(model)
+    ranks, functions = Ranks(model, model is not module), chosen(metrics, loss, threshold)
+    if loss is not None:
+        require_loss(loss)
+    elif not functions:
+        raise ArgumentError("there is nothing to measure", hint='pass "accuracy", or loss="mse"')
+    ground, classes = grounded(inner, data, "data"), inner._classes
+    agree_on_classes(inner, [ground], ranks)
+    try:
+        scorer = Scorer("data", module, inner, ground, loss, functions, ranks, batch_size, batch_by)
+    finally:
+        inner._classes = classes
+    return scorer.evaluate("the")
+
+
+class Scorer:
+    """This rank's part of a dataset, checked against the loss and the metrics."""
+
+    def __init__(
+        self,
+        name: str,
+        module: torch.nn.Module,
+        model: Model,
+        ground: Ground,
+        loss: Loss | None,
+        metrics: Mapping[str, Metric],
+        ranks: Ranks,
+        batch_size: int | None,
+        batch_by: str | int,
+    ) -> None:
+        self.module, self.model, self.metrics, self.ranks = module, model, metrics, ranks
+        self.data = data = labelled(model, ground)
+        self._batching = batch_size, batch_by
+        self._in_order = self.batches(None)
+        self.objective = None if loss is None else Objective(loss, data, model._like)
+        self._targets = torch.from_numpy(data.targets)
+        shape, is_bare = tensor_shape(data.shape), module is model
+        if self.objective and len(data) and is_bare:
+            self.objective.form(shape, len(self._in_order[0]))
+        if not sum(ranks.gather(len(data))):
+            masked = f": all {len(ground):,} are masked" if len(ground) else ""
+            raise TrainingError(f"{name} has no queries to score{masked}")
+        if is_bare and (checked := {n: m for n, m in metrics.items() if is_built_in(m)}):
+            self.scores([torch.zeros(len(data), *shape)], [np.arange(len(data))], checked)
+
+    def batches(self, seed: int | None) -> Sequence[Batch]:
+        """Shuffled anew for each pass, if there is a seed."""
+        ground, (size, by) = self.data.ground, self._batching
+        if size is not None:
+            batches = ground.batches(size, by=by, shuffle=seed is not None, seed=seed)
+            if len(batches) > 1:
+                return batches  # type: ignore[return-value]
+        return [ground.whole] if len(ground) else []
+
+    def evaluate(self, title: str) -> dict[str, float]:
+        """`title` starts the error about a loss that is not finite."""
+        outputs, positions, total, fault = [], [], 0.0, None
+        with in_mode(self.module, training=False), torch.no_grad():
+            for batch in self._in_order:
+                outputs.append(output := self.module(batch))
+                positions.append(batch.positions)
+                if self.objective:
+                    total += self.objective(output, batch.positions).item() * len(batch)
+                if fault is None and not (math.isfinite(total) and output.isfinite().all()):
+                    fault = loss_fault(self.model, self.data, batch, output)
+        totals, counts, faults = zip(
+            *self.ranks.gather((total, len(self.data), fault)), strict=True
+        )
+        stop_at_fault(f"{title} values or their loss are not finite", faults)
+        loss = {"loss": sum(totals) / sum(counts)} if self.objective else {}
+        return loss | self.scores(outputs, positions, self.metrics)
+
+    def scores(
+        self, outputs: Sequence[Tensor], positions: Sequence[Ints], metrics: Mapping[str, Metric]
+    ) -> dict[str, float]:
+        """The metrics of these batches, with those of the other ranks."""
+        if not metrics:
+            return {}
+        own = None
+        if len(self.data):
+            own = torch.cat(list(outputs)).cpu(), self._targets[np.concatenate(positions)]
+        parts = [part for part in self.ranks.gather(own) if part is not None]
+        output, target = (torch.cat(column) for column in zip(*parts, strict=True))
+        if target.numel() == output.numel():
+            target = target.view_as(output)
+        return {name: float(metric(output, target)) for name, metric in metrics.items()}
+
+
+def stop_at_fault(what: str, faults: Iterable[Fault | None]) -> None:
+    """Raise the first of the ranks' faults, on all of them alike."""
+    for fault in filter(None, faults):
+        raise TrainingError(f"{what}: {fault.message}", fault.at, fault.hint)
+
+
+@contextmanager
+def in_mode(module: torch.nn.Module, *, training: bool) -> Iterator[None]:
+    """A part that its owner left in evaluation mode, in a module that trains, stays so."""
+    modes = [(part, part.training) for part in module.modules()]
+    try:
+        if not (training and module.training):
+            module.train(training)
+        yield
+    finally:
+        for part, mode in modes:
+            part.training = mode

@@ -1,0 +1,47 @@
+"""Why a loss or a gradient is not finite."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from nsc.grounding.batch import Batch
+from nsc.model import Model
+from nsc.model.inspection import Fault, first_fault
+from nsc.training.labels import Labelled
+
+
+def loss_fault(model: Model, data: Labelled, batch: Batch, output: Tensor) -> Fault:
+    """Call it with the random state that the batch was computed from, so that dropout repeats."""
+    wrong = ~output.detach().reshape(len(output), -1).isfinite().all(dim=1)
+    if (fault := first_fault(model, batch)) is None and not wrong.any():
+        return Fault(
+            "the values are finite, so the loss function gave it "
+            f"(the largest is {output.detach().abs().max().item():.3g})",
+            None,
+            "scale the inputs and targets down, lower the learning rate, or clip gradients",
+        )
+    fault = fault or Fault("no rule gave it", None, "look at the module around the model")
+    query = data.describe(batch.positions[int(wrong.int().argmax())])
+    where = f"; it reaches the query {query}" if wrong.any() else ""
+    return Fault(fault.message + where, fault.at, fault.hint)
+
+
+def gradient_fault(module: torch.nn.Module, model: Model) -> Fault:
+    """The last such weight in the template is the nearest to where the gradient went wrong."""
+    hint = "SQRT, LOG, INVERSE and COSSIM have no derivative at 0; else scale the inputs down"
+    held = zip(model._logic.weights.parameters, model._tensors(), strict=True)
+    slots = [
+        parameter.slots[int(wrong.reshape(len(parameter.slots), -1).any(dim=1).int().argmax())]
+        for parameter, tensor in held
+        if tensor.grad is not None and (wrong := ~tensor.grad.isfinite()).any()
+    ]
+    if slots:
+        last = max(slots, key=lambda slot: slot.number)
+        return Fault(f"that of the weight {last.name}", last.entry.span, hint)
+    names = (
+        n
+        for n, p in module.named_parameters()
+        if p.grad is not None and not p.grad.isfinite().all()
+    )
+    return Fault(f"that of {next(names, 'a parameter outside the model')}", None, hint)

@@ -1,0 +1,131 @@
+"""The queries that are scored, with their targets and class labels."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nsc.arrays import Floats, Ints, Mask
+from nsc.data import Dataset
+from nsc.errors import ArgumentError, DataError, warn
+from nsc.grounding.dataset import Ground
+from nsc.language.shapes import SCALAR, Shape, describe, size
+from nsc.model import Model
+from nsc.training.ranks import Ranks
+
+
+@dataclass(frozen=True, slots=True)
+class Labelled:
+    """Queries that all have a value, of one shape, and a target, of one shape."""
+
+    ground: Ground
+    shape: Shape  # of a value
+    targets: Floats | Ints  # a row per query; integers are positions among the model's classes
+
+    def __len__(self) -> int:
+        return len(self.ground)
+
+    @property
+    def has_classes(self) -> bool:
+        return self.targets.dtype.kind == "i"
+
+    @property
+    def importance(self) -> Floats | None:
+        given = self.ground.grounding.queries.importance
+        return None if given is None else given[self.ground.rows]
+
+    def describe(self, position: int) -> str:
+        return self.ground.grounding.queries.describe(int(self.ground.rows[position]))
+
+    def refuse(self, wrong: Mask, reason: str, hint: str | None = None) -> None:
+        """Raise for the first query with an element that is `wrong`."""
+        if wrong.any():
+            first = int(wrong.reshape(len(self), -1).any(axis=1).argmax())
+            target = f"{self.targets[first].tolist()!s:.80}"
+            message = f"the query {self.describe(first)} has the target {target}, but {reason}"
+            raise DataError(message, hint=hint)
+
+    def misfit(self, width: int, hint: str | None) -> DataError:
+        given = size(self.targets.shape[1:])
+        target = "a class label as its target" if self.has_classes else f"a target of width {given}"
+        value = describe(self.shape) if width == size(self.shape) > 1 else None
+        value = f"is {value}" if value and len(self.targets.shape) > 2 else f"has width {width}"
+        return DataError(
+            f"the query {self.describe(0)} has {target}, but its value {value}", hint=hint
+        )
+
+
+def grounded(model: Model, data: Any, name: str) -> Ground:
+    ground = model.ground(data) if isinstance(data, Dataset) else data
+    if not isinstance(ground, Ground):
+        raise ArgumentError(
+            f"{name} must be a ground dataset or a Dataset, not {type(data).__name__}",
+            hint="pass model.ground(dataset), or a part of it",
+        )
+    if ground.grounding.template != model._logic.fingerprint:
+        raise ArgumentError(
+            f"{name} was grounded for another template", hint="ground it with this model"
+        )
+    return ground
+
+
+def labelled(model: Model, ground: Ground) -> Labelled:
+    """Leaves the masked queries out."""
+    queries = ground.grounding.queries
+    if not (present := queries.output[ground.rows] >= 0).all():
+        ground = ground[present]
+    if not len(rows := ground.rows):
+        return Labelled(ground, SCALAR, np.empty(0))
+    outputs = queries.output[rows]
+    if (odd := rows[outputs != outputs[0]]).size:
+        one, other = (
+            f"{queries.describe(q)} is {describe(queries.shapes[queries.output[q]])}"
+            for q in (rows[0], odd[0])
+        )
+        raise DataError(
+            f"the values do not form one tensor: {one}, but {other}",
+            hint="index the ground dataset by a list of like queries",
+        )
+    if (bare := queries.unlabelled(rows)).size:
+        others = f" and {len(bare) - 1:,} more have" if len(bare) > 1 else " has"
+        warn(
+            f"the query {queries.describe(bare[0])}{others} no label, so the target is 1",
+            hint="write the target as the query's weight, or give add_queries target=",
+        )
+    targets = queries.targets(rows)
+    for number, block in enumerate(queries.blocks):
+        if block.classes is not None and (own := queries.block[rows] == number).any():
+            # Another model may have grounded them, with the labels in another order.
+            position = {label: n for n, label in enumerate(model._classes[block.predicate])}
+            renumbered = [position[label] for label in queries.classes[block.predicate]]
+            targets[own] = np.array(renumbered)[targets[own]]
+    return Labelled(ground, queries.shapes[outputs[0]], targets)
+
+
+def agree_on_classes(model: Model, grounds: Sequence[Ground], ranks: Ranks) -> None:
+    """Give the model the labels of these datasets, in the same order on every rank."""
+    classes = dict(model._classes)
+    for ground in grounds:
+        for predicate, labels in ground.grounding.queries.classes.items():
+            classes[predicate] = tuple(dict.fromkeys((*classes.get(predicate, ()), *labels)))
+    each = ranks.gather(classes)
+    model._classes = {
+        predicate: _joined(own[predicate] for own in each if predicate in own)
+        for predicate in dict.fromkeys(predicate for own in each for predicate in own)
+    }
+    for ground in grounds if model._classes != classes else ():
+        queries = ground.grounding.queries
+        queries.classes = model._classes
+        vars(queries).pop("_kinds", None)  # both hold targets, numbered the old way
+        vars(ground).pop("whole", None)
+
+
+def _joined(lists: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
+    """What all ranks start with may have been trained, so it stays. The rest is sorted."""
+    listed = list(lists)
+    shared = tuple(os.path.commonprefix(listed))
+    return (*shared, *sorted(set().union(*listed).difference(shared)))

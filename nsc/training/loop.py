@@ -1,0 +1,226 @@
+"""`fit`: epochs of updates, with validation, early stopping and checkpoints between them."""
+
+from __future__ import annotations
+
+import sys
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nsc.data import Dataset
+from nsc.errors import ArgumentError, TrainingError
+from nsc.grounding.dataset import Ground
+from nsc.model.file import Path
+from nsc.seeds import generator
+from nsc.training.arguments import require_amount, require_count, unwrapped
+from nsc.training.checkpoints import Checkpoint
+from nsc.training.evaluation import Scorer, in_mode
+from nsc.training.history import History
+from nsc.training.labels import Labelled, agree_on_classes, grounded
+from nsc.training.losses import Loss, name_of, require_loss
+from nsc.training.metrics import Metrics, chosen
+from nsc.training.optimizers import Schedule, make_optimizer, parameters_of
+from nsc.training.ranks import Ranks
+from nsc.training.steps import Stepper
+from nsc.training.stopping import Monitor
+
+
+def fit(
+    model: torch.nn.Module,
+    train: Ground | Dataset,
+    valid: Ground | Dataset | None = None,
+    *,
+    loss: Loss,
+    epochs: int,
+    batch_size: int | None = None,
+    batch_by: str | int = "query",
+    lr: float = 1e-3,
+    optimizer: Any = None,
+    seed: int | None = None,
+    shuffle: bool = True,
+    weight_decay: float = 0.0,
+    scheduler: Any = None,
+    clip: float | None = None,
+    metrics: Metrics = (),
+    patience: int | None = None,
+    monitor: str | None = None,
+    maximize: bool | None = None,
+    checkpoint: Path | None = None,
+    checkpoint_every: int = 1,
+    callback: Callable[[History], object] | None = None,
+    progress: bool = True,
+    distributed: bool = True,
+) -> History:
+    """Train the model, and return the losses and metrics of each epoch.
+
+    `loss` is "mse", "bce", "cross_entropy" (the last two on logits) or a function of the values
+    and targets of a batch. Without `batch_size`, all queries are one batch.
+
+    `optimizer` (default Adam) and `scheduler` are torch's, or functions that make them from the
+    parameters and from the optimiser. `clip` bounds the norm of the whole gradient. `metrics` are
+    "accuracy", "auc", "rmse" or functions. After `patience` epochs without a better `monitor`
+    (default: the validation loss), training stops; the model ends with its best weights.
+
+    A run resumes from its `checkpoint` file if that exists. `callback` gets the history after
+    each epoch. In a process group the ranks train together, each on the data that it passes,
+    unless `distributed` is false.
+    """
+    module, inner = unwrapped(model)
+    require_loss(loss)
+    require_count("epochs", epochs, 0)
+    require_count("checkpoint_every", checkpoint_every)
+    require_amount("lr", lr)
+    require_amount("weight_decay", weight_decay)
+    for name, count, least in ("batch_size", batch_size, 1), ("patience", patience, 0):
+        if count is not None:
+            require_count(name, count, least)
+    if clip is not None:
+        require_amount("clip", clip, zero=False)
+    if callback is not None and not callable(callback):
+        raise ArgumentError(f"callback must be a function of the history, not {callback!r:.80}")
+    drawn = int(generator(seed).integers(2**62))  # which checks the seed, too
+
+    ranks, functions = Ranks(model, distributed), chosen(metrics, loss)
+    given = {"train": train} if valid is None else {"train": train, "valid": valid}
+    history = History([*(f"{part}_{n}" for n in ("loss", *functions) for part in given), "lr"])
+    watcher = Monitor(history, monitor, maximize, patience)
+    grounds = {name: grounded(inner, data, name) for name, data in given.items()}
+    agree_on_classes(inner, list(grounds.values()), ranks)
+    scorers = {
+        name: Scorer(name, module, inner, ground, loss, functions, ranks, batch_size, batch_by)
+        for name, ground in grounds.items()
+    }
+    if not (parameters := [p for p in module.parameters() if p.requires_grad]):
+        raise TrainingError("the model has no learnable weights", hint="give a rule a weight")
+    optimizer = getattr(scheduler, "optimizer", None) if optimizer is None else optimizer
+    optimizer = make_optimizer(optimizer, parameters, lr, weight_decay)
+    schedule = Schedule(scheduler, optimizer, watcher.maximize)
+    run = Run(module, optimizer, schedule, history, watcher, drawn if seed is None else int(seed))
+    ranks.copy_from_first(run.tensors())
+    run.seed = ranks.gather(run.seed)[0]
+
+    file = None
+    if checkpoint is not None:
+        settings = {
+            "template": inner._logic.fingerprint,
+            "weights": [(tensor.shape, tensor.dtype) for tensor in run.tensors()],
+            "number of processes": ranks.count,
+            "data": ranks.gather([_digest(scorer.data) for scorer in scorers.values()]),
+            "class labels": inner._classes,
+            "loss": name_of(loss),
+            "metrics": list(functions),
+            "batches": (batch_size, batch_by, shuffle),
+            "seed": seed,
+            "optimiser": type(optimizer).__name__,
+            "lr": optimizer.defaults.get("lr"),
+            "weight_decay": weight_decay,
+            "scheduler": type(schedule.scheduler).__name__,
+            "clip": clip,
+            "early stopping": (watcher.key, watcher.maximize, patience is not None),
+        }
+        file = Checkpoint(checkpoint, settings, ranks)
+        run.resume(file, epochs)
+
+    stepper = Stepper(scorers["train"], optimizer, schedule, clip, run.seed, shuffle)
+    stepper.skip(len(history))
+    bar = _bar(epochs * stepper.count, len(history) * stepper.count, progress and ranks.own == 0)
+    with bar, stepper.own_randomness(), in_mode(module, training=True), torch.enable_grad():
+        while len(history) < epochs and not watcher.is_exhausted:
+            epoch, rate = len(history) + 1, float(optimizer.param_groups[0].get("lr", "nan"))
+            bar.set_description_str(f"epoch {epoch}/{epochs}", refresh=False)
+            scores = {"train": stepper.epoch(bar.update)}
+            ranks.copy_from_first(module.buffers())
+            if valid is not None:
+                scores["valid"] = scorers["valid"].evaluate(f"after epoch {epoch}, the validation")
+            run.record(scores, rate)
+            if file and (epoch % checkpoint_every == 0 or epoch == epochs or watcher.is_exhausted):
+                file.write(run.state())
+            bar.set_postfix_str(history._latest(), refresh=False)
+            if callback is not None:
+                callback(history)
+    history.stopped_early = len(history) < epochs
+    if watcher.best:
+        run.assign(watcher.best)
+    for parameter in parameters:
+        parameter.grad = None
+    return history
+
+
+@dataclass(slots=True)
+class Run:
+    """Everything that changes while a model is trained."""
+
+    module: torch.nn.Module
+    optimizer: torch.optim.Optimizer
+    schedule: Schedule
+    history: History
+    monitor: Monitor
+    seed: int
+
+    def tensors(self) -> list[Tensor]:
+        held = (*self.module.parameters(), *self.module.buffers(), *parameters_of(self.optimizer))
+        return list(dict.fromkeys(held))
+
+    def assign(self, values: Sequence[Tensor]) -> None:
+        with torch.no_grad():
+            for tensor, value in zip(self.tensors(), values, strict=True):
+                tensor.copy_(value)
+
+    def record(self, scores: dict[str, dict[str, float]], rate: float) -> None:
+        for part, own in scores.items():
+            for name, score in own.items():
+                self.history._columns[f"{part}_{name}"].append(score)
+        self.history._columns["lr"].append(rate)
+        self.monitor.observe(self.tensors() if self.monitor.patience is not None else ())
+        self.schedule.after_epoch(self.monitor.latest)
+
+    def state(self) -> dict[str, Any]:
+        scheduler = self.schedule.scheduler
+        return {
+            "seed": self.seed,
+            "tensors": self.tensors(),
+            "optimizer": self.optimizer.state_dict(),
+            "scheduler": None if scheduler is None else scheduler.state_dict(),
+            "history": self.history._columns,
+            "best_epoch": self.history.best_epoch,
+            "best": self.monitor.best,
+        }
+
+    def resume(self, file: Checkpoint, epochs: int) -> None:
+        if (state := file.read()) is None:
+            file.write(self.state())  # a path or a state that will not do fails now
+            return
+        if (done := len(state["history"]["train_loss"])) > epochs:
+            raise TrainingError(
+                f"the checkpoint {file.path} has {done} epochs, more than the {epochs} asked for",
+                hint="to start anew, delete it or name another file",
+            )
+        self.assign(state["tensors"])
+        self.optimizer.load_state_dict(state["optimizer"])
+        if self.schedule.scheduler is not None:
+            self.schedule.scheduler.load_state_dict(state["scheduler"])
+        self.history._columns, self.history.best_epoch = state["history"], state["best_epoch"]
+        self.seed, self.monitor.best = state["seed"], state["best"]
+
+
+def _digest(data: Labelled) -> tuple[int, int]:
+    """Tells other queries, other targets and another split."""
+    return len(data), zlib.crc32(data.ground.rows.tobytes() + data.targets.tobytes())
+
+
+def _bar(total: int, done: int, shown: bool) -> Any:
+    from tqdm import tqdm
+
+    is_log = not (getattr(sys.stderr, "isatty", bool)() or "ipykernel" in sys.modules)
+    return tqdm(
+        total=total,
+        initial=done,
+        disable=not shown,
+        mininterval=10 if is_log else 0.1,
+        maxinterval=60,
+        bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}",
+    )

@@ -1,0 +1,153 @@
+"""The updates of one epoch."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, islice, repeat
+
+import torch
+from torch import Tensor
+
+from nsc.errors import TrainingError
+from nsc.grounding.batch import Batch
+from nsc.training.evaluation import Scorer, stop_at_fault
+from nsc.training.faults import gradient_fault, loss_fault
+from nsc.training.optimizers import Schedule, needs_closure, parameters_of
+
+
+class Stepper:
+    """Each step has a seed of its own, so that it can be repeated, or resumed, from its number."""
+
+    def __init__(
+        self,
+        train: Scorer,
+        optimizer: torch.optim.Optimizer,
+        schedule: Schedule,
+        clip: float | None,
+        seed: int,
+        shuffle: bool,
+    ) -> None:
+        self._train, self._optimizer, self._schedule, self._clip = train, optimizer, schedule, clip
+        self._ranks, self._seed = train.ranks, seed + (train.ranks.own << 64)
+        self._batches = train.batches(self._seed if shuffle else None)
+        self.count = max(self._ranks.gather(len(self._batches)))  # of steps in an epoch
+        self._moved = [p for p in parameters_of(optimizer) if p.requires_grad]
+        self._cleared = list(dict.fromkeys([*self._moved, *train.module.parameters()]))
+        self._needs_closure = needs_closure(optimizer)
+        self._generators = _generators(train.model._like.device)
+        self._epoch, self._step, self._learns = 0, 0, False
+
+    def skip(self, epochs: int) -> None:
+        """Go on as if these had been run."""
+        self._epoch += epochs
+        for _ in range(epochs):
+            iter(self._batches)
+
+    def epoch(self, tick: Callable[[], object]) -> dict[str, float]:
+        """The loss and the metrics of the batches, each as it was before its update."""
+        self._epoch += 1
+        outputs, positions, total, queries = [], [], 0.0, 0
+        # A rank that has run out of batches still takes part in each update.
+        for batch in islice(chain(self._batches, repeat(None)), self.count):
+            output, loss, count = self._update(batch)
+            total, queries = total + loss * count, queries + count
+            if self._train.metrics and batch is not None and output is not None:
+                outputs.append(output.detach())
+                positions.append(batch.positions)
+            self._schedule.after_batch()
+            self._step += 1
+            tick()
+        self._step = 0
+        if not self._learns:
+            raise TrainingError(
+                "the loss depends on no weight that the optimiser holds",
+                hint="see that the rules for the queries have weights, and the loss detaches nothing",
+            )
+        scores = self._train.scores(outputs, positions, self._train.metrics)
+        return {"loss": total / queries} | scores
+
+    @contextmanager
+    def own_randomness(self) -> Iterator[None]:
+        states = [generator.get_state() for generator in self._generators]
+        try:
+            yield
+        finally:
+            for generator, state in zip(self._generators, states, strict=True):
+                generator.set_state(state)
+
+    def _update(self, batch: Batch | None) -> tuple[Tensor | None, float, int]:
+        if not self._needs_closure:
+            result = self._differentiate(batch)
+            self._optimizer.step()
+            return result
+        results = []
+
+        def closure() -> float:
+            results.append(self._differentiate(batch))
+            return results[-1][1]
+
+        self._optimizer.step(closure)
+        return results[0]
+
+    def _differentiate(self, batch: Batch | None) -> tuple[Tensor | None, float, int]:
+        """Leave finite gradients, and give the values, the loss and its number of queries."""
+        train = self._train
+        assert train.objective is not None
+        for parameter in self._cleared:
+            parameter.grad = None
+        self._reseed()
+        if batch is None:
+            output, own, count = None, train.model._like, 0
+        else:
+            output, count = train.module(batch), len(batch)
+            own = train.objective(output, batch.positions)
+            if own.requires_grad:
+                own.backward()
+        loss = own
+        if self._ranks.count > 1:
+            loss, count = self._ranks.average(self._moved, own.to(train.model._like.dtype), count)
+        if not math.isfinite(value := loss.item()):
+            self._reseed()
+            fault = None
+            if batch is not None and output is not None and not own.isfinite():
+                fault = loss_fault(train.model, train.data, batch, output)
+            what = f"the loss is {'NaN' if math.isnan(value) else 'infinite'} {self._place()}"
+            stop_at_fault(what, self._ranks.gather(fault))
+            raise TrainingError(what)
+        self._bound([p.grad for p in self._moved if p.grad is not None])
+        return output, value, count
+
+    def _bound(self, gradients: Sequence[Tensor]) -> None:
+        if not gradients:
+            return
+        self._learns = True
+        dense = [g.coalesce().values() if g.is_sparse else g for g in gradients]
+        norm = math.hypot(*torch.stack(torch._foreach_norm(dense)).tolist())
+        if not math.isfinite(norm):  # perhaps only its squares overflowed
+            norm = math.hypot(*(gradient.double().norm().item() for gradient in dense))
+        if not math.isfinite(norm):
+            fault = gradient_fault(self._train.module, self._train.model)
+            stop_at_fault(f"a gradient is NaN or infinite {self._place()}", [fault])
+        if self._clip is not None and norm > self._clip:
+            for gradient in gradients:
+                gradient.mul_(self._clip / (norm + 1e-6))
+
+    def _reseed(self) -> None:
+        seed = zlib.crc32(b"%d %d %d" % (self._seed, self._epoch, self._step))
+        for generator in self._generators:
+            generator.manual_seed(seed)
+
+    def _place(self) -> str:
+        return f"in epoch {self._epoch}" + f", batch {self._step + 1}" * (self.count > 1)
+
+
+def _generators(device: torch.device) -> list[torch.Generator]:
+    """Those that dropout draws from."""
+    if device.type == "cuda":
+        return [torch.default_generator, torch.cuda.default_generators[device.index]]
+    if device.type == "mps":
+        return [torch.default_generator, torch.mps._get_default_mps_generator()]
+    return [torch.default_generator]
