@@ -87,4 +87,6 @@ def _is_cheaper_inside(node: Node) -> bool:
 
     Computed inside, a value and its gradient stay in the cache and need no tensor of their own.
     """
-    return isinstance(node.op, Take | Gather | Repeat | Binary | Unary | Concat | Linear)
+    if isinstance(node.op, Linear):  # each level reads the whole weight, if only for one row
+        return node.inputs[0].width <= 1 << 16
+    return isinstance(node.op, Take | Gather | Repeat | Binary | Unary | Concat)

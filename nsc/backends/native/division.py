@@ -19,7 +19,7 @@ from nsc.backends.native.plan import Plan
 from nsc.compiler.ir import Linear, Node
 from nsc.jit.loops import native
 
-_WORK_PER_PART = 4_000_000  # multiply-adds; less does not repay waking a thread
+_WORK_PER_PART = 8_000_000  # multiply-adds; less does not repay waking a thread
 _WORK_PER_ELEMENT = 4  # of any other operation, in multiply-adds
 _ROWS_PER_PART = 4  # in the average level
 
