@@ -35,11 +35,11 @@ class Binding:
             route: (self._address(link.offsets, rows + 1), self._address(link.index, entries))
             for (route, link), (rows, entries) in zip(links.items(), sizes.values(), strict=True)
         }
-        for reader, source, route, count, partner in plan.crossings:
+        for reader, source, route, each, partner in plan.crossings:
             (rows, entries), (offsets, index) = sizes[route], arrays[route]
             _require(
                 0 <= rows == frame.rows(reader.space)
-                and (count is None or entries == rows * count)
+                and (each is None or entries == rows * each)
                 and (partner is None or entries == sizes[partner][1])
             )
             claims += offsets, rows, index, entries, frame.rows(source.space)

@@ -46,7 +46,7 @@ class Crossing(NamedTuple):
     reader: Node
     source: Node
     route: Route
-    count: int | None = None  # of each row's entries, where the code takes it for granted
+    each: int | None = None  # entries for each row, where the code takes it for granted
     partner: Route | None = None  # whose entries these pair up with
 
 
@@ -180,9 +180,9 @@ def _reads_once(reader: Node, node: Node) -> bool:
 def _crossings(node: Node) -> Iterator[Crossing]:
     for source, route, scale, scale_route in reads(node):
         if route:
-            count = None if isinstance(node.op, Reduce) else node.width // source.width
-            yield Crossing(node, source, route, count)
+            each = None if isinstance(node.op, Reduce) else node.width // source.width
+            yield Crossing(node, source, route, each)
             if scale is not None and scale_route:
                 yield Crossing(node, scale, scale_route, partner=route)
         elif scale is not None and scale_route:
-            yield Crossing(node, scale, scale_route, count=1)
+            yield Crossing(node, scale, scale_route, each=1)
