@@ -9,6 +9,7 @@ from typing import Protocol
 from torch import Tensor
 
 from nsc.arrays import Floats, Ints
+from nsc.data.constants import Spellings
 from nsc.language.shapes import Shape
 from nsc.language.terms import Predicate
 
@@ -57,7 +58,7 @@ class Queries:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Columns:
-    constants: Sequence[str]  # distinct spellings
+    constants: Spellings
     sample_count: int  # at least 1
     facts: tuple[Facts, ...]  # per predicate, blocks and rows keep the order of their adding
     queries: tuple[Queries, ...]

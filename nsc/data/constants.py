@@ -92,7 +92,7 @@ class Spellings(Sequence[str]):
     """The integers in increasing order, then the other constants. Strings are made on demand."""
 
     integers: Ints
-    names: tuple[str, ...]
+    names: Sequence[str]
 
     def __len__(self) -> int:
         return len(self.integers) + len(self.names)

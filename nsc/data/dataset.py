@@ -24,6 +24,7 @@ from nsc.data.tables.sources import open_table
 from nsc.data.tables.table import Column
 from nsc.errors import ArgumentError
 from nsc.language.spelling import suggestion
+from nsc.language.terms import Predicate
 from nsc.limits import Limits
 
 
@@ -218,21 +219,26 @@ class Dataset:
             load_graphs(store, graphs, mask, level, renamed)
         return self
 
-    def vocabulary(self, name: str, position: int = -1) -> list[str]:
+    def vocabulary(self, name: str | Predicate, position: int = -1) -> list[str]:
         """The distinct constants at one position of the facts `name`, or else of its queries.
 
-        Integers come first, by value, and then the rest in alphabetical order.
+        `R.name / 3` chooses one arity. Integers come first, by value, and then the rest in
+        alphabetical order.
         """
-        name = predicate_name(name)
-        facts = [(block.predicate.name, block.terms) for block in self._store.facts]
-        queries = [(b.queries.predicate.name, b.queries.terms) for b in self._store.queries]
-        found = [t for n, t in facts if n == name] or [t for n, t in queries if n == name]
+        name = name if isinstance(name, Predicate) else predicate_name(name)
+        facts = [(block.predicate, block.terms) for block in self._store.facts]
+        queries = [(b.queries.predicate, b.queries.terms) for b in self._store.queries]
+        found = [t for p, t in facts if name in (p, p.name)]
+        found = found or [t for p, t in queries if name in (p, p.name)]
         if not found:
-            known = dict.fromkeys(other for other, _ in facts + queries)
+            known = dict.fromkeys(
+                p.name if isinstance(name, str) else str(p) for p, _ in facts + queries
+            )
             message = f"the dataset has no facts or queries of {name}"
-            raise ArgumentError(message, hint=suggestion(name, known) if known else None)
+            raise ArgumentError(message, hint=suggestion(str(name), known) if known else None)
         if not all(isinstance(position, int) and -len(t) <= position < len(t) for t in found):
-            raise ArgumentError(f"{name}/{min(map(len, found))} has no position {position!r}")
+            shortest = Predicate(name, min(map(len, found))) if isinstance(name, str) else name
+            raise ArgumentError(f"{shortest} has no position {position!r}")
         codes = np.unique(np.concatenate([terms[position] for terms in found]))
         spell = self._store.book.spellings
         return spell(codes[np.abs(codes) < FIRST_NAME]) + sorted(spell(codes[codes >= FIRST_NAME]))

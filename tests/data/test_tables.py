@@ -199,6 +199,17 @@ def test_vocabulary_lists_a_position():
             data.vocabulary(*arguments)
 
 
+def test_vocabulary_of_one_arity():
+    data = Dataset().add_facts("f", {"a": ["x"]}, terms="a")
+    data.add_facts("f", {"a": ["y"], "b": ["z"]}, terms=["a", "b"])
+    assert data.vocabulary("f", 0) == ["x", "y"]
+    assert (data.vocabulary(R.f / 2, 0), data.vocabulary(R.f / 2, 1)) == (["y"], ["z"])
+    with pytest.raises(ArgumentError, match="no facts or queries of f/3"):
+        data.vocabulary(R.f / 3)
+    with pytest.raises(ArgumentError, match="f/1 has no position 1"):
+        data.vocabulary("f", 1)
+
+
 def test_a_table_without_rows_adds_nothing(tmp_path):
     (tmp_path / "t.csv").write_text("k,t,v\n")
     for rows in ({"k": [], "t": [], "v": []}, pd.DataFrame(columns=[*"ktv"]), tmp_path / "t.csv"):
