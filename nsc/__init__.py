@@ -19,7 +19,7 @@ from nsc.language import (
 from nsc.limits import Limits
 from nsc.model import Model, compile
 from nsc.model.file import load
-from nsc.training import History, evaluate, fit
+from nsc.training import History, evaluate, fit, fit_least_squares, polynomial
 
 __all__ = [
     "Aggregation",
@@ -43,6 +43,8 @@ __all__ = [
     "compile",
     "evaluate",
     "fit",
+    "fit_least_squares",
     "init",
     "load",
+    "polynomial",
 ]

@@ -51,7 +51,7 @@ class Checkpoint:
                 if (saved := contents["settings"].get(name)) != value:
                     values = f" ({saved}, not {value})" if len(f"{saved}{value}") < 60 else ""
                     raise TrainingError(
-                        f"the checkpoint {self.path} is of a run that differs in its {name}{values}",
+                        f"the checkpoint {self.path} is of a run with another {name}{values}",
                         hint="to start anew, delete it or name another file",
                     )
             return _restored(contents["state"], tensors)
@@ -71,7 +71,7 @@ def _flattened(value: Any, tensors: dict[str, Tensor]) -> Any:
             items = map(list, value.items()) if isinstance(value, dict) else value
             return {name: [_flattened(item, tensors) for item in items]}
     raise TrainingError(
-        f"a checkpoint cannot hold the {type(value).__name__} in the optimiser's or scheduler's state",
+        f"a checkpoint cannot hold the {type(value).__name__} in an optimiser or scheduler",
         hint="keep numbers, strings, dense tensors, lists and dicts in its state_dict",
     )
 

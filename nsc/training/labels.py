@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -127,5 +127,6 @@ def agree_on_classes(model: Model, grounds: Sequence[Ground], ranks: Ranks) -> N
 def _joined(lists: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
     """What all ranks start with may have been trained, so it stays. The rest is sorted."""
     listed = list(lists)
-    shared = tuple(os.path.commonprefix(listed))
+    columns = takewhile(lambda column: len(set(column)) == 1, zip(*listed, strict=False))
+    shared = tuple(column[0] for column in columns)
     return (*shared, *sorted(set().union(*listed).difference(shared)))

@@ -107,20 +107,20 @@ def fit(
     if checkpoint is not None:
         settings = {
             "template": inner._logic.fingerprint,
-            "weights": [(tensor.shape, tensor.dtype) for tensor in run.tensors()],
+            "set of weights": [(tensor.shape, tensor.dtype) for tensor in run.tensors()],
             "number of processes": ranks.count,
-            "data": ranks.gather([_digest(scorer.data) for scorer in scorers.values()]),
-            "class labels": inner._classes,
+            "dataset": ranks.gather([_digest(scorer.data) for scorer in scorers.values()]),
+            "set of class labels": inner._classes,
             "loss": name_of(loss),
-            "metrics": list(functions),
-            "batches": (batch_size, batch_by, shuffle),
+            "set of metrics": list(functions),
+            "batching": (batch_size, batch_by, shuffle),
             "seed": seed,
             "optimiser": type(optimizer).__name__,
             "lr": optimizer.defaults.get("lr"),
             "weight_decay": weight_decay,
             "scheduler": type(schedule.scheduler).__name__,
             "clip": clip,
-            "early stopping": (watcher.key, watcher.maximize, patience is not None),
+            "rule for stopping": (watcher.key, watcher.maximize, patience is not None),
         }
         file = Checkpoint(checkpoint, settings, ranks)
         run.resume(file, epochs)

@@ -66,7 +66,7 @@ class Schedule:
         self.scheduler = scheduler = given(optimizer) if callable(given) else given
         if given is not None and not hasattr(scheduler, "step"):
             raise ArgumentError(
-                f"scheduler must be a torch scheduler or a function that makes one, not {given!r:.80}"
+                f"scheduler must be torch's or a function that makes one, not {given!r:.80}"
             )
         if getattr(scheduler, "optimizer", optimizer) is not optimizer:
             raise ArgumentError("the scheduler belongs to another optimiser")

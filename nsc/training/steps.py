@@ -64,7 +64,7 @@ class Stepper:
         if not self._learns:
             raise TrainingError(
                 "the loss depends on no weight that the optimiser holds",
-                hint="see that the rules for the queries have weights, and the loss detaches nothing",
+                hint="see that the queries' rules have weights, and the loss detaches nothing",
             )
         scores = self._train.scores(outputs, positions, self._train.metrics)
         return {"loss": total / queries} | scores

@@ -1,0 +1,150 @@
+"""The exact fit of a model whose values are linear in its weights."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nsc.compiler import ir
+from nsc.compiler.printer import describe_origin
+from nsc.data import Dataset
+from nsc.errors import ArgumentError, TrainingError
+from nsc.grounding.batch import Batch
+from nsc.grounding.dataset import Ground
+from nsc.language.shapes import size, tensor_shape
+from nsc.language.syntax import Rule
+from nsc.model import Model
+from nsc.model.inspection import first_fault
+from nsc.training.arguments import require_amount, unwrapped
+from nsc.training.evaluation import stop_at_fault
+from nsc.training.labels import Labelled, agree_on_classes, grounded, labelled
+from nsc.training.linearity import first_nonlinear
+from nsc.training.losses import Objective
+from nsc.training.ranks import Ranks
+
+BLOCK = 1 << 22  # elements of the design matrix that are made at a time, or as many rows as columns
+PROBE = 2.0**100  # so large that taking off the constant part costs no digit, and exact to undo
+
+
+def fit_least_squares(
+    model: torch.nn.Module, ground: Ground | Dataset, *, ridge: float = 0, distributed: bool = True
+) -> None:
+    """Set the weights that minimise the sum of squared errors plus `ridge` times their squares.
+
+    It computes in float64. Of several best solutions it takes the smallest. A weight that is
+    frozen, or that no query depends on, keeps its value.
+    """
+    module, inner = unwrapped(model)
+    if module is not inner:
+        raise ArgumentError(f"least squares takes the model itself, not a {type(module).__name__}")
+    require_amount("ridge", ridge)
+    ground, ranks = grounded(inner, ground, "ground"), Ranks(model, distributed)
+    agree_on_classes(inner, [ground], ranks)
+    data = labelled(inner, ground)
+    if not sum(ranks.gather(len(data))):
+        raise TrainingError("there are no queries to fit")
+    numbers = sorted(set().union(*ranks.gather(_unknowns(inner, data))))
+    if not numbers:
+        raise TrainingError("the queries depend on no learnable weight")
+    ranks.copy_from_first([*inner.parameters(), *inner.buffers()])
+    tensors = inner._tensors()
+    count = sum(tensors[number].numel() for number in numbers)
+    subject = f"least squares for {count:,} numbers needs a matrix of {{}} elements"
+    inner._limits.check("weight_size", count * count, subject)
+
+    system = torch.cat(ranks.gather(_reduced_system(inner, data, numbers, count)))
+    sizes = [tensors[number].numel() for number in numbers]
+    solution = _solve(system[:, :-1], system[:, -1], float(ridge))
+    if not solution.to(inner._like.dtype).isfinite().all():
+        raise TrainingError(f"the best weights overflow {inner._like.dtype}", hint="scale the data")
+    read = system[:, :-1].ne(0).any(dim=0)
+    for number, values, own in zip(numbers, solution.split(sizes), read.split(sizes), strict=True):
+        rows, tensor = len(inner._logic.weights.parameters[number].slots), tensors[number]
+        old = tensor.detach().reshape(rows, -1).cpu().double()
+        new = values.view(rows, -1).where(own.view(rows, -1).any(dim=1, keepdim=True), old)
+        with torch.no_grad():
+            tensor.copy_(new.view(tensor.shape))
+
+
+def _unknowns(model: Model, data: Labelled) -> set[int]:
+    """The numbers of the parameters to solve for; an error if the values are not linear in them."""
+    if not len(data):
+        return set()
+    program = model._runtime.lowered(data.ground[0].whole.plan, training=False)
+    free = {number for number, tensor in enumerate(model._tensors()) if tensor.requires_grad}
+    modules = {
+        number
+        for number, module in enumerate(model._runtime.modules)
+        if any(parameter.requires_grad for parameter in module.parameters())
+    }
+    if node := first_nonlinear(program, free, modules):
+        match node.op:
+            case ir.Call():
+                cause = "calls a torch module"
+            case ir.Binary("mul") | ir.Linear() | ir.MatMul():
+                cause = "multiplies weights by weights"
+            case ir.Unary(name) | ir.Simplex(name):
+                cause = f"applies {name} after them"
+            case _:
+                cause = "applies a function that is not linear after them"
+        origin = node.origin
+        place = f"the rule {describe_origin(origin)}" if isinstance(origin, Rule) else origin
+        raise TrainingError(
+            f"least squares needs values that are linear in the weights, but {place} {cause}",
+            origin.span if isinstance(origin, Rule) else None,
+            hint="use nsc.fit, or freeze the weights before the last with requires_grad_(False)",
+        )
+    return {node.op.number for node in program.nodes() if isinstance(node.op, ir.Parameter)} & free
+
+
+def _reduced_system(model: Model, data: Labelled, numbers: Sequence[int], count: int) -> Tensor:
+    """The triangle `R` of `[design | targets] = QR`, which has the same least-squares solutions."""
+    system = torch.zeros(1, count + 1, dtype=torch.float64)
+    if not len(data):
+        return system
+    twin, width = copy.deepcopy(model).to("cpu", torch.float64).eval(), size(data.shape)
+    form = Objective("mse", data, twin._like).form(tensor_shape(data.shape), len(data))
+    importance = np.ones(len(data)) if data.importance is None else data.importance
+    unknowns = [twin._tensors()[number].detach().view(-1).zero_() for number in numbers]
+    for batch in data.ground.batches(max(1, max(BLOCK // count, 2 * count) // width)):
+        with torch.no_grad():
+            rows = _equations(twin, batch, unknowns, form.targets[batch.positions])
+        scales = torch.from_numpy(importance[batch.positions]).sqrt().repeat_interleave(width)
+        system = torch.linalg.qr(torch.cat([system, rows * scales[:, None]]), mode="r").R
+    return system
+
+
+def _equations(model: Model, batch: Batch, unknowns: Sequence[Tensor], targets: Tensor) -> Tensor:
+    """A row per element of the values: its change with each unknown, then what is left to fit."""
+
+    def values() -> Tensor:
+        found = model(batch).reshape(-1)
+        if not found.isfinite().all():
+            stop_at_fault("least squares needs finite values", [first_fault(model, batch)])
+        return found
+
+    constant, columns = values(), []
+    for weights in unknowns:
+        for position in range(len(weights)):
+            weights[position] = PROBE
+            columns.append((values() - constant) / PROBE)
+            weights[position] = 0
+    return torch.stack([*columns, targets.reshape(-1) - constant], dim=1)
+
+
+def _solve(design: Tensor, targets: Tensor, ridge: float) -> Tensor:
+    """Columns are scaled to length 1 first, or large inputs would hide the low degrees."""
+    count = design.shape[1]
+    design = torch.cat([design, ridge**0.5 * torch.eye(count, dtype=design.dtype)])
+    targets = torch.cat([targets, targets.new_zeros(count)])
+    lengths = design.norm(dim=0)
+    lengths = lengths.where(lengths > 0, 1)
+    left, singular, right = torch.linalg.svd(design / lengths, full_matrices=False)
+    rank = int((singular > singular[0] * torch.finfo(design.dtype).eps * max(count, 64)).sum())
+    solution = (targets @ left[:, :rank] / singular[:rank]) @ right[:rank] / lengths
+    idle = torch.linalg.qr((right[rank:] / lengths).T).Q  # directions that change no value
+    return solution - idle @ (solution @ idle)
