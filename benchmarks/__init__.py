@@ -1,0 +1,1 @@
+"""nsc beside hand-written torch, PyG and PyNeuraLogic. See docs/performance.md."""
