@@ -3,6 +3,7 @@
 from nsc import init
 from nsc.data import Dataset, Sample
 from nsc.errors import NscError, NscWarning
+from nsc.explain import ask, draw, why, why_not
 from nsc.language import (
     Aggregation,
     C,
@@ -40,11 +41,15 @@ __all__ = [
     "Transformation",
     "V",
     "Weight",
+    "ask",
     "compile",
+    "draw",
     "evaluate",
     "fit",
     "fit_least_squares",
     "init",
     "load",
     "polynomial",
+    "why",
+    "why_not",
 ]

@@ -2,108 +2,283 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from nsc.analysis.clauses import DOMAIN, EXACT_SHIFT, is_internal
-from nsc.grounding.goals import SAMPLE, Bindings
-from nsc.grounding.join import Join
+from nsc.analysis.clauses import DOMAIN, EXACT_SHIFT, INTERNAL, is_internal
+from nsc.arrays import Ints
+from nsc.grounding.goals import SAMPLE, Argument, Bindings, Goal
+from nsc.grounding.join import Join, OverBudget
+from nsc.grounding.numbering import firsts, number_rows
 from nsc.grounding.solver import Recipe, Solver
 from nsc.language.printer import brief
 from nsc.language.syntax import Literal, Rule
-from nsc.language.terms import Constant, Variable
+from nsc.language.terms import Constant, Predicate, Term, Variable
 
-LONGEST_TRAIL = 2000
+MOST_JOINS = 6000  # after so many, a search gives up
+ALTERNATIVES = 3  # ways in which one literal fails, where the literals before it hold in several
+_CHAIN = 8  # so many atoms in a row that differ in one term look like the links of a chain
+_ROW = f"{INTERNAL}row"  # a variable that tells the atoms of one join apart
 
 
-@dataclass(frozen=True, slots=True)
-class Blocker:
+class Pattern(NamedTuple):
+    """An atom that may have variables. Where its predicate differs by sample, that comes first."""
+
+    predicate: Predicate
+    terms: tuple[Argument, ...]
+
+
+class Blocker(NamedTuple):
     rule: Rule
-    literal: Literal  # with the constants that were known when it failed
+    written: Literal
+    failed: Pattern  # that literal, with the constants that were known
     satisfied: int  # how many literals held before it
+    names: Sequence[str]  # of the constants
+
+    @property
+    def literal(self) -> Literal:
+        return _plain(self.written, self.failed.terms[-len(self.written.terms) :], self.names)
 
     @property
     def is_missing_atom(self) -> bool:
-        literal = self.literal
-        return not (literal.special or literal.negated or is_internal(literal.predicate))
+        written = self.written
+        return not (written.special or written.negated or is_internal(written.predicate))
 
     def __str__(self) -> str:
+        literal = self.literal
         if self.is_missing_atom:
-            return f"{brief(self.literal)} is missing"
-        if not is_internal(self.literal.predicate):
-            return f"{brief(self.literal)} does not hold"
-        term = brief(self.literal.terms[0])
-        if self.literal.predicate == DOMAIN:
-            return f"{term} is no constant of the sample"
-        return f"{term} does not have the {self.literal.name[1:]}"
+            return f"{brief(literal)} is missing"
+        if not is_internal(literal.predicate):
+            return f"{brief(literal)} does not hold"
+        if literal.predicate == DOMAIN:
+            return f"{brief(literal.terms[0])} is no constant of the sample"
+        return f"{brief(literal.terms[0])} does not have the {literal.name[1:]}"
 
 
-def blockers(solver: Solver, sample: int, atom: Literal) -> Iterator[Blocker]:
-    """`atom` may have variables. A rule whose head does not match it is passed over."""
-    solver.prepare([atom.predicate])
-    wanted = solver.goal(atom).terms
-    known = {
-        p: sample if t == SAMPLE else t
-        for p, t in enumerate(wanted)
-        if t == SAMPLE or isinstance(t, int)
-    }
-    for recipe in solver.recipes.get(atom.predicate, ()):
-        start = Bindings()
-        start.unify([recipe.head.terms[p] for p in known], [np.array([c]) for c in known.values()])
-        if start.size and (blocker := _first_failure(solver, recipe, start)):
-            yield blocker
+class Search:
+    """Follows missing atoms down from one, depth first, the rules that came closest first."""
+
+    def __init__(self, solver: Solver, sample: int, atom: Literal) -> None:
+        solver.prepare([atom.predicate])
+        terms = tuple(sample if term == SAMPLE else term for term in solver.goal(atom).terms)
+        self.solver, self.root = solver, Pattern(atom.predicate, terms)
+        self.blockers: dict[Pattern, list[Blocker]] = {}  # of the atoms visited, in that order
+        self.is_complete = True
+        self._joins, self._constants = 0, len(solver.constants.names)
+        self._recent: dict[Predicate, list[tuple[Argument, ...]]] = defaultdict(list)
+        self._tables: dict[tuple[Pattern, int], list[_Failures]] = {}
+
+    def causes(self) -> Iterator[list[Blocker]]:
+        """Paths from the root to a literal that no rule can give. Each is valid until the next."""
+        path: list[Blocker] = []
+        stack = [(self.root, iter(self._visit(self.root)))]
+        while stack:
+            atom, waiting = stack[-1]
+            del path[len(stack) - 1 :]
+            if (blocker := next(waiting, None)) is None:
+                stack.pop()
+                continue
+            path.append(blocker)
+            if not blocker.is_missing_atom:
+                yield path
+            elif blocker.failed in self.blockers or self._leads_nowhere(atom, blocker.failed):
+                continue
+            elif self._joins > MOST_JOINS and blocker.failed.predicate in self.solver.recipes:
+                self.is_complete = False
+            elif below := self._visit(blocker.failed):
+                stack.append((blocker.failed, iter(below)))
+            else:
+                yield path
+
+    def _leads_nowhere(self, atom: Pattern, needed: Pattern) -> bool:
+        """Whether a recursion has left the data: to step 0, -1, -2, ..., which nothing has."""
+        old, new = ({t for t in p.terms if isinstance(t, int)} for p in (atom, needed))
+        if needed.predicate not in self.solver.logic.graph.recursive or new <= old:
+            return False
+        own = needed.predicate in self.solver.per_sample
+        invented = [t for t in needed.terms[own:] if isinstance(t, int) and t >= self._constants]
+        numbers = self.solver.constants.numbers if invented else np.empty(0)
+        known = numbers[: self._constants]
+        return not all((known < numbers[t]).any() and (known > numbers[t]).any() for t in invented)
+
+    def _visit(self, atom: Pattern) -> list[Blocker]:
+        found = [b for table, row in self._look_up(atom) for b in table.blockers(row)]
+        found.sort(key=lambda blocker: -blocker.satisfied)
+        self.blockers[atom] = found
+        return found
+
+    def _look_up(self, atom: Pattern) -> Iterator[tuple[_Failures, int]]:
+        """A join per link would make a long chain slow, so one join takes all possible links."""
+        if atom.predicate not in self.solver.recipes:
+            return
+        for position, term in enumerate(atom.terms if self._tables else ()):
+            tables = self._tables.get((_opened(atom, position), position))
+            if tables is not None and isinstance(term, int) and term < self._constants:
+                yield from ((table, term) for table in tables)
+                return
+        yield from ((table, 0) for table in self._failures(atom, None))
+        recent = self._recent[atom.predicate]
+        recent.append(atom.terms)
+        if len(recent) < _CHAIN + self._constants // 5000:
+            return
+        varying = [p for p, terms in enumerate(zip(*recent, strict=True)) if len(set(terms)) > 1]
+        recent.clear()
+        if len(varying) == 1 and isinstance(atom.terms[varying[0]], int):
+            key = _opened(atom, varying[0]), varying[0]
+            with suppress(OverBudget):
+                self._tables[key] = self._tables.get(key) or self._failures(atom, varying[0])
+
+    def _failures(self, atom: Pattern, varying: int | None) -> list[_Failures]:
+        """Of the atom, or of it with each constant in turn at the position `varying`."""
+        rows, found = np.arange(1 if varying is None else self._constants), []
+        known = {p: rows * 0 + term for p, term in enumerate(atom.terms) if isinstance(term, int)}
+        if varying is not None:
+            known[varying] = rows
+        for recipe in self.solver.recipes[atom.predicate]:
+            start = Bindings(len(rows), {_ROW: rows})
+            start.unify([recipe.head.terms[position] for position in known], list(known.values()))
+            if start.size:
+                self._joins += 1
+                budget = None if varying is None else _CHAIN * len(rows)
+                found += _first_failures(self.solver, recipe, atom, start, budget)
+        return found
 
 
 def trail(solver: Solver, sample: int, atom: Literal) -> list[Blocker]:
-    """Follow the rule that came closest, down to a literal that no rule can give."""
-    found: dict[Literal, Blocker] = {}
-    while len(found) < LONGEST_TRAIL:
-        options = [each for each in blockers(solver, sample, atom) if each.literal not in found]
-        if not options:
-            break
-        best = max(options, key=lambda blocker: blocker.satisfied)
-        found[atom := best.literal] = best
-        if not best.is_missing_atom:
-            break
-    return list(found.values())
+    """From the atom down to a literal that no rule can give, or else round a cycle."""
+    search = Search(solver, sample, atom)
+    if path := next(search.causes(), None):
+        return path
+    found, missing = [], search.root
+    while options := search.blockers.pop(missing, None):
+        found.append(options[0])
+        missing = options[0].failed
+    return found
 
 
-def _first_failure(solver: Solver, recipe: Recipe, start: Bindings) -> Blocker | None:
-    """Take the literals as written, but each test and computation as soon as it can be made."""
-    clause, goals = recipe.clause, recipe.goals
-    everything = set(start.columns).union(*(goal.variables for goal in goals))
-    tracked = () if clause.family is None else (clause.family,)
-    join = Join(solver, clause.rule, goals, everything, tracked, bindings=start)  # type: ignore[arg-type]
-    while join.pending:
-        number = _next_goal(join, clause.family)
-        before = {key: int(column[0]) for key, column in join.bindings.columns.items()}
-        join.step(number)
-        if not join.bindings.size:
-            if number == clause.family:
-                return None
-            rule = clause.members[before.get(clause.family, 0)] if clause.members else clause.rule  # type: ignore[arg-type]
-            literal = _substituted(clause.body[number], before, solver.constants.names)
-            return Blocker(rule, literal, len(goals) - len(join.pending) - 1)
-    return None
+def substituted(literal: Literal, known: Mapping[str | int, int], names: Sequence[str]) -> Literal:
+    """A literal of a clause with constants for the known variables, and no weight or function."""
+    terms = [known.get(t.name, t.name) if isinstance(t, Variable) else t for t in literal.terms]
+    return _plain(literal, terms, names)
 
 
-def _next_goal(join: Join, family: int | None) -> int:
-    bound, goals = join.bindings.columns.keys(), join.goals
-    if family in join.pending and not goals[family].variables.isdisjoint(bound):
-        return family
-    for number in join.pending:
-        goal = goals[number]
-        if goal.special and (goal.variables <= bound or goal.solves(bound) is not None):
-            return number
-    return next(n for n in join.pending if goals[n].positive or goals[n].variables <= bound)
-
-
-def _substituted(literal: Literal, known: dict[str | int, int], names: Sequence[str]) -> Literal:
-    terms = tuple(
-        Constant(names[known[t.name]]) if isinstance(t, Variable) and t.name in known else t
-        for t in literal.terms
+def _plain(literal: Literal, terms: Sequence[Argument | Term], names: Sequence[str]) -> Literal:
+    spelled = tuple(
+        Constant(names[t]) if isinstance(t, int) else Variable(t) if isinstance(t, str) else t
+        for t in terms[: len(literal.terms)]
     )
     name = "shift" if literal.special and literal.name == EXACT_SHIFT else literal.name
-    return replace(literal, name=name, terms=terms, weight=None, functions=(), hidden=False)
+    return replace(literal, name=name, terms=spelled, weight=None, functions=(), hidden=False)
+
+
+def _opened(atom: Pattern, position: int) -> Pattern:
+    return Pattern(atom.predicate, (*atom.terms[:position], _ROW, *atom.terms[position + 1 :]))
+
+
+@dataclass(frozen=True, slots=True)
+class _Failures:
+    """The atoms of one join for which one literal is the first to fail."""
+
+    rules: Sequence[Rule]
+    literal: Literal
+    goal: Goal
+    satisfied: int
+    rows: Ints  # increasing; an atom is there once for each member and alternative
+    members: Ints
+    columns: Mapping[Argument, Ints]  # the variables of the literal that were bound
+    names: Sequence[str]
+
+    def blockers(self, row: int) -> Iterator[Blocker]:
+        columns, counts = self.columns, defaultdict[int, int](int)
+        for place in range(self.rows.searchsorted(row), self.rows.searchsorted(row, "right")):
+            member = self.members.item(place)
+            counts[member] += 1
+            if counts[member] <= ALTERNATIVES:
+                terms = [columns[t].item(place) if t in columns else t for t in self.goal.terms]
+                failed = Pattern(self.goal.predicate, tuple(terms))
+                yield Blocker(self.rules[member], self.literal, failed, self.satisfied, self.names)
+
+
+def _first_failures(
+    solver: Solver, recipe: Recipe, atom: Pattern, start: Bindings, budget: int | None
+) -> list[_Failures]:
+    """An atom fails, for one member of the clause, where its last substitution is dropped."""
+    clause, family = recipe.clause, recipe.clause.family
+    literals = dict(enumerate(clause.body))
+    literals |= enumerate(_equalities(clause.head, atom), len(recipe.goals))
+    goals = (*recipe.goals, *map(solver.goal, list(literals.values())[len(clause.body) :]))
+    keys: list[str | int] = [_ROW] if family is None else [_ROW, family]
+    join = Join(solver, clause.rule, goals, {_ROW}, keys[1:], bindings=start)  # type: ignore[arg-type]
+    join.budget = budget
+    if family is not None:
+        join.step(family)
+    found: list[_Failures] = []
+    while join.pending and start.size:
+        number, before = _next_goal(solver, join, clause.head.predicate), dict(start.columns)
+        # A step that the data lacks must get its number, or it could not be named as missing.
+        invents, solver.invents = solver.invents, solver.invents or goals[number].special
+        try:
+            join.step(number)
+        finally:
+            solver.invents = invents
+        count = len(before[_ROW])
+        both = [np.concatenate([before[key], start.columns[key]]) for key in keys]
+        owners, _ = number_rows(both, count + start.size)
+        if not len(lost := np.flatnonzero(~np.isin(owners[:count], owners[count:]))):
+            continue
+        bound = [variable for variable in goals[number].variables if variable in before]
+        lost = lost[firsts(*number_rows([before[k][lost] for k in (*keys, *bound)], len(lost)))]
+        lost = lost[before[_ROW][lost].argsort(kind="stable")]
+        failures = _Failures(
+            clause.members,
+            literals[number],
+            goals[number],
+            len(goals) - len(join.pending) - len(keys),
+            before[_ROW][lost],
+            lost * 0 if family is None else before[family][lost],
+            {variable: before[variable][lost] for variable in bound},
+            solver.constants.names,
+        )
+        found.append(failures)
+    return found
+
+
+def _equalities(head: Literal, atom: Pattern) -> Iterator[Literal]:
+    """What it takes for the head to fit an atom that repeats a variable."""
+    terms = atom.terms[len(atom.terms) - len(head.terms) :]
+    for position, term in enumerate(terms):
+        if isinstance(term, str) and (first := terms.index(term)) < position:
+            yield Literal("eq", (head.terms[first], head.terms[position]), special=True)
+
+
+def _next_goal(solver: Solver, join: Join, head: Predicate) -> int:
+    """The next literal as written, unless another says better what its variables must be.
+
+    With `f(Y), *edge(Y, X)` and X known, the edges choose Y: it is the `f` of a neighbour that is
+    missing, and not an edge from whatever has an `f`.
+    """
+    goals, bound = join.goals, join.bindings.columns.keys()
+    number = next(
+        n
+        for n in join.pending
+        if goals[n].positive or goals[n].variables <= bound or goals[n].solves(bound) is not None
+    )
+    free, predicate = goals[number].variables - bound, goals[number].predicate
+    if not free or goals[number].special or predicate not in solver.relations | solver.recipes:
+        return number
+    binders = [n for n in join.pending if goals[n].variables & free]
+    for other in binders:
+        if goals[other].solves(bound) is not None:
+            return other
+
+    def vagueness(other: int) -> tuple[bool, bool]:
+        goal, recursive = goals[other], solver.logic.graph.recursive
+        is_tied = any(t != SAMPLE and (isinstance(t, int) or t in bound) for t in goal.terms)
+        return not is_tied, head in recursive and goal.predicate in recursive
+
+    return min((n for n in binders if goals[n].positive), key=vagueness)

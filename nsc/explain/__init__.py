@@ -1,0 +1,7 @@
+"""Seeing inside a model: what is true, why or why not, and pictures of it."""
+
+from nsc.explain.answers import ask
+from nsc.explain.explanations import draw, why
+from nsc.explain.obstacles import why_not
+
+__all__ = ["ask", "draw", "why", "why_not"]

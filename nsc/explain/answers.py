@@ -1,0 +1,166 @@
+"""`ask`: the true atoms that fit a query, and their values if anyone wants them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from nsc.analysis.clauses import is_internal
+from nsc.arrays import Ints, no_ints, offsets_of
+from nsc.data.dataset import Dataset
+from nsc.errors import NscError
+from nsc.explain.questions import Query, Question, matches, most_general, pose, require_known
+from nsc.explain.values import Values, evaluate, undisturbed, value_text
+from nsc.explain.words import counted
+from nsc.language import Template
+from nsc.language.printer import atom_text, brief
+from nsc.language.terms import Predicate, Variable
+from nsc.model import Model
+from nsc.model.prediction import _typed
+
+if TYPE_CHECKING:
+    import pandas
+
+_PRINTED = 20
+
+
+def ask(
+    model: Model | Template,
+    dataset: Dataset,
+    query: Query | None = None,
+    *,
+    sample: int | str | None = None,
+    as_of: Any = None,
+) -> Answers:
+    """The true atoms that fit the query; without one, all that the rules derive.
+
+    A query is an atom, a predicate, the text of either, or a position among the dataset's
+    queries. `sample` picks a sample by its name, or by its number if the samples have no names.
+    `as_of` hides the events after that date; one of the dataset's queries has its own.
+    """
+    return Answers(pose(model, dataset, query, sample, as_of, all_samples=True))
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Answer:
+    predicate: str
+    terms: tuple[str, ...]
+    bindings: Mapping[str, str]  # the constant of each variable of the query
+    sample: int | str | None  # None if there is only one, or if the atom holds in all alike
+    _answers: Answers = field(kw_only=True)
+    _position: int = field(kw_only=True)
+
+    @property
+    def value(self) -> Any:
+        """A float, a flat list for a column, or else a list of rows."""
+        return self._answers._value(self._position)
+
+    def __repr__(self) -> str:
+        return atom_text(self.predicate, self.terms)
+
+
+class Answers(Sequence[Answer]):
+    """Made by `nsc.ask`. In the order of predicates, samples and constants."""
+
+    def __init__(self, question: Question) -> None:
+        self._question, self._solver = question, question.solver()
+        solver, atom = self._solver, question.atom
+        self._atoms: dict[Predicate, Ints] = {}
+        self._variables: dict[str, int] = {}
+        if atom is None:
+            for predicate in (p for p in solver.logic.clauses if not is_internal(p)):
+                rows = matches(solver, most_general(predicate))
+                heads = [solver.groundings(c)[0] for c in solver.logic.clauses[predicate]]
+                self._atoms[predicate] = rows[np.isin(rows, np.concatenate(heads))]
+        else:
+            require_known(question, atom.predicate)
+            self._atoms[atom.predicate] = matches(solver, atom)
+            self._variables = {t.name: n for n, t in enumerate(atom.terms) if type(t) is Variable}
+        self._predicates = list(self._atoms)
+        self._starts = offsets_of(np.array([*map(len, self._atoms.values())], np.int64))
+        self._rows = np.concatenate([no_ints(), *self._atoms.values()])
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @overload
+    def __getitem__(self, index: int) -> Answer: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Answer]: ...
+    def __getitem__(self, index: int | slice) -> Answer | list[Answer]:
+        if isinstance(index, slice):
+            return [self[position] for position in range(len(self))[index]]
+        position, solver = range(len(self))[index], self._solver
+        predicate = self._predicate(position)
+        relation, row = solver.relation(predicate), self._rows[position]
+        keys = [relation.column(column).item(row) for column in range(relation.width)]
+        sample, names = (
+            keys.pop(0) if predicate in solver.per_sample else None,
+            solver.data.sample_names,
+        )
+        terms = tuple(solver.constants.names[key] for key in keys)
+        return Answer(
+            predicate.name,
+            terms,
+            {variable: terms[place] for variable, place in self._variables.items()},
+            names[sample] if names and sample is not None else sample,
+            _answers=self,
+            _position=position,
+        )
+
+    def to_pandas(self, *, values: bool = True) -> pandas.DataFrame:
+        """A row per answer: its sample if they vary, the atom, its bindings and its value."""
+        import pandas
+
+        answers = list(self)
+        bindings = {name: _typed([a.bindings[name] for a in answers]) for name in self._variables}
+        columns: dict[str, list[Any]] = {}
+        if self._solver.data.sample_count > 1:
+            samples = [answer.sample for answer in answers]
+            columns["sample"] = _typed(samples) if self._solver.data.sample_names else samples
+        columns |= {"atom": list(map(repr, answers)), **bindings}
+        if values:
+            columns["value"] = [answer.value for answer in answers]
+        return pandas.DataFrame(columns)
+
+    def __repr__(self) -> str:
+        atom, shown = self._question.atom, self[:_PRINTED]
+        subject = "the rules" if atom is None else brief(atom)
+        lines = [f"{counted(len(self), 'answer')} for {subject}{self._question.setting}"]
+        texts, note = [""] * len(shown), []
+        try:
+            values = self._evaluate(range(len(shown))) if shown else None
+            texts = [f" = {value_text(values[n])}" for n in range(len(shown)) if values]
+        except NscError as error:
+            note = [f"no values, as {error.message}"]
+        for answer, text in zip(shown, texts, strict=True):
+            lines.append(
+                f"  {answer}{text}" + f"  (sample {answer.sample})" * (answer.sample is not None)
+            )
+        return "\n".join([*lines, *["  ..."] * (len(self) > len(shown)), *note])
+
+    def _predicate(self, position: int) -> Predicate:
+        return self._predicates[self._starts.searchsorted(position, "right") - 1]
+
+    def _evaluate(self, positions: range) -> Values:
+        bounds = self._starts.clip(positions.start, positions.stop)
+        atoms = {p: self._rows[bounds[n] : bounds[n + 1]] for n, p in enumerate(self._predicates)}
+        with undisturbed(self._question.model):
+            return evaluate(self._question.model, self._solver, atoms)
+
+    @cached_property
+    def _values(self) -> Values | None:
+        """None if some answer has no value. Others may still have one."""
+        try:
+            return self._evaluate(range(len(self)))
+        except NscError:
+            return None
+
+    def _value(self, position: int) -> Any:
+        if self._values is None:
+            return self._evaluate(range(position, position + 1))[0]
+        return self._values[position]

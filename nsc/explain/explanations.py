@@ -1,0 +1,216 @@
+"""`why`: a true atom's derivation, and the facts that its value hangs on. `draw` shows it too."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+from nsc.data.dataset import Dataset
+from nsc.errors import ArgumentError, GroundingError, NscError
+from nsc.explain.derivation import Atom, Derivation, Premise, Step, origin_of
+from nsc.explain.drawing import Drawing
+from nsc.explain.influence import Influence, rank_facts
+from nsc.explain.network import network
+from nsc.explain.obstacles import Obstacles
+from nsc.explain.questions import Query, Question, matches, pose, require_known
+from nsc.explain.rule_graph import rule_graph
+from nsc.explain.values import Values, evaluate, undisturbed, value_text
+from nsc.explain.words import counted, functions_of, require_counts, rule_text
+from nsc.language import Template
+from nsc.language.printer import brief
+from nsc.language.syntax import Metadata
+from nsc.model import Model
+
+if TYPE_CHECKING:
+    import pandas
+
+
+def why(
+    model: Model | Template,
+    dataset: Dataset,
+    query: Query,
+    *,
+    sample: int | str | None = None,
+    as_of: Any = None,
+    element: int | str | None = None,
+) -> Explanation:
+    """The derivation of a true atom, with values, and the facts ranked by their influence on it.
+
+    Of a value with several elements, the largest is explained, or else `element`: a position or
+    a class label. For the other arguments, see `ask`.
+    """
+    return Explanation(pose(model, dataset, query, sample, as_of), element)
+
+
+def draw(
+    model: Model | Template,
+    dataset: Dataset | None = None,
+    query: Query | None = None,
+    *,
+    sample: int | str | None = None,
+    as_of: Any = None,
+    atoms: int = 30,
+    groundings: int = 4,
+) -> Drawing:
+    """The rule graph or, with a dataset and a query, the ground network of that query.
+
+    That stops at about `atoms` atoms, and shows no more than `groundings` groundings of a rule.
+    """
+    require_counts(atoms=atoms, groundings=groundings)
+    if dataset is not None:
+        found = _Evaluated(pose(model, dataset, query, sample, as_of))
+        note = found.fault.message if found.fault else found.question.setting.strip()
+        return network(found.derivation, lambda atom: found.text(atom, 3), note, atoms, groundings)
+    if any(argument is not None for argument in (query, sample, as_of)):
+        raise ArgumentError("to draw a query, pass its dataset too")
+    if not isinstance(model, Model | Template):
+        raise ArgumentError(f"expected a Model or a Template, not {type(model).__name__}")
+    return rule_graph(model.template if isinstance(model, Model) else model)
+
+
+class _Evaluated:
+    """A derivation with its values, or with the fault, such as a cycle, that leaves it none."""
+
+    def __init__(self, question: Question) -> None:
+        self.question, self.derivation = question, _derive(question)
+        self.values: Values | None = None
+        self.fault: NscError | None = None
+        model, derivation = question.model, self.derivation
+        try:
+            with undisturbed(model):
+                self.values = evaluate(model, derivation.solver, derivation.valued)
+        except NscError as error:
+            self.fault = error
+
+    def text(self, atom: Atom, shown: int = 4) -> str:
+        position = self.derivation.position(atom)
+        if position is None or self.values is None:
+            return ""
+        return value_text(self.values[position], shown)
+
+
+def _derive(question: Question) -> Derivation:
+    if (atom := question.atom) is None:
+        raise ArgumentError("a query is needed: an atom, or a position among the dataset's queries")
+    require_known(question, atom.predicate)
+    solver = question.solver()
+    rows = matches(solver, atom).tolist()
+    if not rows:
+        raise GroundingError(str(Obstacles(question)))
+    if len(rows) > 1:
+        raise ArgumentError(
+            f"{brief(atom)} has {len(rows):,} answers{question.setting}",
+            hint=f"choose one, such as {solver.describe(atom.predicate, rows[0])}; "
+            "nsc.ask lists them",
+        )
+    return Derivation(solver, Atom(atom.predicate, rows[0]))
+
+
+class Explanation:
+    """Made by `nsc.why`. If the atom is true but has no value, only its derivation is there."""
+
+    def __init__(self, question: Question, element: int | str | None) -> None:
+        self._found = found = _Evaluated(question)
+        self._derivation = derivation = found.derivation
+        self.query = derivation.text(derivation.root)
+        self.element: int | None = None  # the one that the influences are for
+        self._labels = question.model._classes.get(derivation.root.predicate, ())
+        if found.values is not None:
+            self._position = derivation.position(derivation.root) or 0
+            elements = found.values.elements(self._position)
+            self._size = len(elements)
+            self.element = int(elements.argmax()) if element is None else self._place_of(element)
+            self._influences = rank_facts(question.model, derivation, found.values, self.element)
+
+    @property
+    def value(self) -> Any:
+        """A float, a flat list for a column, or else a list of rows."""
+        return self._values()[self._position]
+
+    @property
+    def influences(self) -> Sequence[Influence]:
+        """Of each fact that the value is computed from, the largest first, whatever its sign."""
+        self._values()
+        return self._influences
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """The influences, a row for each fact."""
+        import pandas
+
+        return pandas.DataFrame(list(self.influences), columns=Influence._fields)
+
+    def text(self, *, atoms: int = 12, groundings: int = 5, facts: int = 10) -> str:
+        """With at most so many derived atoms, groundings of each rule, and ranked facts."""
+        require_counts(atoms=atoms, groundings=groundings, facts=facts)
+        derivation, found = self._derivation, self._found
+        steps = list(islice(derivation.steps(groundings), atoms + 1))
+        lines = [line for step in steps[:atoms] for line in self._step_lines(step)]
+        if not steps:
+            lines = [self._stated(derivation.root)]
+            lines.append(f"  is a fact ({origin_of(derivation.solver, derivation.root)})")
+        lines[0] += found.question.setting
+        if len(steps) > atoms:
+            lines.append(f"... and so on, from {derivation.text(steps[-1].atom)}")
+        if found.fault is not None:
+            return "\n".join([*lines, "", f"{self.query} is true, but has no value: {found.fault}"])
+        return "\n".join([*lines, *self._influence_lines(facts)])
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def _values(self) -> Values:
+        if self._found.values is None:
+            raise self._found.fault or AssertionError
+        return self._found.values
+
+    def _place_of(self, element: int | str) -> int:
+        labels = self._labels[: self._size] if self._size > 1 else ()
+        if isinstance(element, str) and element in labels:
+            return labels.index(element)
+        if isinstance(element, Integral) and element in range(-self._size, self._size):
+            return int(element) % self._size
+        raise ArgumentError(
+            f"{self.query} has {counted(self._size, 'element')}, and none is {element!r:.80}",
+            hint=f"its classes are {', '.join(map(repr, labels[:20]))}" if labels else None,
+        )
+
+    def _stated(self, atom: Atom) -> str:
+        value = self._found.text(atom)
+        return self._derivation.text(atom) + (f" = {value}" if value else "")
+
+    def _step_lines(self, step: Step) -> Iterator[str]:
+        yield self._stated(step.atom)
+        for use in step.uses:
+            yield f"  {rule_text(use.rule)}"
+            yield from (f"    {', '.join(map(self._premise, g))}" for g in use.groundings if g)
+            if use.count > len(use.groundings):
+                yield f"    ... {counted(use.count, 'grounding')} in all"
+        if step.unlisted:
+            yield f"  ... and {counted(step.unlisted, 'more rule')}"
+        settings = self._derivation.solver.logic.settings.get(step.atom.predicate, Metadata())
+        is_computed = any(literal.valued for literal in step.uses[0].rule.body)
+        if is_computed and self._found.text(step.atom) and (functions := functions_of(settings)):
+            yield f"  then {functions}"
+
+    def _premise(self, premise: Premise) -> str:
+        if premise.atom is None:
+            return brief(premise.ground)
+        return self._stated(premise.atom) if premise.literal.valued else f"*{brief(premise.ground)}"
+
+    def _influence_lines(self, count: int) -> Iterator[str]:
+        subject, element = self.query, self.element or 0
+        if self._size > 1:
+            label = f" ({self._labels[element]})" if element < len(self._labels) else ""
+            subject = f"element {element}{label} of {subject}"
+        yield ""
+        if not (shown := self.influences[:count]):
+            yield f"No fact's value goes into {self.query}."
+            return
+        yield f"Influence on {subject}, as gradient times value:"
+        for each in shown:
+            stated = f"{each.fact} = {value_text(each.value)}"
+            yield f"  {each.influence:+10.4g}  {stated}  ({each.origin})"
+        if len(self.influences) > count:
+            yield f"  ... {counted(len(self.influences), 'fact')} in all"

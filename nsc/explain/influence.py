@@ -1,0 +1,152 @@
+"""How much each fact adds to a result, to first order: its value times the gradient."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nsc.analysis.expressions import Given, Pick
+from nsc.arrays import Floats, Ints, no_ints, offsets_of
+from nsc.data.columns import Facts
+from nsc.errors import NscWarning
+from nsc.explain.derivation import Derivation
+from nsc.explain.values import Values, evaluate, undisturbed
+from nsc.grounding.facts import fact_values
+from nsc.grounding.numbering import firsts, number_rows
+from nsc.grounding.solver import Solver
+from nsc.language.printer import atom_text
+from nsc.language.shapes import tensor_shape
+from nsc.language.terms import Predicate
+from nsc.model import Model
+
+
+class Influence(NamedTuple):
+    fact: str
+    influence: float  # the sum of gradient times value, over the elements
+    value: Any
+    gradient: Any
+    origin: str
+
+
+class _InTemplate:
+    def describe(self, row: int) -> str:
+        return "template"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Part:
+    block: Facts
+    rows: Ints
+    values: Floats  # of those rows
+    gradients: Floats
+
+
+class Ranking(Sequence[Influence]):
+    """Largest first, whatever the sign; among equals, the larger gradient first."""
+
+    def __init__(self, names: Sequence[str], parts: Sequence[_Part]) -> None:
+        self._names, self._parts = names, parts
+        self._starts = offsets_of(np.array([len(part.rows) for part in parts], np.int64))
+        self._scores = np.concatenate([[], *((p.values * p.gradients).sum(1) for p in parts)]) + 0.0
+        slopes = np.concatenate([[], *(np.abs(part.gradients).sum(1) for part in parts)])
+        self._order = np.lexsort([-slopes, -np.abs(self._scores)])
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    @overload
+    def __getitem__(self, index: int) -> Influence: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Influence]: ...
+    def __getitem__(self, index: int | slice) -> Influence | list[Influence]:
+        if isinstance(index, slice):
+            return [self[position] for position in range(len(self))[index]]
+        position = self._order[index]
+        number = self._starts.searchsorted(position, "right") - 1
+        part, place = self._parts[number], position - self._starts[number]
+        block, row = part.block, int(part.rows[place])
+        return Influence(
+            atom_text(block.predicate.name, [self._names[term] for term in block.terms[:, row]]),
+            float(self._scores[position]),
+            part.values[place].reshape(tensor_shape(block.shape)).tolist(),
+            part.gradients[place].reshape(tensor_shape(block.shape)).tolist(),
+            block.origin.describe(row),
+        )
+
+    def __repr__(self) -> str:
+        return f"<Influences of {len(self):,} facts>"
+
+
+def rank_facts(model: Model, derivation: Derivation, values: Values, element: int) -> Ranking:
+    """By their influence on one element of the root. `values` are those of the valued atoms.
+
+    The facts are given again as tensors, which also keeps equal ones from being computed as one.
+    """
+    solver, root = derivation.solver, derivation.root
+    blocks, read = list(solver.data.facts), {}
+    start = 0
+    for predicate, atoms in derivation.valued.items():
+        given, others = _sources(solver, predicate, atoms)
+        read |= given
+        for block in _copies(solver, predicate, others, start + atoms.searchsorted(others), values):
+            read[len(blocks)] = np.arange(len(block))
+            blocks.append(block)
+        start += len(atoms)
+
+    with undisturbed(model, gradients=True), warnings.catch_warnings():
+        warnings.simplefilter("ignore", NscWarning)  # what applies was said when `values` were made
+        tensors: dict[int, Tensor] = {}
+        for number in read:
+            array = fact_values(blocks[number], np.arange(len(blocks[number])))
+            tensors[number] = torch.tensor(array, dtype=torch.float64, requires_grad=True)
+            blocks[number] = replace(blocks[number], values=tensors[number])
+        result = evaluate(model, solver, {root.predicate: np.array([root.row])}, blocks).elements(0)
+        gradients = [torch.zeros_like(tensor) for tensor in tensors.values()]
+        if tensors and result.requires_grad:
+            inputs = list(tensors.values())
+            gradients = list(torch.autograd.grad(result[element], inputs, materialize_grads=True))
+    parts = [
+        _Part(blocks[number], rows, tensors[number].detach().numpy()[rows], gradient.numpy()[rows])
+        for (number, rows), gradient in zip(read.items(), gradients, strict=True)
+    ]
+    return Ranking(solver.constants.names, parts)
+
+
+def _sources(solver: Solver, predicate: Predicate, atoms: Ints) -> tuple[dict[int, Ints], Ints]:
+    """Which rows of which blocks give these atoms their values, and which the template gives."""
+    is_open = np.zeros(len(solver.relation(predicate)), bool)
+    is_open[atoms] = True
+    for clause in solver.logic.clauses.get(predicate, ()):
+        is_open[solver.groundings(clause)[0]] = False
+    given = {}
+    for supply in solver.supplies[predicate]:
+        match supply.value:
+            case Pick(Given(table)):
+                rows = firsts(*number_rows([supply.atoms], len(supply.atoms)))
+                if len(rows := rows[is_open[supply.atoms[rows]]]):
+                    given[table] = supply.picks[rows]
+                is_open[supply.atoms] = False
+    return given, no_ints() if _is_bias(solver, predicate) else np.flatnonzero(is_open)
+
+
+def _is_bias(solver: Solver, predicate: Predicate) -> bool:
+    facts = (fact for group in solver.logic.facts.get(predicate, ()) for fact in group.facts)
+    return not predicate.arity and any(f.weight and f.weight.values is None for f in facts)
+
+
+def _copies(
+    solver: Solver, predicate: Predicate, atoms: Ints, positions: Ints, values: Values
+) -> Iterator[Facts]:
+    """Facts of the template as facts of the data, which take precedence over them."""
+    tables = values.table[positions]
+    for table in np.unique(tables).tolist():
+        own = tables == table
+        rows = values.tables[table].cpu().double().numpy()[values.row[positions[own]]]
+        terms = solver.terms(predicate, atoms[own])
+        yield Facts(predicate, None, terms, values.shapes[table], rows, _InTemplate())

@@ -1,0 +1,112 @@
+"""The picture of one query: the ground atoms that it is computed from, with their values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import TYPE_CHECKING
+
+from nsc.explain.derivation import Atom, Derivation, Premise, Step, origin_of
+from nsc.explain.drawing import (
+    ALARM,
+    DERIVED,
+    FAINT,
+    GIVEN,
+    LEARNED,
+    RESULT,
+    Drawing,
+    canvas,
+    label,
+)
+from nsc.explain.words import counted, functions_of, operation_of, weight_text
+from nsc.language.printer import brief
+from nsc.language.syntax import Metadata, Rule
+
+if TYPE_CHECKING:
+    from graphviz import Digraph
+
+
+def network(
+    derivation: Derivation, value_of: Callable[[Atom], str], note: str, atoms: int, width: int
+) -> Drawing:
+    """The derived atoms nearest to the query, until about `atoms` are in the picture."""
+    steps: dict[Atom, Step] = {}
+    shown = {derivation.root: None}
+    for step in derivation.steps(width):
+        if len(shown) >= atoms and steps:
+            break
+        steps[step.atom] = step
+        shown |= {p.atom: None for p in _premises(step) if p.atom is not None}
+    is_cut = {atom: atom not in steps and derivation.is_derived(atom) for atom in shown}
+    unseen = sum(map(len, derivation.valued.values()))
+    unseen -= sum(derivation.position(atom) is not None for atom in shown)
+
+    graph = canvas("TB", [note, f"not drawn: {counted(unseen, 'more atom')}" if unseen else ""])
+    nodes = {atom: f"a{number}" for number, atom in enumerate(shown)}
+    painter = _Painter(graph, nodes)
+    for atom, node in nodes.items():
+        details, colour = [value_of(atom)], DERIVED
+        if atom in steps:
+            details += painter.connect(steps[atom])
+            settings = derivation.solver.logic.settings.get(atom.predicate, Metadata())
+            details.append(functions_of(settings) if value_of(atom) else "")
+        elif not is_cut[atom]:
+            colour = LEARNED if origin_of(derivation.solver, atom) == "template" else GIVEN
+        graph.node(
+            node,
+            label(derivation.text(atom), *details),
+            fillcolor=RESULT if atom == derivation.root else colour,
+            style="rounded,filled" + ",dashed" * is_cut[atom],
+        )
+    return Drawing(graph.source)
+
+
+def _premises(step: Step) -> Iterator[Premise]:
+    return (premise for use in step.uses for grounding in use.groundings for premise in grounding)
+
+
+class _Painter:
+    """Edges lead straight to their head, unless a box or a dot must show what belongs together."""
+
+    def __init__(self, graph: Digraph, nodes: dict[Atom, str]) -> None:
+        self.graph, self.nodes = graph, nodes
+        self._names = (f"n{number}" for number in count())
+
+    def connect(self, step: Step) -> list[str]:
+        """Gives the lines that the head's own node has to show."""
+        head, is_alone = self.nodes[step.atom], len(step.uses) == 1 and not step.unlisted
+        for use in step.uses:
+            target, operation = head, operation_of(use.rule)
+            if not is_alone and (operation or use.count > 1):
+                target = self._feed(head, label(None, operation or "avg"), style="solid")
+            for grounding in use.groundings:
+                premises = [p for p in grounding if p.literal.valued or not p.literal.special]
+                is_one_of_several = use.count > 1 or (target == head and not is_alone)
+                joint = target
+                if is_one_of_several and len(premises) > 1:
+                    joint = self._feed(target, "", shape="point", width="0.07", fillcolor=FAINT)
+                for premise in premises:
+                    self._edge(premise, use.rule, joint)
+            self._more(target, use.count - len(use.groundings), "more grounding")
+        self._more(head, step.unlisted, "more rule")
+        return [operation_of(step.uses[0].rule)] if is_alone else []
+
+    def _edge(self, premise: Premise, rule: Rule, target: str) -> None:
+        look = {} if premise.literal.valued else {"style": "dashed", "color": FAINT}
+        if premise.atom is not None:
+            source = self.nodes[premise.atom]
+        else:
+            source, colour = next(self._names), ALARM if premise.literal.negated else FAINT
+            text = label(None, brief(premise.ground))
+            self.graph.node(source, text, style="rounded", color=colour)
+        self.graph.edge(source, target, label(None, weight_text(premise.literal, rule)), **look)
+
+    def _more(self, target: str, number: int, noun: str) -> None:
+        if number:
+            self._feed(target, label(None, counted(number, noun)), style="rounded,dashed")
+
+    def _feed(self, target: str, text: str, **look: str) -> str:
+        node = next(self._names)
+        self.graph.node(node, text, height="0.07", **look)
+        self.graph.edge(node, target)
+        return node

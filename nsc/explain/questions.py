@@ -1,0 +1,262 @@
+"""From the arguments that all these functions share to an atom, and the facts that it may see."""
+
+from __future__ import annotations
+
+import copy
+import re
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+
+from nsc.analysis.clauses import complete
+from nsc.analysis.lint import suggestion
+from nsc.analysis.logic import literals_of
+from nsc.arrays import Ints
+from nsc.data.columns import Columns, Facts, Queries
+from nsc.data.dataset import Dataset
+from nsc.data.origins import Picked
+from nsc.errors import ArgumentError, ParseError
+from nsc.grounding.constants import Constants
+from nsc.grounding.join import Join
+from nsc.grounding.solver import Solver
+from nsc.language import Template
+from nsc.language.printer import brief
+from nsc.language.rules import why_not_an_atom
+from nsc.language.syntax import Literal, Rule
+from nsc.language.terms import Constant, Predicate, Variable
+from nsc.model import Model, compile
+
+Query: TypeAlias = Literal | Predicate | str | int
+
+_WITH_ARITY = re.compile(r"(.+)/([0-9]{1,3})")
+_LISTED = 5
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Question:
+    model: Model
+    data: Columns  # without queries
+    atom: Literal | None  # None: whatever the rules derive
+    setting: str  # the sample and the date, in words that follow the atom
+
+    def solver(self) -> Solver:
+        return self.model._solver(self.data)
+
+
+def pose(
+    source: Model | Template,
+    dataset: Dataset,
+    query: Query | None,
+    sample: int | str | None,
+    as_of: Any,
+    *,
+    all_samples: bool = False,
+) -> Question:
+    """The question has a single sample, unless `all_samples` allows it to keep them all."""
+    model = _model(source)
+    if not isinstance(dataset, Dataset):
+        raise ArgumentError(
+            f"expected a Dataset, not {type(dataset).__name__}",
+            hint="pass nsc.Dataset(samples), and not what model.ground made of it",
+        )
+    data = dataset.columns(model._limits)
+    count = max(len(dataset), 1)
+    chosen = None if sample is None else _sample_number(data, count, sample)
+    if isinstance(query, Integral) and not isinstance(query, bool):
+        block, row = _query_at(data, int(query))
+        atom, asked = _atom_of(data, block, row), [(block, row)]
+        if chosen not in (None, owner := _owner(data, block, row)):
+            raise ArgumentError(f"query {query} belongs to sample {_name(data, owner)}")
+    else:
+        atom = None if query is None else _atom(query, model, data)
+        is_needed = data.parents is not None or not all_samples
+        asked = _occurrences(data, atom, chosen) if atom is not None and is_needed else []
+    if len(owners := {_owner(data, *each) for each in asked}) == 1:
+        chosen = owners.pop()
+    if chosen is None and count > 1 and (asked or as_of is not None or not all_samples):
+        raise ArgumentError(
+            f"the dataset has {count:,} samples, and it is not clear which is meant",
+            hint="pass sample=, or the position of one of the dataset's queries",
+        )
+
+    setting = "" if chosen is None or count == 1 else f" in sample {_name(data, chosen)}"
+    view = chosen
+    if as_of is not None:
+        data, view = _as_of(dataset, model, _name(data, chosen or 0), as_of), 0
+        setting += f" as of {as_of}"
+    elif data.parents is not None and asked:
+        view = _only_view(asked, data)
+        setting += f" as query {asked[0][0].positions[asked[0][1]]} sees it"
+    elif data.parents is not None:
+        data = _without_queries(dataset).columns(model._limits)
+        setting += " with all events known"
+    data = replace(data, queries=())
+    return Question(model, data if view is None else _narrowed(data, view), atom, setting)
+
+
+def matches(solver: Solver, atom: Literal) -> Ints:
+    """The true atoms that fit, in the order of their samples and constants."""
+    predicate, goals = atom.predicate, solver.goals(complete([atom]))
+    solver.prepare([predicate])
+    found = Join(solver, Rule(atom, (atom,)), goals, (), (0,)).run().columns[0]
+    keys = list(solver.constants.ranks(solver.terms(predicate, found))[::-1])
+    if predicate in solver.per_sample:
+        keys.append(solver.relation(predicate).column(0)[found])
+    return found[np.lexsort(keys)] if keys else found
+
+
+def most_general(predicate: Predicate) -> Literal:
+    return Literal(predicate.name, tuple(Variable(f"X{n}") for n in range(predicate.arity)))
+
+
+def require_known(question: Question, predicate: Predicate) -> None:
+    """A slip in a name must not pass for a predicate without true atoms."""
+    known = _predicates(question.model, question.data)
+    if predicate not in known:
+        raise ArgumentError(
+            f"neither the template nor the dataset has {predicate}",
+            hint=suggestion(predicate, known),
+        )
+
+
+def _model(source: Model | Template) -> Model:
+    if isinstance(source, Model):
+        return source
+    if not isinstance(source, Template):
+        raise ArgumentError(f"expected a Model or a Template, not {type(source).__name__}")
+    # Compiling converts the user's torch modules, so it must ask for the dtype that they have.
+    dtypes = (weight.dtype for module in source.modules for weight in module.parameters())
+    return compile(source, dtype=next(dtypes, torch.float64), backend="torch", seed=0)
+
+
+def _predicates(model: Model, data: Columns) -> set[Predicate]:
+    literals = (literal for entry in model._logic.entries for literal in literals_of(entry))
+    written = {literal.predicate for literal in literals if not literal.special}
+    return written.union(block.predicate for block in data.facts)
+
+
+def _atom(query: Any, model: Model, data: Columns) -> Literal:
+    if isinstance(query, str):
+        query = _parsed(query)
+    if isinstance(query, Predicate):
+        return most_general(query)
+    if not isinstance(query, Literal):
+        raise ArgumentError(
+            f"a query is an atom, its text, or a position among the dataset's queries, "
+            f"not {query!r:.80}"
+        )
+    if problem := why_not_an_atom(query):
+        raise ArgumentError(f"the query {brief(query)} cannot {problem}")
+    if not query.terms:
+        namesakes = [known for known in _predicates(model, data) if known.name == query.name]
+        if len(namesakes) == 1:
+            return most_general(namesakes[0])
+    return Literal(query.name, query.terms)
+
+
+def _parsed(text: str) -> Literal | Predicate:
+    from nsc.language.parser import parse_statements
+
+    text = text.strip().removesuffix(".")
+    with_arity = _WITH_ARITY.fullmatch(text)
+    match parse_statements(f"{with_arity[1] if with_arity else text} .", "<query>"):
+        case [((), (atom,), _)] if not (with_arity and atom.terms):
+            return Predicate(atom.name, int(with_arity[2])) if with_arity else atom
+    raise ParseError(f"a query is one atom, such as h(a, X), not {text!r:.80}")
+
+
+def _name(data: Columns, sample: int) -> str:
+    return str(sample) if data.sample_names is None else data.sample_names[sample]
+
+
+def _sample_number(data: Columns, count: int, sample: Any) -> int:
+    """Where a column named the samples, a number is a name too, and never a position."""
+    if isinstance(sample, bool) or not isinstance(sample, Integral | str):
+        raise ArgumentError(f"sample must be a number or a name, not {sample!r:.80}")
+    names = data.sample_names or [str(number) for number in range(count)]
+    if str(sample) not in names:
+        listed = ", ".join([*names[:_LISTED], *["..."] * (count > _LISTED)])
+        raise ArgumentError(f"the dataset has no sample {sample!r:.80}", hint=f"it has {listed}")
+    return names.index(str(sample))
+
+
+def _owner(data: Columns, block: Queries, row: int) -> int:
+    view = block.samples[row]
+    return int(view if data.parents is None else data.parents[view])
+
+
+def _query_at(data: Columns, position: int) -> tuple[Queries, int]:
+    count = sum(map(len, data.queries))
+    for block in data.queries if -count <= position < count else ():
+        if len(rows := np.flatnonzero(block.positions == position % count)):
+            return block, int(rows[0])
+    raise ArgumentError(f"there is no query {position} among the dataset's {count:,}")
+
+
+def _atom_of(data: Columns, block: Queries, row: int) -> Literal:
+    terms = block.terms[:, row].tolist()
+    return Literal(
+        block.predicate.name,
+        tuple(Constant(data.constants[t]) if t >= 0 else Variable(f"X{-1 - t}") for t in terms),
+    )
+
+
+def _occurrences(data: Columns, atom: Literal, sample: int | None) -> list[tuple[Queries, int]]:
+    """The queries of the dataset that are this ground atom."""
+    if atom.variables:
+        return []
+    constants = Constants(data.constants)
+    terms = np.array([constants.intern(term.name) for term in atom.terms], np.int64)
+    return [
+        (block, row)
+        for block in data.queries
+        if block.predicate == atom.predicate
+        for row in np.flatnonzero((block.terms == terms[:, None]).all(axis=0)).tolist()
+        if sample in (None, _owner(data, block, row))
+    ]
+
+
+def _only_view(asked: list[tuple[Queries, int]], data: Columns) -> int:
+    views = {int(block.samples[row]) for block, row in asked}
+    if len(views) > 1:
+        positions = sorted(int(block.positions[row]) for block, row in asked)
+        listed = ", ".join([*map(str, positions[:_LISTED]), *["..."] * (len(asked) > _LISTED)])
+        raise ArgumentError(
+            f"the dataset asks for {brief(_atom_of(data, *asked[0]))} as of several dates",
+            hint=f"pass as_of=, or the position of one of those queries: {listed}",
+        )
+    return views.pop()
+
+
+def _without_queries(dataset: Dataset) -> Dataset:
+    twin = copy.copy(dataset)
+    twin._store.queries, twin._store.query_count = [], 0
+    return twin
+
+
+def _as_of(dataset: Dataset, model: Model, sample: str, date: Any) -> Columns:
+    """What a query of this sample and date would see."""
+    table = {"as_of": [date], "sample": [sample]}
+    column = "sample" if len(dataset) > 1 else None
+    twin = _without_queries(dataset).add_queries("query", table, as_of="as_of", sample=column)
+    return twin.columns(model._limits)
+
+
+def _narrowed(data: Columns, view: int) -> Columns:
+    def narrow(block: Facts) -> Facts:
+        if block.samples is None:
+            return block
+        rows = np.flatnonzero(block.samples == view)
+        return replace(
+            block,
+            samples=None,
+            terms=np.ascontiguousarray(block.terms[:, rows]),
+            values=None if block.values is None else block.values[rows],
+            origin=Picked(block.origin, rows),
+        )
+
+    types = tuple((-1, *typed) for sample, *typed in data.types if sample in (-1, view))
+    return Columns(data.constants, 1, tuple(map(narrow, data.facts)), (), types)  # type: ignore[arg-type]

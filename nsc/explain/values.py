@@ -1,0 +1,107 @@
+"""The values of any true atoms, computed without leaving a mark on the model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nsc.arrays import Floats, Ints
+from nsc.data.columns import Facts, Queries
+from nsc.grounding.solver import Solver
+from nsc.language.shapes import SCALAR, Shape, tensor_shape
+from nsc.language.terms import Predicate
+from nsc.model import Model
+
+_SHOWN = 4  # elements of a long value
+
+
+class Asked:
+    """The origin of rows that are in no dataset."""
+
+    def describe(self, row: int) -> str:
+        return "asked for"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Values:
+    """A value for each atom that was asked for, in that order."""
+
+    tables: Sequence[Tensor]  # one for each shape
+    shapes: Sequence[Shape]
+    table: Ints  # per atom
+    row: Ints
+
+    def shape(self, position: int) -> Shape:
+        return self.shapes[self.table[position]]
+
+    def elements(self, position: int) -> Tensor:
+        return self.tables[self.table[position]][self.row[position]]
+
+    def __getitem__(self, position: int) -> Any:
+        """A float, a flat list for a column, or else a list of rows."""
+        return self.elements(position).view(tensor_shape(self.shape(position))).tolist()
+
+
+@contextmanager
+def undisturbed(model: Model, *, gradients: bool = False) -> Iterator[None]:
+    """Evaluation mode; afterwards every module's mode and torch's generator are as they were."""
+    modes = {module: module.training for module in model.modules()}
+    try:
+        model.eval()
+        with (
+            torch.random.fork_rng(devices=[]),
+            torch.inference_mode(False),
+            torch.set_grad_enabled(gradients),
+        ):
+            yield
+    finally:
+        for module, training in modes.items():
+            module.training = training
+
+
+def evaluate(
+    model: Model,
+    solver: Solver,
+    atoms: Mapping[Predicate, Ints],
+    facts: Sequence[Facts] | None = None,
+) -> Values:
+    """Ground the atoms as queries, on the solver's facts or on these, and run the model."""
+    queries, count = [], 0
+    for predicate, own in atoms.items():
+        if not len(own):
+            continue
+        samples = np.zeros(len(own), np.int64)
+        if predicate in solver.per_sample:
+            samples = solver.relation(predicate).column(0)[own]
+        positions, terms = np.arange(count, count := count + len(own)), solver.terms(predicate, own)
+        queries.append(Queries(predicate, positions, samples, terms, SCALAR, None, Asked()))
+    data = replace(
+        solver.data,
+        constants=solver.constants.names,
+        facts=tuple(block for block in facts or solver.data.facts if len(block)),
+        queries=tuple(queries),
+    )
+    ground = model._ground(data, "error", None, None)
+    tables, table = model._outputs(ground.whole), ground.whole.outputs
+    row = np.empty(count, np.int64)
+    for number, values in enumerate(tables):
+        row[table == number] = np.arange(len(values))
+    # A result may be a weight itself, which training would go on to change.
+    return Values([t.clone() for t in tables], ground.grounding.queries.shapes, table, row)
+
+
+def value_text(value: Any, shown: int = _SHOWN) -> str:
+    """Four digits, and no more than the first few elements."""
+    array: Floats = np.asarray(value)
+    if array.ndim == 0:
+        return f"{float(array):.4g}"
+    if array.size <= shown:
+        return f"[{', '.join(map(value_text, array))}]"
+    first = ", ".join(map(value_text, array.ravel()[: shown - 1]))
+    return f"[{first}, ... {'x'.join(map(str, array.shape))} in all]"

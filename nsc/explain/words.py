@@ -1,0 +1,109 @@
+"""Short phrases that texts and pictures share."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from numbers import Integral
+
+from nsc.errors import ArgumentError
+from nsc.language.functions import Function
+from nsc.language.printer import brief
+from nsc.language.shapes import size
+from nsc.language.syntax import Formula, Literal, Metadata, Rule
+from nsc.language.weights import Weight
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def require_counts(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+            raise ArgumentError(f"{name} must be a positive integer, not {value!r:.80}")
+
+
+def rule_text(rule: Rule) -> str:
+    """With shapes for learnable weights, whose written values are only where training began."""
+    if not rule.body:
+        return f"{brief(_as_shape(rule.head, rule))}."
+    head, *body = (_as_shape(literal, rule) for literal in (rule.head, *rule.body))
+    offset = _current(rule.settings.offset, rule)
+    return brief(Rule(head, tuple(body), rule.formula, replace(rule.settings, offset=offset)))
+
+
+def weight_text(literal: Literal, rule: Rule | None = None) -> str:
+    """What is done to the literal's value, the last first."""
+    functions = ["1-" if f.name == "REVERSE" else _name(f) for f in reversed(literal.functions)]
+    weight = _current(literal.weight, rule) if literal.valued else None
+    return " ".join([*([_weight(weight)] if weight else []), *functions])
+
+
+def functions_of(settings: Metadata) -> str:
+    """In the order in which they apply."""
+    steps = [f"offset {_weight(settings.offset)}"] if settings.offset else []
+    functions = (settings.combination, settings.transformation)
+    steps += [_name(f) for f in functions if f is not None and f.name != "IDENTITY"]
+    return ", ".join(steps)
+
+
+def operation_of(rule: Rule) -> str:
+    """What the rule does to its weighted inputs, in that order. The usual goes without saying."""
+    valued, settings = [x for x in rule.body if x.valued], rule.settings
+    if not valued:
+        return f"= {_weight(rule.head.weight)}" if rule.head.weight else ""
+    steps = [functions_of(settings)]
+    if rule.formula is not None:
+        steps = [_formula(rule.formula, rule), functions_of(replace(settings, combination=None))]
+    elif len(valued) > 1 and settings.combination is None:
+        steps.insert(0, "sum")
+    variables = {term.name for literal in valued for term in literal.variables}
+    if loose := sorted(variables - {term.name for term in rule.head.variables} - _computed(rule)):
+        aggregation = _name(settings.aggregation) if settings.aggregation else "avg"
+        steps.append(f"{aggregation} over {', '.join(loose)}")
+    elif settings.aggregation and settings.aggregation.name in ("COUNT", "SOFTMAX"):
+        steps.append(brief(settings.aggregation))
+    elif settings.aggregation and settings.duplicate_grounding:
+        steps.append(f"{_name(settings.aggregation)} over firings")
+    steps.append(f"times {_weight(rule.head.weight)}" if rule.head.weight else "")
+    return ", ".join(filter(None, steps))
+
+
+def _computed(rule: Rule) -> set[str]:
+    """The variables that have one value for each head, such as the step before."""
+    known = {term.name for term in rule.head.variables}
+    for literal in rule.body:
+        free = {term.name for term in literal.variables} - known
+        if literal.special and not literal.negated and len(free) == 1:
+            known |= free if literal.name in ("next", "add", "sub", "shift") else set()
+    return known
+
+
+def _formula(formula: Formula | int, rule: Rule) -> str:
+    if isinstance(formula, int):
+        return rule.body[formula].name
+    valued = [o for o in formula.operands if not isinstance(o, int) or rule.body[o].valued]
+    function = formula.function or rule.settings.combination
+    name, operands = _name(function) if function else "sum", [_formula(o, rule) for o in valued]
+    return operands[0] if name == "sum" and len(operands) == 1 else f"{name}({', '.join(operands)})"
+
+
+def _name(function: Function) -> str:
+    is_telling = function.name in ("MODULE", "DROPOUT")
+    return brief(function) if is_telling else function.get("name") or function.text_name
+
+
+def _weight(weight: Weight) -> str:
+    if weight.fixed or not weight.shape or size(weight.shape) == 1:
+        return brief(weight)
+    return brief(replace(weight, values=None, initializer=None))
+
+
+def _current(weight: Weight | None, rule: Rule | None) -> Weight | None:
+    if weight is None or rule is None or weight.fixed or rule.settings.learnable is False:
+        return weight
+    return replace(weight, values=None)
+
+
+def _as_shape(literal: Literal, rule: Rule) -> Literal:
+    return replace(literal, weight=_current(literal.weight, rule))
