@@ -39,9 +39,9 @@ AVG = Aggregation("AVG")
 class Finish:
     """How a predicate makes an atom's value from the results of its rules."""
 
-    combination: Combination = SUM
-    offset: Expression | None = None
-    transformed: Expression = Input(0)
+    combination: Combination
+    offset: Expression | None
+    transformed: Expression
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -120,7 +120,7 @@ class Logic:
         settings, offset = self.settings.get(predicate, Metadata()), self._offsets.get(predicate)
         return Finish(
             settings.combination or SUM,
-            offset and self.weights.value(offset),
+            self.weights.value(offset) if offset else None,
             self._transform(settings.transformation, Input(0)),
         )
 
@@ -233,7 +233,7 @@ def _typed_constants(entries: Iterable[Entry]) -> dict[Predicate, list[tuple[str
                     raise TemplateError(
                         f"the constant {term.name} has two types, {types}", entry.span
                     )
-    tables = defaultdict(list)
+    tables: dict[Predicate, list[tuple[str, ...]]] = defaultdict(list)
     for name, label in labels.items():
         tables[type_predicate(label)].append((name,))
     return dict(tables)

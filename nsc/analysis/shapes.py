@@ -9,10 +9,11 @@ from math import prod
 import torch
 
 from nsc.analysis.expressions import Apply, Expression, Fixed, Input, Learned, Pick, Weigh
-from nsc.errors import Span
+from nsc.errors import LimitError, Span
 from nsc.language.functions import Function, Transformation
 from nsc.language.printer import brief
 from nsc.language.shapes import SCALAR, Shape, describe, is_column, is_vector, size, tensor_shape
+from nsc.limits import Limits
 
 ELEMENTWISE_FOLDS = frozenset({"SUM", "AVG", "ELPRODUCT", "ELMAX", "ELMIN"})
 
@@ -29,8 +30,8 @@ class Mismatch(Exception):
 class Shapes:
     """Shape inference for a template that calls these torch modules."""
 
-    def __init__(self, modules: Sequence[torch.nn.Module]) -> None:
-        self._modules = modules
+    def __init__(self, modules: Sequence[torch.nn.Module], limits: Limits) -> None:
+        self._modules, self.limits = modules, limits
         self._probed: dict[tuple[int, Shape], Shape] = {}
 
     def of(self, expression: Expression, inputs: Sequence[Shape]) -> Shape:
@@ -42,9 +43,17 @@ class Shapes:
             case Pick(table):
                 return table.shape
             case Apply(function, operands):
-                return self.result(function, [self.of(operand, inputs) for operand in operands])
+                shape = self.result(function, [self.of(operand, inputs) for operand in operands])
             case Weigh(weight, operand):
-                return _weighed(expression, self.of(weight, inputs), self.of(operand, inputs))
+                shape = _weighed(expression, self.of(weight, inputs), self.of(operand, inputs))
+        return self.bounded(shape)
+
+    def bounded(self, shape: Shape) -> Shape:
+        try:
+            self.limits.check("weight_size", size(shape), "one value would have {} elements")
+        except LimitError as error:
+            raise Mismatch(error.message, error.hint) from None
+        return shape
 
     def result(self, function: Function, operands: Sequence[Shape]) -> Shape:
         if not isinstance(function, Transformation):

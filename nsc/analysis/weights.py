@@ -83,7 +83,7 @@ class Weights:
                     found[position].uses += 1
                     continue
                 if weight.name is None:
-                    text = text or outline(entry).removesuffix(".")
+                    text = text or outline(entry).removesuffix(".").replace(". [", " [")
                     name = f"{text} #{position}"
                     repeats[name] += 1
                     name += f" ({repeats[name]})" if repeats[name] > 1 else ""

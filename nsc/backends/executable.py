@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from nsc.backends.context import Context, Setting
 from nsc.backends.frame import Frame
 from nsc.backends.levelwise import Levelwise
-from nsc.backends.operations import Context, Setting, operation
+from nsc.backends.operations import operation
 from nsc.compiler import ir
 from nsc.compiler.ir import Node, Program
 from nsc.compiler.schedule import Loop, Step, schedule
@@ -33,26 +35,30 @@ class Executable:
         self.obstacles = {
             step: self._obstacle(step) for step in self.steps if isinstance(step, Loop)
         }
-        varying: set[Node] = set()
+        known: set[Node] = set()
         fixed: list[Instruction] = []
         each_call: list[Instruction] = []
         for step in self.steps:
-            instruction = self._instruction(step)
             nodes = (*step.body, *step.states) if isinstance(step, Loop) else (step,)
-            varies = any(_varies(n, live) for n in nodes) or not varying.isdisjoint(
-                instruction.inputs
+            is_fixed = known.issuperset(self._inputs(step)) and not any(
+                _varies(n, live) for n in nodes
             )
-            varying.update(nodes if varies else ())
-            (each_call if varies else fixed).append(instruction)
+            known.update(nodes if is_fixed else ())
+            (fixed if is_fixed else each_call).append(self._instruction(step, known))
         needed = {node for instruction in each_call for node in instruction.inputs}
         self._fixed = _with_spending(fixed, needed.union(program.outputs))
         self._each_call = _with_spending(each_call, program.outputs)
 
     def __call__(self, batch: Batch, parameters: Sequence[Tensor]) -> list[Tensor]:
         call = Context(Frame(batch.wiring), batch.tables, parameters, self.setting.device)
-        values = dict(call.frame.derive(self, lambda: _run(self._fixed, call, {})))
+        values = dict(call.frame.derive(self, lambda: self._fixed_values(call)))
         _run(self._each_call, call, values)
         return [values[output] for output in self.program.outputs]
+
+    def _fixed_values(self, call: Context) -> dict[Node, Tensor]:
+        """In a frame of its own, since the index arrays that it derives are needed only once."""
+        wiring = replace(call.frame.wiring, derived={})
+        return _run(self._fixed, replace(call, frame=Frame(wiring)), {})
 
     def trace(self, batch: Batch, parameters: Sequence[Tensor]) -> dict[Node, Tensor]:
         """The value of every node, for finding where something went wrong."""
@@ -77,11 +83,14 @@ class Executable:
 
         return obstacle(loop)
 
-    def _instruction(self, step: Step) -> Instruction:
+    def _inputs(self, step: Step) -> tuple[Node, ...]:
+        if isinstance(step, Node) and isinstance(step.op, ir.State):
+            return (self.program.feedback[step.op.number],)
+        return step.inputs
+
+    def _instruction(self, step: Step, fixed: Container[Node] = ()) -> Instruction:
         if isinstance(step, Node):
-            feedback = self.program.feedback
-            inputs = (feedback[step.op.number],) if isinstance(step.op, ir.State) else step.inputs
-            return Instruction(operation(step, self.setting), inputs, (), step)
+            return Instruction(operation(step, self.setting, fixed), self._inputs(step), (), step)
         kernel = None
         if self.obstacles[step] is None:
             from nsc.backends.native import Kernel

@@ -26,12 +26,12 @@ class Frame:
         assert space is not None
         return self.wiring.levels[space]
 
-    def link(self, route: Route) -> Link:
-        """The links of a route that is not empty, as one."""
-        if len(route) == 1:
-            return self.wiring.links[route[0]]
+    def link(self, route: Route, rows: int = 0) -> Link:
+        """The links of a route as one. The empty route has to be told its `rows`."""
+        if len(route) < 2:
+            return self.wiring.links[route[0]] if route else Link(None, None, rows)
         last = self.wiring.links[route[-1]]
-        return self.derive(route, lambda: self.link(route[:-1]).then(last.index))
+        return self.derive(route, lambda: self.link(route[:-1]).follow(last))
 
     def derive(self, key: Hashable, make: Callable[[], T]) -> T:
         if key not in self._derived:

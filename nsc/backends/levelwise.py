@@ -120,7 +120,7 @@ class _Run:
         if source.space is None:
             self.given[feed] = [self.inputs[source]] * self.depth
             return
-        link = frame.link(route) if route else Link(None, None, frame.rows(space))
+        link = frame.link(route, frame.rows(space))
         levels = None if given is not None or not route else frame.levels(source.space)
         device = self.program.device
         key = ("post", space, route, levels is None, device)

@@ -1,7 +1,8 @@
-"""A link as a sparse matrix on a device: gathers and sums with no tensor per entry."""
+"""Links as sparse matrices on a device: gathers and sums with no tensor per entry."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -20,11 +21,31 @@ SMALL = 1 << 13  # elements; below this, plain indexing beats making the transpo
 CHUNK = 1 << 18  # elements at a time, in a scale's gradient
 
 
-class Sparse:
-    """Row `i` of the matrix has a 1, or the entry's scale, for each of the link's entries."""
+class Pattern:
+    """A link's arrays as tensors. `order` tells where its entries were, if they were moved."""
 
-    def __init__(self, link: Link, sources: int, device: torch.device) -> None:
+    def __init__(
+        self, link: Link, sources: int, device: torch.device, order: Ints | None = None
+    ) -> None:
         self.link, self.sources, self.device = link, sources, device
+        self.order = None if order is None else self._tensor(order)
+
+    @staticmethod
+    def by_rows(
+        owners: Ints, targets: Ints, shape: tuple[int, int], device: torch.device
+    ) -> Pattern:
+        counts, order = group(owners, shape[0])
+        link = Link(offsets_of(counts), targets if order is None else targets[order], len(targets))
+        return Pattern(link, shape[1], device, order)
+
+    @staticmethod
+    def joined(links: Sequence[Link], sources: int, device: torch.device) -> Pattern:
+        """The entries of several links between the same two spaces."""
+        if len(links) == 1:
+            return Pattern(links[0], sources, device)
+        owners = np.concatenate([link.owners() for link in links])
+        targets = np.concatenate([link.targets() for link in links])
+        return Pattern.by_rows(owners, targets, (links[0].rows, sources), device)
 
     def _tensor(self, array: Ints) -> Tensor:
         return torch.from_numpy(array).to(self.device)
@@ -43,13 +64,10 @@ class Sparse:
         return self._tensor(np.arange(link.entries + 1) if link.offsets is None else link.offsets)
 
     @cached_property
-    def transposed(self) -> tuple[Sparse, Tensor | None]:
-        """The same entries by their target, and where each was."""
-        counts, order = group(self.link.targets(), self.sources)
-        owners = self.link.owners()
-        link = Link(offsets_of(counts), owners if order is None else owners[order], len(owners))
-        return Sparse(link, self.link.rows, self.device), None if order is None else self._tensor(
-            order
+    def transposed(self) -> Pattern:
+        link = self.link
+        return Pattern.by_rows(
+            link.targets(), link.owners(), (self.sources, link.rows), self.device
         )
 
     def entries(self, source: Tensor) -> Tensor:
@@ -58,49 +76,57 @@ class Sparse:
             return source.index_select(0, self.index)
         return source if len(source) == self.link.entries else source[: self.link.entries]
 
-    def times(self, source: Tensor, scale: Tensor | None = None) -> Tensor:
-        """For each row the sum of its entries. `scale` is `[entries, 1]`."""
-        link = self.link
+
+class Matrix:
+    """Row `i` has a 1, or the entry's scale, for each entry that the pattern gives row `i`."""
+
+    def __init__(self, pattern: Pattern, scales: Tensor | None = None) -> None:
+        moved = scales is not None and pattern.order is not None
+        self.pattern = pattern
+        self.scales = scales.index_select(0, pattern.order) if moved else scales  # type: ignore[union-attr, arg-type]
+
+    @cached_property
+    def transposed(self) -> Matrix:
+        return Matrix(self.pattern.transposed, self.scales)
+
+    def __matmul__(self, source: Tensor) -> Tensor:
+        pattern, link, scales = self.pattern, self.pattern.link, self.scales
         small = link.entries * source.shape[1] < SMALL or source.shape[1] == 1
         as_is = link.offsets is None and (link.index is None or not source.requires_grad)
         if not (small or as_is or is_transformed()):
-            return _Product.apply(self, source, None if scale is None else scale.reshape(-1))
-        entries = self.entries(source) if scale is None else self.entries(source) * scale
-        return entries if link.offsets is None else fold("sum", entries, self.owners, link.rows)
+            return _Product.apply(self, source, scales)
+        entries = pattern.entries(source)
+        if scales is not None:
+            entries = entries * scales[:, None]
+        return entries if link.offsets is None else fold("sum", entries, pattern.owners, link.rows)
 
 
 class _Product(torch.autograd.Function):
     """Backward is the product with the transpose, so derivatives of any order work."""
 
     @staticmethod
-    def forward(ctx: Any, matrix: Sparse, source: Tensor, scale: Tensor | None) -> Tensor:
-        ctx.matrix = matrix
-        ctx.save_for_backward(source if ctx.needs_input_grad[2] else None, scale)
-        if scale is None and matrix.link.offsets is None:
-            return source.index_select(0, matrix.index)
+    def forward(ctx: Any, matrix: Matrix, source: Tensor, scales: Tensor | None) -> Tensor:
+        pattern = ctx.pattern = matrix.pattern
+        ctx.matrix = None if ctx.needs_input_grad[2] else matrix  # a constant keeps its transpose
+        ctx.save_for_backward(*((source, scales) if ctx.needs_input_grad[2] else ()))
+        if scales is None and pattern.link.offsets is None:
+            return source.index_select(0, pattern.index)
         return functional.embedding_bag(
-            matrix.index,
+            pattern.index,
             source.detach().contiguous(),
-            matrix.offsets,
+            pattern.offsets,
             mode="sum",
-            per_sample_weights=None if scale is None else scale.detach().contiguous(),
+            per_sample_weights=None if scales is None else scales.detach().contiguous(),
             include_last_offset=True,
         )
 
     @staticmethod
     def backward(ctx: Any, seed: Tensor) -> tuple[Tensor | None, ...]:
-        matrix, (source, scale) = ctx.matrix, ctx.saved_tensors
-        for_source = for_scale = None
-        if ctx.needs_input_grad[1]:
-            transposed, order = matrix.transposed
-            if scale is not None:
-                scale = (scale if order is None else scale.index_select(0, order))[:, None]
-            for_source = transposed.times(seed, scale)
-        if ctx.needs_input_grad[2]:
-            step = max(1, CHUNK // seed.shape[1])
-            pairs = zip(matrix.owners.split(step), matrix.index.split(step), strict=True)
-            dots = [
-                (seed.index_select(0, o) * source.index_select(0, i)).sum(dim=1) for o, i in pairs
-            ]
-            for_scale = torch.cat(dots)
-        return None, for_source, for_scale
+        if ctx.matrix is not None:
+            return None, ctx.matrix.transposed @ seed, None
+        pattern, (source, scales) = ctx.pattern, ctx.saved_tensors
+        step = max(1, CHUNK // seed.shape[1])
+        pairs = zip(pattern.owners.split(step), pattern.index.split(step), strict=True)
+        dots = [(seed.index_select(0, o) * source.index_select(0, i)).sum(dim=1) for o, i in pairs]
+        back = Matrix(pattern.transposed, scales) @ seed if ctx.needs_input_grad[1] else None
+        return None, back, torch.cat(dots)

@@ -20,7 +20,7 @@ from nsc.language.shapes import Shape
 from nsc.language.syntax import Rule
 from nsc.language.terms import Predicate
 
-# Links to follow in turn. Only the first may give a row several entries, or none.
+# Links to follow in turn, each from all the entries that the one before gave.
 # The empty route leads each row to itself.
 Route: TypeAlias = tuple[int, ...]
 Origin: TypeAlias = Rule | Predicate
@@ -145,11 +145,10 @@ class Linear:
 
 @dataclass(frozen=True, slots=True)
 class LinearSum:
-    """Inputs `(w, x)` or `(w, x, scale)`: `Linear` of a sum over one read, applied before or
-    after the sum, whichever is less work in the batch. Never part of a recursion."""
+    """`Linear` of a sum whose reads all have one source. The weight is the last input, and is
+    applied before or after the sum, whichever is less work in the batch. Never in a loop."""
 
-    route: Route
-    scale_route: Route | None
+    routes: tuple[tuple[Route, Route | None], ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -209,13 +208,18 @@ Op: TypeAlias = Source | Movement | RowWise | Call
 class Read(NamedTuple):
     """Entries of a `Reduce`: rows of `source`, each times a row of `scale` (width 1) if given.
 
-    With a scale, both routes start with the same link, so their entries pair up.
+    With a scale, the routes differ only in pointers at their ends, so their entries pair up.
     """
 
     source: Node
     route: Route
     scale: Node | None = None
     scale_route: Route | None = None
+
+
+def is_weight(node: Node) -> bool:
+    """Whether the node is numbers as they were written or learned, and not computed."""
+    return isinstance(node.op, Parameter | Constant)
 
 
 def reduction(how: Reduction, entries: Sequence[Read], space: int | None, origin: Origin) -> Node:
@@ -225,11 +229,11 @@ def reduction(how: Reduction, entries: Sequence[Read], space: int | None, origin
 
 
 def reads(node: Node) -> list[Read]:
-    """What a `Reduce`, `Gather` or `Stack` reads; nothing for other nodes."""
+    """What a node reads along routes."""
     match node.op:
         case Gather(route) | Stack(route):
             return [Read(node.inputs[0], route)]
-        case Reduce(_, routes):
+        case Reduce(_, routes) | LinearSum(routes):
             inputs = iter(node.inputs)
             return [
                 Read(next(inputs), route, None if scaled is None else next(inputs), scaled)

@@ -74,14 +74,16 @@ class _Lowering:
             source = self.with_rows(wire.source)
             stack = Node(ir.Stack(_route(wire)), (source,), block.space, width, block.origin)
             return stack if function.name == "CONCAT" else simplex(make, function, stack)
-        entries = [self.read(wire, width) for wire in block.inputs]
+        entries = [self.read(make, wire, width) for wire in block.inputs]
         node = ir.reduction(REDUCTIONS[function.name], entries, block.space, block.origin)
         if function.name == "AVG":
             return make.binary("div", node, _count(make, block.inputs))
         return node
 
-    def read(self, wire: Wire, width: int) -> Read:
-        return Read(self.with_rows(wire.source, width), _route(wire))
+    def read(self, make: Builder, wire: Wire, width: int) -> Read:
+        if wire.link is None:
+            return Read(make.with_rows(make.widen(self.source(wire.source), width)), ())
+        return Read(self.with_rows(wire.source, width), (wire.link,))
 
     def value(
         self, make: Builder, expression: Expression, inputs: Sequence[Value], picks: int | None
@@ -92,8 +94,8 @@ class _Lowering:
             case Learned(parameter, shape):
                 width = self.parameter_sizes[parameter]
                 return Value(Node(ir.Parameter(parameter), (), None, width, make.origin), shape)
-            case Fixed(values, shape):
-                return Value(Node(ir.Constant(values), (), None, len(values), make.origin), shape)
+            case Fixed(numbers, shape):
+                return Value(Node(ir.Constant(numbers), (), None, len(numbers), make.origin), shape)
             case Pick(table):
                 assert picks is not None
                 op: ir.Op = (

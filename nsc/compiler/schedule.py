@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from nsc.compiler.ir import (
     Binary,
+    Call,
     Concat,
     Gather,
     Linear,
@@ -58,6 +59,8 @@ def schedule(program: Program, fuse: bool = True) -> list[Step]:
     cycles = [part for part in nx.strongly_connected_components(graph) if len(part) > 1]
     taken = set(program.outputs).union(*cycles)
     for members in cycles if fuse else ():
+        if any(isinstance(node.op, Call) for node in members):
+            continue
         spaces = {node.space for node in members}
         for node in reversed(nodes):
             near = node not in taken and node.space in spaces and members.issuperset(graph[node])

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from nsc.analysis.expressions import Given, Pick
-from nsc.arrays import Floats, Ints
+from nsc.arrays import Floats, Ints, no_ints
 from nsc.errors import ArgumentError, DataError
-from nsc.grounding.circuit import Table
+from nsc.grounding.circuit import Circuit, Table
 from nsc.grounding.plan import Plan
+from nsc.grounding.stages import given_table
 from nsc.grounding.wiring import Link, Wiring
 from nsc.language.shapes import describe, size, tensor_shape
 
@@ -33,9 +33,8 @@ class Batch:
     weights: Floats | None
     dtype: torch.dtype
     device: torch.device
-    # Per table that has been cut down, the numbers that its rows have among their predicate's.
-    facts: dict[int, Ints]
-    recut: Callable[[str], Batch] | None = None  # with that predicate's values open to swapping
+    kept: dict[int, Ints]  # per table that has been cut down, which rows it still has
+    recut: Callable[[frozenset[int]], tuple[Circuit, Wiring]] | None  # with those tables not baked
 
     def __len__(self) -> int:
         return len(self.outputs)
@@ -76,60 +75,57 @@ class Batch:
     def fact_rows(self, name: str) -> Tensor:
         """Which facts of the predicate `name` this batch reads, counted in the order of adding."""
         numbers = tables_of(self.tables, name)
-        batch = self._opened(name, numbers)._cut_down(numbers)
-        return torch.from_numpy(np.concatenate([batch.facts[number] for number in numbers]))
+        kept = self._opened(name, numbers).kept
+        return torch.from_numpy(np.concatenate([self.tables[n].start + kept[n] for n in numbers]))
 
     def with_values(self, name: str, values: Any) -> Batch:
         """This batch with new values, one for each of `fact_rows(name)`. Gradients reach them."""
-        numbers = tables_of(self.tables, name)
-        batch = self._opened(name, numbers)._cut_down(numbers)
+        batch = self._opened(name, tables_of(self.tables, name))
         return replace(batch, tables=swapped(batch.tables, name, values))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Only the values that it reads travel, and not the dataset that it was cut from."""
         small = replace(self._cut_down(range(len(self.tables))), recut=None)
-        return Batch, tuple(getattr(small, name) for name in self.__slots__)
+        return Batch, tuple(getattr(small, field.name) for field in fields(self))
 
-    def _opened(self, name: str, numbers: list[int]) -> Batch:
+    def _opened(self, name: str, numbers: Sequence[int]) -> Batch:
+        """This batch with these tables not baked, and cut down to the rows that it reads."""
         if self.baked.isdisjoint(numbers):
-            return self
+            return self._cut_down(numbers)
         if self.recut is None:
             raise ArgumentError(
                 f"this batch came from another process with the values of {name} built in",
                 hint=f"cut the batches from ground.with_values({name!r}, ...)",
             )
-        return self.wiring.derived.get(("opened", name)) or self._recut(name)
+        wanted = frozenset((*numbers, *self.kept))
+        if ("open", wanted) not in self.wiring.derived:
+            self.wiring.derived["open", wanted] = self.recut(wanted)
+        circuit, wiring = self.wiring.derived["open", wanted]
+        for number in self.kept:
+            wiring, _ = _with_own_rows(circuit.plan, wiring, number)
+        return replace(self, plan=circuit.plan, wiring=wiring, baked=circuit.baked)._cut_down(
+            numbers
+        )
 
-    def _recut(self, name: str) -> Batch:
-        assert self.recut is not None
-        if any(self.tables[number].is_live for number in self.facts):
-            raise ArgumentError(
-                f"the values of {name} are built into this batch, and others are swapped already",
-                hint=f"swap {name} first, or cut the batches from ground.with_values({name!r}, ...)",
-            )
-        batch = replace(self.recut(name), dtype=self.dtype, device=self.device)
-        self.wiring.derived["opened", name] = batch
-        return batch
-
-    def _cut_down(self, numbers: Sequence[int]) -> Batch:
-        """With only the rows that it reads left in these tables."""
-        tables, links, facts = list(self.tables), list(self.wiring.links), dict(self.facts)
+    def _cut_down(self, numbers: Iterable[int]) -> Batch:
+        wiring, tables, kept = self.wiring, list(self.tables), dict(self.kept)
         for number in numbers:
-            if number in facts:
-                continue
-            table = tables[number]
-            op = Pick(Given(number, table.shape))
-            own = [b.picks for b in self.plan.blocks if b.op == op and b.picks is not None]
-            rows = np.unique(
-                np.concatenate([np.empty(0, np.int64), *(links[n].targets() for n in own)])
-            )
-            for link in own:
-                links[link] = Link.pointer(rows.searchsorted(links[link].targets()))
-            tables[number], facts[number] = table.take(rows), table.start + rows
-        if len(facts) == len(self.facts):
-            return self
-        wiring = Wiring(self.wiring.sizes, links, self.wiring.levels)
-        return replace(self, tables=tables, wiring=wiring, facts=facts)
+            if number not in kept:
+                wiring, kept[number] = _with_own_rows(self.plan, wiring, number)
+                tables[number] = tables[number].take(kept[number])
+        return replace(self, wiring=wiring, tables=tables, kept=kept)
+
+
+def _with_own_rows(plan: Plan, wiring: Wiring, table: int) -> tuple[Wiring, Ints]:
+    """The rows that the wiring reads of a table, and the wiring for a table of just those."""
+    if ("rows", table) not in wiring.derived:
+        links = list(wiring.links)
+        own = [b.picks for b in plan.blocks if b.picks is not None and given_table(b.op) == table]
+        rows = np.unique(np.concatenate([no_ints(), *(links[link].targets() for link in own)]))
+        for link in own:
+            links[link] = Link.pointer(rows.searchsorted(links[link].targets()))
+        wiring.derived["rows", table] = Wiring(wiring.sizes, links, wiring.levels), rows
+    return wiring.derived["rows", table]
 
 
 def moved(

@@ -109,7 +109,7 @@ class _Splitter:
         if len(known) < len(case) and not (known and _is_open(stage)):
             return UNKNOWN
         if isinstance(stage.op, Fold):
-            shape = combined(stage.op.function, known)
+            shape = self.rules.bounded(combined(stage.op.function, known))
         else:
             shape = self.rules.of(stage.op, known)
         if shape not in self._numbers:

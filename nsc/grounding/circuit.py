@@ -14,9 +14,9 @@ from nsc.analysis.expressions import ONE
 from nsc.arrays import Floats, Ints
 from nsc.grounding.cutting import Cutter, prune
 from nsc.grounding.plan import lay_out
-from nsc.grounding.sharing import given_table, share_equal_rows
-from nsc.grounding.stages import Graph
-from nsc.grounding.wiring import Wiring
+from nsc.grounding.sharing import share_equal_rows
+from nsc.grounding.stages import Graph, given_table
+from nsc.grounding.wiring import Link, Wiring
 from nsc.language.shapes import Shape
 from nsc.language.terms import Predicate
 
@@ -43,9 +43,6 @@ class Table:
         """Whether the values may change, or take part in autograd."""
         return isinstance(self.values, Tensor)
 
-    def as_live(self) -> Table:
-        return self if self.is_live else replace(self, values=self._tensor())
-
     def _tensor(self) -> Tensor:
         values = np.ones((self.rows, 1)) if self.values is None else self.values
         return torch.from_numpy(np.require(values, requirements=["C", "W"]))  # as torch insists
@@ -55,27 +52,34 @@ class Table:
             self, rows=len(rows), values=None if self.values is None else self.values[rows]
         )
 
-    def select(self, rows: Tensor, dtype: torch.dtype) -> Tensor:
-        """These rows, on the device of `rows`."""
-        if isinstance(self.values, Tensor):
-            return self.values.index_select(0, rows.to(self.values.device)).to(rows.device, dtype)
-        key = (rows.device, dtype)
-        if key not in self._converted:
-            self._converted[key] = self._tensor().to(*key)
-        return self._converted[key].index_select(0, rows)
+    def select(self, link: Link, dtype: torch.dtype, device: torch.device) -> Tensor:
+        """The rows that a pointer names."""
+        if not self.is_live and (device, dtype) not in self._converted:
+            self._converted[device, dtype] = self._tensor().to(device, dtype)
+        values = self.values if isinstance(self.values, Tensor) else self._converted[device, dtype]
+        if link.index is None:
+            return values[: link.entries].to(device, dtype)
+        rows = torch.from_numpy(link.index).to(values.device)
+        return values.index_select(0, rows).to(device, dtype)
 
 
 class Circuit:
-    """The contents of the tables in `baked` have shaped it, so they cannot be swapped."""
+    """The contents of the tables in `baked` have shaped it. Those of the `open` ones may not."""
 
     def __init__(
-        self, graph: Graph, tables: Sequence[Table], template: str, passes: Collection[str]
+        self,
+        graph: Graph,
+        tables: Sequence[Table],
+        open: Collection[int],
+        template: str,
+        passes: Collection[str],
     ) -> None:
         self.baked: frozenset[int] = frozenset()
         optimised = graph
         if SHARE in passes:
-            known = [None if isinstance(t.values, Tensor) else t.values for t in tables]
-            ones = {number for number, table in enumerate(tables) if table.values is None}
+            closed = {n: table.values for n, table in enumerate(tables) if n not in open}
+            ones = {number for number, values in closed.items() if values is None}
+            known = {n: values for n, values in closed.items() if isinstance(values, np.ndarray)}
             optimised, relied_on = share_equal_rows(_with_ones(graph, ones), known)
             self.baked = frozenset(ones | relied_on)
         if optimised is not graph:
@@ -100,6 +104,6 @@ def _is_all(rows: Ints, size: int) -> bool:
 def _with_ones(graph: Graph, tables: Collection[int]) -> Graph:
     """Facts without a value need no table."""
     stages = [
-        replace(s, op=ONE, picks=None) if given_table(s) in tables else s for s in graph.stages
+        replace(s, op=ONE, picks=None) if given_table(s.op) in tables else s for s in graph.stages
     ]
     return graph if stages == graph.stages else Graph(stages, graph.roots)

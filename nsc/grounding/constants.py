@@ -39,8 +39,15 @@ class Constants:
 
     def intern_numbers(self, values: Floats) -> Ints:
         """The plain spelling of each: 3, not 3.0."""
-        spellings = (str(int(x)) if x.is_integer() else repr(x) for x in values.tolist())
-        return np.fromiter(map(self.intern, spellings), np.int64, len(values))
+        integers, ids = self.names.integers, np.full(len(values), -1)
+        if len(integers):
+            whole = np.where(np.abs(values) < 2.0**53, values, 0).astype(np.int64)
+            positions = integers.searchsorted(whole).clip(max=len(integers) - 1)
+            ids = np.where((integers[positions] == whole) & (whole == values), positions, -1)
+        others, inverse = np.unique(values[ids < 0], return_inverse=True)
+        spellings = (str(int(x)) if x.is_integer() else repr(x) for x in others.tolist())
+        ids[ids < 0] = np.fromiter(map(self.intern, spellings), np.int64, len(others))[inverse]
+        return ids
 
     @property
     def numbers(self) -> Floats:

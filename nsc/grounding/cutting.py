@@ -14,6 +14,8 @@ from nsc.grounding.wiring import Link, Wiring
 from nsc.jit.loops import address, addresses, native
 
 TABLE = -1  # as the target of a link: a table of values, whose rows keep their numbers
+ALL = 1 << 62
+MOST_LINKS_FOR_ONE_BY_ONE = 256  # each step of each seed looks at all links
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -54,23 +56,26 @@ class Cutter:
         for column, values in columns.items():
             self._table[column, : len(values)] = values
         self._columns = addresses(self._table)
-        self._arguments = address(self._columns), len(sizes), len(links)
+        self._arguments = self._columns, len(sizes), len(links)
 
     def __reduce__(self) -> tuple[type[Cutter], tuple[Network]]:
         return Cutter, (self.network,)
 
-    def cut(self, seeds: Mapping[int, Ints]) -> Wiring:
-        """`seeds` are rows, maybe repeated, of spaces that no link leads to."""
+    def cut(self, seeds: Mapping[int, Ints], stride: int = ALL) -> Wiring:
+        """`seeds` are rows, maybe repeated, of spaces that no link leads to.
+
+        They are followed to the end `stride` at a time, so what those reach ends up together.
+        """
         table, spaces, links = self._table, len(self._chosen), len(self.network.links)
         with self._lock:
-            table[COUNT] = 0
+            table[COUNT : SEEDS + 1] = 0
             for space, rows in seeds.items():
                 if len(rows) and not 0 <= rows.min() <= rows.max() < self.network.sizes[space]:
                     raise IndexError(f"space {space} has no such row")
-                table[CHOSEN, space], table[COUNT, space] = address(rows), len(rows)
-            out = np.empty(_choose(*self._arguments), np.int64)
+                table[CHOSEN, space], table[SEEDS, space] = address(rows), len(rows)
+            out = np.empty(_choose(*self._arguments, stride), np.int64)
             _emit(*self._arguments, out)
-            sizes, entries, at_offsets, at_index, at_levels, depths = table[COUNT:].tolist()
+            sizes, _, entries, at_offsets, at_index, at_levels, depths = table[COUNT:].tolist()
         cut = []
         for link in range(links):
             start, count = at_offsets[link], sizes[self.network.ends[link][0]]
@@ -94,11 +99,15 @@ def network_of(stages: Sequence[Stage]) -> Network:
 
 
 def prune(graph: Graph) -> tuple[Graph, dict[int, Stage]]:
-    """Just the rows that the roots need, with the stages in postorder; and each by its old number."""
+    """Just the rows that the roots need, in postorder; and each stage by its old number."""
     stages = _renumbered(graph, order := graph.postorder())
     roots = [order.index(root) for root in graph.roots]
     cutter = Cutter(network_of(stages))
-    wiring = cutter.cut({root: np.arange(stages[root].size) for root in roots})
+    # A batch reads few sequences in full, so the steps of each had best lie together.
+    ends = cutter.network.ends
+    one_by_one = len(ends) <= MOST_LINKS_FOR_ONE_BY_ONE and any(b >= a for a, b in ends)
+    seeds = {root: np.arange(stages[root].size) for root in roots}
+    wiring = cutter.cut(seeds, 1 if one_by_one else ALL)
     links = iter(wiring.links)
     for number, (stage, size) in enumerate(zip(stages, wiring.sizes, strict=True)):
         rows = slice(None) if number in roots else cutter.chosen(number, size)
@@ -133,7 +142,7 @@ def _tightened(link: Link) -> Link:
 
 
 # The columns of the cutter's table. Each has a value per space, or per link.
-COLUMNS = 17
+COLUMNS = 18
 (
     CHOSEN,  # space: the rows taken so far
     MARKS,  # space: for each row its new number plus one, or 0; all 0 between cuts
@@ -147,6 +156,7 @@ COLUMNS = 17
     OFFSETS,
     INDEX,
     COUNT,  # space: how many rows are chosen
+    SEEDS,  # space: how many it has; they count as chosen once their turn has come
     ENTRIES,
     AT_OFFSETS,  # link: where its new array is in the output, or -1 if it needs none
     AT_INDEX,
@@ -156,7 +166,7 @@ COLUMNS = 17
 
 
 @native
-def _choose(table: Ints, spaces: int, links: int) -> int:
+def _choose(table: Ints, spaces: int, links: int, stride: int) -> int:
     """Mark all that the seeds reach. Gives a bound on the size of the output."""
     counts = table[COUNT]
     for space in range(spaces):
@@ -164,8 +174,15 @@ def _choose(table: Ints, spaces: int, links: int) -> int:
         table[TOP][space] = 0
     for link in range(links):
         table[ENTRIES][link] = 0
-    progress = 1
-    while progress:
+    progress = 0
+    while True:
+        if not progress:
+            for space in range(spaces):
+                more = min(max(table[SEEDS][space] - counts[space], 0), stride)
+                counts[space] += more
+                progress += more
+            if not progress:
+                break
         progress = 0
         k = 0
         while k < links:
@@ -253,9 +270,7 @@ def _emit(table: Ints, spaces: int, links: int, out: Ints) -> int:
         count = counts[table[FROM][link]]
         offsets = table[OFFSETS][link]
         index = table[INDEX][link]
-        marks = 0
-        if table[TO][link] != TABLE:
-            marks = table[MARKS][table[TO][link]]
+        target = table[TO][link]
         table[AT_OFFSETS][link] = -1
         if offsets:
             table[AT_OFFSETS][link] = at
@@ -275,8 +290,8 @@ def _emit(table: Ints, spaces: int, links: int, out: Ints) -> int:
                 row = entry
                 if index:
                     row = index[entry]
-                if marks:
-                    row = marks[row] - 1
+                if target != TABLE:
+                    row = table[MARKS][target][row] - 1
                 out[at + written] = row
                 if row != written:
                     moved = 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any
 
@@ -15,7 +16,7 @@ from torch.utils.data._utils.collate import default_collate_fn_map
 
 from nsc.arrays import Floats, Ints, offsets_of
 from nsc.errors import ArgumentError, DataError
-from nsc.grounding.batch import Batch, moved, swapped, tables_of
+from nsc.grounding.batch import Batch, moved, swapped
 from nsc.grounding.circuit import Circuit, Table
 from nsc.grounding.numbering import group
 from nsc.grounding.queries import QueryTable
@@ -32,15 +33,24 @@ class Grounding:
     queries: QueryTable
     template: str  # its fingerprint
     passes: Collection[str]
-    circuits: dict[frozenset[int], Circuit] = field(default_factory=dict)  # by the live tables
+    tables: Sequence[Table]  # as they were grounded
+    circuits: dict[frozenset[int], Circuit] = field(default_factory=dict)  # by the open tables
 
-    def circuit(self, tables: Sequence[Table]) -> Circuit:
-        live = frozenset(number for number, table in enumerate(tables) if table.is_live)
+    def circuit(self, open: frozenset[int]) -> Circuit:
+        """One that does not rely on the contents of these tables."""
         for known, circuit in self.circuits.items():
-            if known <= live and circuit.baked.isdisjoint(live):
+            if known <= open and circuit.baked.isdisjoint(open):
                 return circuit
-        self.circuits[live] = Circuit(self.graph, tables, self.template, self.passes)
-        return self.circuits[live]
+        self.circuits[open] = Circuit(self.graph, self.tables, open, self.template, self.passes)
+        return self.circuits[open]
+
+    def cut(
+        self, rows: Ints, live: frozenset[int], more: frozenset[int] = frozenset()
+    ) -> tuple[Circuit, Wiring]:
+        """What these queries reach, in a circuit with the `live` tables and `more` open."""
+        circuit, queries = self.circuit(live | more), self.queries
+        outputs, places = queries.output[rows], queries.place[rows]
+        return circuit, circuit.cut([places[outputs == n] for n in range(len(queries.shapes))])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +62,8 @@ class Ground:
     rows: Ints  # in the table of queries
     dtype: torch.dtype
     device: torch.device
-    wirings: dict[Circuit, Wiring] = field(default_factory=dict)  # of all its queries at once
+    # Of all its queries at once, by the live tables. `with_values` and `to` share them.
+    cuts: dict[frozenset[int], tuple[Circuit, Wiring]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -61,7 +72,7 @@ class Ground:
         return f"<Ground dataset of {len(self):,} queries>"
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {**self.__dict__, "wirings": {}}
+        state = {**self.__dict__, "cuts": {}}
         state.pop("whole", None)
         return state
 
@@ -77,7 +88,7 @@ class Ground:
                 index = index.astype(np.int64)
                 if (outside := (index < -len(self)) | (index >= len(self))).any():
                     raise _Outside(f"there is no query {index[outside][0]} among {len(self):,}")
-        return replace(self, rows=self.rows[index], wirings={})
+        return replace(self, rows=self.rows[index], cuts={})
 
     @property
     def targets(self) -> Tensor:
@@ -132,56 +143,41 @@ class Ground:
     @cached_property
     def whole(self) -> Batch:
         """All the queries as one batch."""
-        circuit = self.grounding.circuit(self.tables)
-        batch = self._batch(np.arange(len(self)), self.wirings.get(circuit))
-        self.wirings[circuit] = batch.wiring
-        return batch
+        if self._live not in self.cuts:
+            self.cuts[self._live] = self.grounding.cut(self.rows, self._live)
+        return self._batch(np.arange(len(self)), self.cuts[self._live])
+
+    @cached_property
+    def _live(self) -> frozenset[int]:
+        return frozenset(number for number, table in enumerate(self.tables) if table.is_live)
 
     def _groups(self, by: str | int) -> tuple[Ints, int]:
         if by == "query":
             return np.arange(len(self)), len(self)
         return self.grounding.queries.groups(self.rows, by)
 
-    def _batch(self, positions: Ints, wiring: Wiring | None = None) -> Batch:
-        queries, circuit = self.grounding.queries, self.grounding.circuit(self.tables)
-        rows = self.rows[positions]
-        outputs, places = queries.output[rows], queries.place[rows]
-        if wiring is None:
-            wiring = circuit.cut([places[outputs == n] for n in range(len(queries.shapes))])
+    def _batch(self, positions: Ints, cut: tuple[Circuit, Wiring] | None = None) -> Batch:
+        queries, rows = self.grounding.queries, self.rows[positions]
+        circuit, wiring = cut or self.grounding.cut(rows, self._live)
         labels: Floats | Ints | DataError
         try:
             labels = queries.targets(rows)
-        except DataError as error:
+        except DataError as error:  # it only matters if they are asked for
             labels = error
-        weights = None if queries.importance is None else queries.importance[rows]
         return Batch(
-            *(
-                circuit.plan,
-                wiring,
-                self.tables,
-                circuit.baked,
-                outputs,
-                positions,
-                labels,
-                weights,
-            ),
-            *(
-                self.dtype,
-                self.device,
-                {},
-                partial(_opened, self.grounding, self.tables, rows, positions),
-            ),
+            plan=circuit.plan,
+            wiring=wiring,
+            tables=self.tables,
+            baked=circuit.baked,
+            outputs=queries.output[rows],
+            positions=positions,
+            labels=labels,
+            weights=None if queries.importance is None else queries.importance[rows],
+            dtype=self.dtype,
+            device=self.device,
+            kept={},
+            recut=partial(self.grounding.cut, rows, self._live),
         )
-
-
-def _opened(
-    grounding: Grounding, tables: Sequence[Table], rows: Ints, positions: Ints, name: str
-) -> Batch:
-    """The batch of these rows, from a circuit that does not rely on the values of `name`."""
-    numbers = tables_of(tables, name)
-    live = [table.as_live() if n in numbers else table for n, table in enumerate(tables)]
-    ground = Ground(grounding, live, rows, torch.float64, torch.device("cpu"))
-    return replace(ground.whole, positions=positions)
 
 
 class _Outside(ArgumentError, IndexError):
@@ -219,7 +215,7 @@ class Batches:
             self._arrange()
         self._passes += 1
         order, bounds = self._order, self._bounds
-        return (self._ground._batch(order[a:b]) for a, b in zip(bounds, bounds[1:], strict=False))
+        return (self._ground._batch(order[a:b]) for a, b in pairwise(bounds))
 
     @cached_property
     def _first_pass(self) -> Iterator[Batch]:
@@ -235,7 +231,7 @@ def _collate(parts: Sequence[Ground], **_: Any) -> Batch:
         for part in parts
     ):
         raise ArgumentError("the queries of a batch must come from one ground dataset")
-    return replace(parts[0], rows=np.concatenate([part.rows for part in parts]), wirings={}).whole
+    return replace(parts[0], rows=np.concatenate([part.rows for part in parts]), cuts={}).whole
 
 
 default_collate_fn_map[Ground] = _collate  # so that a DataLoader takes a ground dataset as it is

@@ -30,16 +30,19 @@ def given_predicates(solver: Solver) -> set[Predicate]:
     return {predicate for predicate in given if not is_internal(predicate)}
 
 
+def read_predicates(solver: Solver) -> set[Predicate]:
+    return {literal.predicate for entry in solver.logic.entries for literal in literals_of(entry)}
+
+
 def warn_of_undefined(solver: Solver, excused: Collection[Predicate] | None) -> None:
     """Data may lack the `excused` predicates; None excuses all that do not look like a slip."""
     given = given_predicates(solver)
     rules = [entry for entry in solver.logic.entries if isinstance(entry, Rule)]
     uses = {x.predicate: (rule, x) for rule in rules[::-1] for x in rule.body if not x.special}
-    read = {x.predicate for entry in solver.logic.entries for x in literals_of(entry)}
     for predicate, (rule, literal) in uses.items():
         if predicate in given:
             continue
-        other = similar(predicate, given - read)
+        other = similar(predicate, given - read_predicates(solver))
         if other is None and (excused is None or predicate in excused):
             continue
         other, mark = other or similar(predicate, given), "_" * literal.hidden
@@ -72,7 +75,7 @@ def warn_of_added_ones(solver: Solver, needed: Iterable[Stage]) -> None:
                     f"the facts of {literal.predicate} have no value, so {brief(literal)} adds 1 "
                     f"to each grounding of {brief(rule)}",
                     rule.span,
-                    hint=f"if it only selects atoms, hide it: R._{literal.name}, or *{literal.name}",
+                    hint=f"if it only selects atoms, write R._{literal.name} or *{literal.name}",
                 )
 
 
@@ -89,7 +92,11 @@ def run_checks(solver: Solver) -> None:
         notes = [sample.strip(), f"and {found.size - 1:,} more like it" * (found.size > 1)]
         message += f" ({', '.join(filter(None, notes))})" * any(notes)
         if not check.warn:
-            raise DataError(message, check.span)
+            given = given_predicates(solver)
+            absent = (x.predicate for x in check.body if x.negated and x.predicate not in given)
+            slips = ((p, similar(p, given - read_predicates(solver))) for p in absent)
+            hint = next((f"no fact gives {p}; did you mean {q}?" for p, q in slips if q), None)
+            raise DataError(message, check.span, hint)
         warn(message, check.span)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -32,7 +32,7 @@ class Goal:
     def positive(self) -> bool:
         return not self.negated and not self.special
 
-    def solves(self, bound: Collection[str]) -> int | None:
+    def solves(self, bound: Container[str]) -> int | None:
         """The position of the one free argument, if this special can compute it."""
         if not self.special or self.negated:
             return None

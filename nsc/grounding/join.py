@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nsc.analysis.clauses import is_internal
+from nsc.analysis.clauses import DOMAIN
 from nsc.arrays import Ints, no_ints
 from nsc.grounding import specials
+from nsc.grounding.facts import SAMPLES
 from nsc.grounding.goals import SAMPLE, Bindings, Goal, guards
 from nsc.grounding.numbering import firsts, number_rows
 from nsc.grounding.relation import Matches
@@ -49,7 +50,8 @@ class Join:
         while self.pending and self.bindings.size:
             self.step(self._choose())
         if not self.bindings.size:
-            return Bindings(0, {key: no_ints() for key in (*self.kept, *self.tracked)})
+            keys: list[str | int] = [*self.kept, *self.tracked]
+            return Bindings(0, dict.fromkeys(keys, no_ints()))
         self._forget()
         return self.bindings
 
@@ -84,7 +86,7 @@ class Join:
         """A goal that adds no rows, or next to none: a test, or a special that computes."""
         bound, lazy = self.bindings.columns.keys(), self.solver.lazy
         tests = [n for n in self.pending if self.goals[n].variables <= bound]
-        solved = (n for n in self.pending if self.goals[n].solves(bound) is not None)  # type: ignore[arg-type]
+        solved = (n for n in self.pending if self.goals[n].solves(bound) is not None)
         cheap = (n for n in tests if self.goals[n].predicate not in lazy)
         return next((n for each in (cheap, solved, tests) for n in each), None)
 
@@ -107,7 +109,11 @@ class Join:
         """Cross products come last, and among them, ranging over the domain or the samples."""
         goal = self.goals[number]
         apart = (goal.variables - {SAMPLE}).isdisjoint(self.bindings.columns)
-        return apart, apart and is_internal(goal.predicate), goal.predicate in self.solver.lazy
+        return (
+            apart,
+            apart and goal.predicate in (DOMAIN, SAMPLES),
+            goal.predicate in self.solver.lazy,
+        )
 
     def _cost(self, number: int) -> int:
         goal = self.goals[number]
@@ -157,7 +163,7 @@ class Join:
         goal, bindings, solver = self.goals[number], self.bindings, self.solver
         name, constants = goal.predicate.name, solver.constants
         _, columns = self._key(goal)
-        position = goal.solves(bindings.columns.keys())  # type: ignore[arg-type]
+        position = goal.solves(bindings.columns.keys())
         if position is None:
             true = specials.holds(name, columns, bindings.size, constants)
             if number in self.tracked:

@@ -30,7 +30,8 @@ def levels(network: Network, spaces: Sequence[int], back: Container[int]) -> dic
         stuck = found[sources] < 0
         reads = np.empty(len(found), np.int64)
         reads[readers[stuck]] = sources[stuck]
-        path, node = {}, int(np.argmin(found))
+        path: dict[int, int] = {}
+        node = int(np.argmin(found))
         while node not in path:
             path[node], node = len(path), int(reads[node])
         cycle = np.array(list(path)[path[node] :])

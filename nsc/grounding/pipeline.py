@@ -25,11 +25,8 @@ from nsc.language.shapes import SCALAR
 from nsc.language.terms import Predicate
 
 
-def ground(
-    solver: Solver, shapes: Shapes, passes: Collection[str], *, masked: bool
-) -> tuple[Grounding, list[Table]]:
+def ground(solver: Solver, shapes: Shapes, passes: Collection[str], *, masked: bool) -> Grounding:
     """With `masked`, queries that cannot be derived stay, without a value."""
-    diagnosis.run_checks(solver)
     answers = answer(solver)
     queries = QueryTable([block for block, _ in answers], solver.constants.names, solver.data)
     atoms = np.empty(len(queries), np.int64)
@@ -56,9 +53,9 @@ def ground(
         queries.shapes = [graph.stages[stage].shape for stage in graph.roots]
         queries.output[true] = np.searchsorted(list(root.blocks), root.labels)
         queries.place[true] = np.arange(true.sum()) if root.places is None else root.places
-    grounding = Grounding(graph, queries, solver.logic.fingerprint, passes)
-    grounding.circuit(tables)
-    return grounding, tables
+    grounding = Grounding(graph, queries, solver.logic.fingerprint, passes, tables)
+    grounding.circuit(frozenset())
+    return grounding
 
 
 def _by_predicate(answers: Sequence[tuple[Queries, Ints]], atoms: Ints) -> dict[Predicate, Ints]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nsc.analysis.expressions import Expression
+from nsc.analysis.expressions import Apply, Expression, walk
 from nsc.grounding.cutting import TABLE, Network
 from nsc.grounding.levels import levels
 from nsc.grounding.stages import Fold, Graph, components
@@ -20,7 +20,7 @@ from nsc.language.terms import Predicate
 
 class Wire(NamedTuple):
     source: int  # a block; one that is not earlier in the plan is read at earlier levels only
-    link: int | None  # None: the same row of the same space
+    link: int | None  # None: the same row of the same space, or a block whose rows are all equal
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +62,7 @@ def lay_out(graph: Graph, template: str, align: bool) -> tuple[Plan, Network]:
     spaces = {leader: number for number, leader in enumerate(sorted(set(leaders)))}
     network = Network([graph.stages[leader].size for leader in spaces], [], [])
     between: dict[tuple[int, int], list[int]] = {}
-    back = set()
+    back, uniform = set(), _uniform(graph) if align else set()
 
     def add(link: Link, ends: tuple[int, int]) -> int:
         known = between.setdefault(ends, [])
@@ -78,12 +78,12 @@ def lay_out(graph: Graph, template: str, align: bool) -> tuple[Plan, Network]:
     for number, stage in enumerate(graph.stages):
         space, wires = spaces[leaders[number]], []
         for source, link in stage.inputs:
-            if leaders[source] != source:
+            if leaders[source] != source or (source in uniform and link.offsets is None):
                 wires.append(Wire(source, None))
                 continue
-            wires.append(Wire(source, add(link, (space, spaces[source]))))
+            wires.append(Wire(source, added := add(link, (space, spaces[source]))))
             if source >= number:
-                back.add(wires[-1].link)
+                back.add(added)
         picks = None if stage.picks is None else add(Link.pointer(stage.picks), (space, TABLE))
         blocks.append(Block(stage.op, stage.shape, space, tuple(wires), picks, stage.origin))
     for members, cyclic in components(len(spaces), (e for e in network.ends if e[1] != TABLE)):
@@ -115,6 +115,18 @@ def _aligned(graph: Graph) -> list[int]:
             row_for_row = link.offsets is None and link.index is None
             readers[source].add(leaders[number] if row_for_row else None)
     return [leaders[number] for number in range(len(graph.stages))]
+
+
+def _uniform(graph: Graph) -> set[int]:
+    """The stages that are sums and products of weights alone, so that any row will do."""
+    uniform: set[int] = set()
+    for number, stage in enumerate(graph.stages):
+        if isinstance(stage.op, Fold) or stage.picks is not None:
+            continue
+        functions = {part.function.name for part in walk(stage.op) if isinstance(part, Apply)}
+        if functions <= {"SUM", "AVG"} and uniform.issuperset(s for s, _ in stage.inputs):
+            uniform.add(number)
+    return uniform
 
 
 def _equal(a: Link, b: Link) -> bool:

@@ -71,7 +71,7 @@ class QueryTable:
         return np.array([position[label] for label in block.classes])[block.targets.astype(int)]
 
     @cached_property
-    def _kinds(self) -> tuple[Ints, list[Floats | Ints]]:
+    def _kinds(self) -> tuple[Ints, list[np.ndarray]]:
         """Targets of one shape and type are one array; each query has a row in one of those."""
         groups: dict[tuple[Shape, bool], list[Queries]] = {}
         for block in self.blocks:

@@ -6,22 +6,22 @@ reader keeps all its entries, so no count of groundings changes.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from nsc.analysis.expressions import Given, Pick, is_pure
+from nsc.analysis.expressions import is_pure
 from nsc.analysis.shapes import ELEMENTWISE_FOLDS
 from nsc.arrays import Floats, Ints
 from nsc.grounding.numbering import firsts, number_rows, number_runs, sort_runs
-from nsc.grounding.stages import Edge, Fold, Graph, Stage, components
+from nsc.grounding.stages import Edge, Fold, Graph, Stage, components, given_table
 
 # Sharing puts a gather between a stage and its readers, so it must save more than that costs.
 LARGEST_SHARE_KEPT = 0.7
 
 
-def share_equal_rows(graph: Graph, values: Sequence[Floats | None]) -> tuple[Graph, set[int]]:
+def share_equal_rows(graph: Graph, values: Mapping[int, Floats]) -> tuple[Graph, set[int]]:
     """`values` has the tables whose contents may be relied on. Also gives those that were."""
     stages, relied_on = list(graph.stages), set()
     merged: dict[int, Ints] = {}
@@ -37,9 +37,9 @@ def share_equal_rows(graph: Graph, values: Sequence[Floats | None]) -> tuple[Gra
         if cyclic or members[0] in graph.roots or stage.size == 1:
             continue
         most = int(LARGEST_SHARE_KEPT * stage.size)
-        table = given_table(stage)
+        table = given_table(stage.op)
         if table is not None:
-            found = _equal_values(stage, values[table], most)
+            found = _equal_values(stage, values.get(table), most)
         elif isinstance(stage.op, Fold):
             found = (
                 _equal_folds(stage, stages) if any(s in merged for s, _ in stage.inputs) else None
@@ -51,12 +51,6 @@ def share_equal_rows(graph: Graph, values: Sequence[Floats | None]) -> tuple[Gra
             stages[members[0]] = stage.take(firsts(*found))
             relied_on |= {table} if table is not None else set()
     return (Graph(stages, graph.roots) if merged else graph), relied_on
-
-
-def given_table(stage: Stage) -> int | None:
-    """The table of the data whose rows this stage is."""
-    op = stage.op
-    return op.table.table if isinstance(op, Pick) and isinstance(op.table, Given) else None
 
 
 def _equal_values(stage: Stage, values: Floats | None, most: int) -> tuple[Ints, int] | None:

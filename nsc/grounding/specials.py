@@ -69,9 +69,8 @@ def holds(name: str, arguments: Sequence[Ints], count: int, constants: Constants
     if name in _EQUATIONS:
         result = _on_numbers(_EQUATIONS[name], arguments, constants)
         if name == EXACT_SHIFT:
-            distinct, inverse = np.unique(arguments[2][result], return_inverse=True)
-            plain = constants.intern_numbers(constants.numbers[distinct]) == distinct
-            result[result] = plain[inverse]
+            bound = arguments[2][result]
+            result[result] = constants.intern_numbers(constants.numbers[bound]) == bound
         return result
     result = np.full(count, name not in ("false", "in"))
     match name:
@@ -128,7 +127,7 @@ def _solve_numbers(
     if invent:
         constants.intern_numbers(values[rows])
     # Solving backwards may round, so take all that is close, and let the test decide.
-    slack = 2.0**-50 * (1 + sum(np.abs(column[rows]) for column in numbers))
+    slack = 2.0**-50 * (1 + np.abs(numbers).sum(axis=0)[rows])
     near, found = constants.near(values[rows], slack)
     owners = rows[near]
     arguments = [column[owners] for column in known]

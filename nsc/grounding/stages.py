@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from nsc.analysis.expressions import Expression
+from nsc.analysis.expressions import Expression, Given, Pick
 from nsc.arrays import Ints
 from nsc.grounding.wiring import Link
 from nsc.language.functions import Function
@@ -22,6 +22,11 @@ class Fold:
     """A combination or aggregation of all the entries of a row, input by input."""
 
     function: Function
+
+
+def given_table(op: Expression | Fold) -> int | None:
+    """The table of the data whose rows this gives, if it does."""
+    return op.table.table if isinstance(op, Pick) and isinstance(op.table, Given) else None
 
 
 class Edge(NamedTuple):

@@ -56,6 +56,17 @@ class Link:
         index = targets[: self.entries] if self.index is None else targets[self.index]
         return Link(self.offsets, index, self.entries)
 
+    def follow(self, other: Link) -> Link:
+        """For each row, the entries that `other` gives its entries."""
+        if other.offsets is None:
+            return self.then(other.index)
+        if self.index is not None or self.entries != other.rows:
+            other = other.take(self.targets())
+        if self.offsets is None or other.offsets is None:
+            offsets = other.offsets if self.offsets is None else self.offsets
+            return Link(offsets, other.index, other.entries)
+        return Link(other.offsets[self.offsets], other.index, other.entries)
+
     def take(self, rows: Ints) -> Link:
         """The link of just these rows."""
         if self.offsets is None:

@@ -10,8 +10,8 @@ import torch
 from nsc.analysis.clauses import DOMAIN
 from nsc.analysis.expressions import Apply, walk
 from nsc.arrays import owners_of
+from nsc.backends.context import Setting
 from nsc.backends.executable import Executable
-from nsc.backends.operations import Setting
 from nsc.compiler import ir
 from nsc.compiler.printer import describe_origin, program_text
 from nsc.compiler.schedule import Loop
@@ -36,9 +36,8 @@ def summary(model: Model) -> str:
     logic, runtime = model._logic, model._runtime
     rules = sum(isinstance(entry, Rule) for entry in logic.entries)
     numbers = sum(parameter.numel() for parameter in model.parameters(recurse=False))
-    lines = [
-        f"{rules:,} rules, {len(model.weights):,} weights of {numbers:,} numbers, {model._like.dtype}"
-    ]
+    weights = f"{len(model.weights):,} weights of {numbers:,} numbers"
+    lines = [f"{rules:,} rules, {weights}, {model._like.dtype}"]
     for component in logic.graph.components:
         own = [p for p in component.predicates if p in logic.graph.recursive and p != DOMAIN]
         clauses = [clause for predicate in own for clause in logic.clauses[predicate]]

@@ -90,7 +90,7 @@ class Model(WeightHolder):
         layers = torch.nn.ModuleList(modules).to(dtype)
         if modules:
             self._layers = layers
-        self._runtime = Runtime(logic, layers, backend, passes)  # type: ignore[arg-type]
+        self._runtime = Runtime(logic, layers, backend, passes, limits)  # type: ignore[arg-type]
         self._like: Tensor  # follows `to`, in a model without weights too
         self.register_buffer("_like", torch.zeros((), dtype=dtype), persistent=False)
 
@@ -112,15 +112,21 @@ class Model(WeightHolder):
 
     def forward(self, data: Batch | Ground) -> Tensor:
         """A value per query: `[Q]`, `[Q, n]` or `[Q, m, n]`. A masked query's is NaN."""
+        if torch.compiler.is_compiling():  # index arrays and kernels are not for it to trace
+            return torch.compiler.disable(self._forward)(data)
+        return self._forward(data)
+
+    def _forward(self, data: Batch | Ground) -> Tensor:
         batch = self._batch(data)
         values = self._outputs(batch)
         present = [number for number, value in enumerate(values) if len(value)] or [0]
         shapes = [batch.plan.blocks[output].shape for output in batch.plan.outputs] or [()]
         if len(present) > 1:
             first, second = (int(np.argmax(batch.outputs == number)) for number in present[:2])
+            one, other = (describe(shapes[number]) for number in present[:2])
             raise DataError(
-                f"the values do not form one tensor: query {first} is "
-                f"{describe(shapes[present[0]])}, but query {second} is {describe(shapes[present[1]])}",
+                f"the values do not form one tensor: query {first} is {one}, "
+                f"but query {second} is {other}",
                 hint="use predict, or index the ground dataset by a list of like queries",
             )
         value = values[present[0]] if values else self._like.new_zeros(0, 1)
@@ -184,14 +190,15 @@ class Model(WeightHolder):
     ) -> Ground:
         _require_one_of("missing", missing, ("error", "mask"))
         solver, runtime = self._solver(data, limits), self._runtime
+        diagnosis.run_checks(solver)
         diagnosis.warn_of_undefined(solver, excused)
-        grounding, tables = pipeline.ground(
+        grounding = pipeline.ground(
             solver, runtime.shapes, runtime.passes, masked=missing == "mask"
         )
         self._classes = adopt_classes(self._classes, grounding.queries)
         self._seen |= {block.predicate for block in solver.data.facts}
         rows = np.arange(len(grounding.queries))
-        return Ground(grounding, tables, rows, self._like.dtype, self._like.device)
+        return Ground(grounding, grounding.tables, rows, self._like.dtype, self._like.device)
 
     def _batch(self, data: Batch | Ground) -> Batch:
         if not isinstance(data, Batch | Ground):

@@ -109,7 +109,8 @@ class Prediction:
         return pandas.DataFrame(self.to_dict())
 
     def _targets(self) -> list[Any]:
-        queries, found = self._queries, []
+        queries = self._queries
+        found: list[list[Any]] = []
         for block in queries.blocks:
             if block.targets is None:
                 found.append([None] * len(block))

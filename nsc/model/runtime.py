@@ -10,8 +10,8 @@ from torch import Tensor
 
 from nsc.analysis.logic import Logic
 from nsc.analysis.shapes import Shapes
+from nsc.backends.context import Setting
 from nsc.backends.executable import Executable
-from nsc.backends.operations import Setting
 from nsc.compiler.ir import Program
 from nsc.compiler.lowering import lower
 from nsc.compiler.passes import optimise
@@ -20,6 +20,7 @@ from nsc.errors import ArgumentError, BackendError
 from nsc.grounding.batch import Batch
 from nsc.grounding.plan import Plan
 from nsc.language.shapes import size
+from nsc.limits import Limits
 
 BACKENDS = ("auto", "torch", "native")
 PROGRAMS_KEPT = 64
@@ -32,13 +33,14 @@ class Runtime:
         modules: Sequence[torch.nn.Module],
         backend: str,
         passes: Collection[str],
+        limits: Limits,
     ) -> None:
         self.logic, self.modules, self.backend, self.passes = logic, modules, backend, passes
-        self.shapes = Shapes(modules)
+        self.shapes = Shapes(modules, limits)
         self._executables: dict[Hashable, Executable] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Runtime, (self.logic, self.modules, self.backend, self.passes)
+        return Runtime, (self.logic, self.modules, self.backend, self.passes, self.shapes.limits)
 
     def obstacle(self, like: Tensor) -> str | None:
         """Why no recursion of a model with tensors like this one runs natively, if none does."""

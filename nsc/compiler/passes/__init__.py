@@ -3,12 +3,13 @@
 from collections.abc import Callable, Collection
 
 from nsc.compiler.ir import Program
-from nsc.compiler.passes.common import merge_equal_nodes
+from nsc.compiler.passes.common import drop_unit_factors, merge_equal_nodes
 from nsc.compiler.passes.polynomials import factor_polynomials
 from nsc.compiler.passes.products import place_weights, stack_weights
 from nsc.compiler.passes.sums import fuse_gathers, fuse_sums
 
 PIPELINE: tuple[Callable[[Program], Program], ...] = (
+    drop_unit_factors,
     merge_equal_nodes,
     factor_polynomials,
     fuse_sums,

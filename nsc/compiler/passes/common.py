@@ -1,9 +1,24 @@
-"""Common subexpressions."""
+"""Passes that leave out work that is done already, or does nothing."""
 
 from collections.abc import Hashable
 
-from nsc.compiler.ir import Call, Node, Program
+from nsc.compiler.ir import Binary, Call, Constant, Node, Program
 from nsc.compiler.rewriting import rewrite
+
+
+def drop_unit_factors(program: Program) -> Program:
+    """A fact without a value is 1, and a product with it is the other factor."""
+
+    def is_one(node: Node) -> bool:
+        return isinstance(node.op, Constant) and node.width == 1 and node.op.values.array[0] == 1
+
+    def drop(node: Node, _: Node) -> Node | None:
+        if node.op != Binary("mul"):
+            return None
+        left, right = node.inputs
+        return left if is_one(right) else right if is_one(left) else None
+
+    return rewrite(program, drop)
 
 
 def merge_equal_nodes(program: Program) -> Program:

@@ -8,15 +8,16 @@ import numpy as np
 
 from nsc.compiler.build import Builder
 from nsc.compiler.ir import (
-    Constant,
     Gather,
     Linear,
     LinearSum,
     Node,
-    Parameter,
     Program,
+    Read,
     Reduce,
+    is_weight,
     reads,
+    reduction,
 )
 from nsc.compiler.rewriting import recursive_spaces, rewrite, use_counts
 
@@ -30,10 +31,8 @@ def stack_weights(program: Program) -> Program:
     spaces = recursive_spaces(program)
     groups: dict[Node, list[Node]] = defaultdict(list)
     for node in program.nodes():
-        if isinstance(node.op, Linear) and node.space in spaces:
-            weight, operand = node.inputs
-            if isinstance(weight.op, Parameter | Constant):
-                groups[operand].append(node)
+        if _is_weighing(node) and node.space in spaces:
+            groups[node.inputs[1]].append(node)
     stacked: dict[Node, Node] = {}
 
     def stack(node: Node, old: Node) -> Node | None:
@@ -59,20 +58,35 @@ def place_weights(program: Program) -> Program:
     spaces, uses = recursive_spaces(program), use_counts(program)
 
     def place(node: Node, old: Node) -> Node | None:
-        if not isinstance(node.op, Linear) or node.space in spaces:
+        if node.space in spaces or node.space is None:
             return None
-        weight, operand = node.inputs
-        match operand.op:
-            case Gather():
-                pass
-            case Reduce("sum", ((route, _),)) if route and uses[old.inputs[1]] == 1:
-                pass
-            case _:
+        if _is_weighing(node):
+            weight, total = node.inputs
+            is_free = uses[old.inputs[1]] == 1 or isinstance(total.op, Gather)
+            entries = _sum_of_one_source(total) if is_free else []
+        elif (entries := _sum_of_one_source(node)) and isinstance(node.op, Reduce):
+            source = entries[0].source
+            if not _is_weighing(source) or uses[old.inputs[0]] > len(entries):
                 return None
-        if not isinstance(weight.op, Parameter | Constant):
+            weight, operand = source.inputs
+            entries = [read._replace(source=operand) for read in entries]
+        else:
             return None
-        (read,) = reads(operand)
-        op = LinearSum(read.route, read.scale_route)
-        return Node(op, (weight, *operand.inputs), node.space, node.width, node.origin)
+        if not entries:
+            return None
+        total = reduction("sum", entries, node.space, node.origin)
+        assert isinstance(total.op, Reduce)
+        op = LinearSum(total.op.routes)
+        return Node(op, (*total.inputs, weight), node.space, node.width, node.origin)
 
     return rewrite(program, place)
+
+
+def _is_weighing(node: Node) -> bool:
+    return isinstance(node.op, Linear) and is_weight(node.inputs[0])
+
+
+def _sum_of_one_source(node: Node) -> list[Read]:
+    is_sum = isinstance(node.op, Gather) or (isinstance(node.op, Reduce) and node.op.how == "sum")
+    entries = reads(node) if is_sum else []
+    return entries if len({read.source for read in entries}) == 1 else []

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Container
 
 from nsc.compiler.build import Builder
 from nsc.compiler.ir import (
     Binary,
-    Constant,
     Count,
+    Data,
     Gather,
     Linear,
     Node,
-    Parameter,
     Program,
     Read,
     Reduce,
     Repeat,
     Route,
+    is_weight,
     reads,
     reduction,
 )
@@ -30,11 +30,9 @@ def fuse_gathers(program: Program) -> Program:
     """Read rows straight from where they are: rows of picked rows are picked rows."""
 
     def through(node: Node, route: Route) -> tuple[Node, Route]:
-        return (
-            (node.inputs[0], route + node.op.route)
-            if isinstance(node.op, Gather)
-            else (node, route)
-        )
+        if isinstance(node.op, Gather):
+            return node.inputs[0], route + node.op.route
+        return node, route
 
     def direct(read: Read) -> Read:
         if read.scale is None or read.scale_route is None:
@@ -55,15 +53,16 @@ def fuse_gathers(program: Program) -> Program:
 def fuse_sums(program: Program) -> Program:
     """Add up the atoms first, and do the linear part of each grounding once per head.
 
-    A sum commutes with products by a weight, splits over additions, and takes a scalar factor
-    per entry in its stride. What is left of a linear rule is a sparse product. Only plain weights
-    move, since a computed one might be NaN and would then reach heads that have no grounding.
+    A sum commutes with products by a weight, splits over additions, takes a scalar factor per
+    entry in its stride, and a sum of sums is one sum. What is left of a linear rule is a sparse
+    product. Only plain weights move, since a computed one might be NaN and would then reach the
+    heads that have no grounding.
     """
     uses, shared = use_counts(program), set[Node]()
 
     def fuse(node: Node, old: Node) -> Node:
-        if isinstance(node.op, Reduce) and node.op.how == "sum":
-            node = _Sum(node, shared.__contains__).of(reads(node), program.narrow)
+        if _is_sum(node):
+            node = _Sum(node, shared, program.narrow).of(reads(node), DEEPEST)
         if uses[old] > 1:
             shared.add(node)
         return node
@@ -72,74 +71,89 @@ def fuse_sums(program: Program) -> Program:
 
 
 class _Sum:
-    def __init__(self, node: Node, is_shared: Callable[[Node], bool]) -> None:
-        self.make, self.is_shared = Builder(node.space, node.origin), is_shared
+    def __init__(self, node: Node, shared: Container[Node], narrow: frozenset[int]) -> None:
+        self.make, self.shared, self.narrow = Builder(node.space, node.origin), shared, narrow
 
-    def of(self, entries: list[Read], narrow: frozenset[int]) -> Node:
-        """A read with at most one entry a row makes no more rows than its sum has, so it stays."""
-        terms, plain = [], []
-        for read in entries:
-            if read.route and read.route[0] not in narrow:
-                terms.append(self.summed(read, DEEPEST))
-            else:
-                plain.append(read)
-        return self.make.chain("add", ([self.plain(plain)] if plain else []) + terms)
+    def of(self, entries: list[Read], depth: int) -> Node:
+        terms = [term for read in entries for term in self.terms(read, depth)]
+        plain = [term for term in terms if isinstance(term, Read)]
+        nodes = [term for term in terms if isinstance(term, Node)]
+        if plain:
+            nodes.insert(0, reduction("sum", plain, self.make.space, self.make.origin))
+        return self.make.chain("add", nodes)
 
-    def plain(self, entries: list[Read]) -> Node:
-        return reduction("sum", entries, self.make.space, self.make.origin)
+    def terms(self, read: Read, depth: int) -> list[Read | Node]:
+        """Reads, and nodes in the sum's space, that add up to what this read gives."""
+        source, route = read.source, read.route
+        if not depth or (source in self.shared and not isinstance(source.op, Gather | Repeat)):
+            return [read]
+        if isinstance(source.op, Gather):
+            # Past a gather the rows are atoms, and few. Only a weight is still worth moving.
+            further = read._replace(source=source.inputs[0], route=route + source.op.route)
+            return self.terms(further, int(isinstance(further.source.op, Linear)))
+        if _is_sum(source) and read.scale is None and self.narrow.issuperset(route):
+            return [_behind(route, inner) for inner in reads(source)]
+        if scaled := _scaled(read):
+            return self.terms(scaled, depth - 1)
+        # With at most one entry a row, the source has no more rows than the sum.
+        moved = None if self.narrow.issuperset(route) else self.moved(read, depth - 1)
+        return [moved or read]
 
-    def summed(self, read: Read, depth: int) -> Node:
+    def moved(self, read: Read, depth: int) -> Node | None:
+        """The source's own operation, applied to sums of its inputs."""
         make, source = self.make, read.source
 
-        def inner(node: Node) -> Node:
+        def summed(node: Node) -> Node:
             if node.space is None:
-                return make.binary("mul", self.total_weight(read), node)
-            return self.summed(read._replace(source=node), depth - 1)
+                return make.binary("mul", self.total_scale(read), node)
+            return self.of([read._replace(source=node)], depth)
 
-        if not depth or (self.is_shared(source) and not isinstance(source.op, Gather | Repeat)):
-            return self.plain([read])
         match source.op, source.inputs:
-            case Gather(route), (atoms,):
-                # Past a gather the rows are atoms, and few. Only a weight is still worth moving.
-                further = read._replace(source=atoms, route=read.route + route)
-                return self.summed(further, 1 if isinstance(atoms.op, Linear) else 0)
-            case Repeat(), (weight,) if _is_plain(weight):
-                return inner(weight)
-            case Linear(), (weight, operand) if _is_plain(weight):
-                return make.linear(weight, inner(operand))
-            case Binary("add" | "sub" as name), (left, right) if all(map(_is_cheap, source.inputs)):
-                return make.binary(name, inner(left), inner(right))
-            case (Binary("mul"), (weight, operand)) if _is_plain(weight):
-                return make.binary("mul", weight, inner(operand))
-            case Binary("mul"), (left, right):
-                if _is_plain(right):
-                    return make.binary("mul", right, inner(left))
-                operand, factor = (left, right) if right.width == 1 else (right, left)
-                if factor.width == 1 < operand.width and operand.space is not None:
-                    return self.scaled(read, operand, factor, depth)
-        return self.plain([read])
+            case Repeat(), (weight,) if is_weight(weight):
+                return summed(weight)
+            case Linear(), (weight, operand) if is_weight(weight):
+                return make.linear(weight, summed(operand))
+            case Binary("add" | "sub" as name), (a, b) if _is_cheap(a) and _is_cheap(b):
+                return make.binary(name, summed(a), summed(b))
+            case Binary("mul"), (a, b) if is_weight(a) or is_weight(b):
+                return make.binary("mul", *((a, summed(b)) if is_weight(a) else (b, summed(a))))
+        return None
 
-    def scaled(self, read: Read, operand: Node, factor: Node, depth: int) -> Node:
-        if factor.space is None or read.scale_route not in (None, read.route):
-            return self.plain([read])
-        if read.scale is not None:
-            factor = Builder(factor.space, read.source.origin).binary("mul", read.scale, factor)
-        return self.summed(Read(operand, read.route, factor, read.route), depth - 1)
-
-    def total_weight(self, read: Read) -> Node:
+    def total_scale(self, read: Read) -> Node:
         if read.scale is None or read.scale_route is None:
             return Node(Count(read.route[:1]), (), self.make.space, 1, self.make.origin)
-        return self.plain([Read(read.scale, read.scale_route)])
+        return self.of([Read(read.scale, read.scale_route)], 0)
 
 
-def _is_plain(node: Node) -> bool:
-    return isinstance(node.op, Parameter | Constant)
+def _is_sum(node: Node) -> bool:
+    return isinstance(node.op, Reduce) and node.op.how == "sum"
+
+
+def _behind(route: Route, read: Read) -> Read:
+    scale_route = None if read.scale_route is None else route + read.scale_route
+    return Read(read.source, route + read.route, read.scale, scale_route)
+
+
+def _scaled(read: Read) -> Read | None:
+    """The read of a row times a scalar, as a scaled read of the row."""
+    if read.source.op != Binary("mul") or read.scale_route not in (None, read.route):
+        return None
+    factor, operand = sorted(read.source.inputs, key=lambda node: node.width)
+    if (
+        not read.route
+        or None in (factor.space, operand.space)
+        or not factor.width == 1 < operand.width
+    ):
+        return None
+    if read.scale is not None:
+        factor = Builder(factor.space, read.source.origin).binary("mul", read.scale, factor)
+    return Read(operand, read.route, factor, read.route)
 
 
 def _is_cheap(node: Node) -> bool:
     """Whether a sum of this node can do without its rows, so that splitting a sum pays."""
     for _ in range(DEEPEST):
-        if _is_plain(node) or isinstance(node.op, Gather):
+        if is_weight(node) or isinstance(node.op, Gather | Data):
             return True
         if not isinstance(node.op, Linear | Binary) or node.space is None:
             return False

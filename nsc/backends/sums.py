@@ -1,0 +1,84 @@
+"""Sums along routes. All the reads of one source are one sparse product."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from nsc.backends.context import Context
+from nsc.backends.sparse import Matrix
+from nsc.compiler.ir import Node, Read, reads
+
+# A matrix product does this many multiplications in the time that adding one element takes.
+MULTIPLICATIONS_PER_ADDITION = 8
+
+
+class _Product:
+    """Some reads of one source. `fixed` are the nodes that each batch computes only once."""
+
+    def __init__(self, own: Sequence[Read], inputs: Sequence[Node], fixed: Container[Node]) -> None:
+        self.routes = tuple(read.route for read in own)
+        self.source = inputs.index(own[0].source)
+        self.scales = [r.scale and (inputs.index(r.scale), r.scale_route or ()) for r in own]
+        self.is_constant = all(read.scale is None or read.scale in fixed for read in own)
+        self.is_fixed = self.is_constant and own[0].source in fixed
+
+    def matrix(self, call: Context, inputs: Sequence[Tensor]) -> Matrix:
+        if self.is_constant:
+            return call.frame.derive(self, lambda: self._matrix(call, inputs))
+        return self._matrix(call, inputs)
+
+    def _matrix(self, call: Context, inputs: Sequence[Tensor]) -> Matrix:
+        source = inputs[self.source]
+        pattern = call.pattern(self.routes, len(source))
+        if not any(self.scales):
+            return Matrix(pattern)
+        parts = [
+            call.entries(inputs[scale[0]], scale[1]).reshape(-1)
+            if scale
+            else source.new_ones(call.frame.link(route, len(source)).entries)
+            for route, scale in zip(self.routes, self.scales, strict=True)
+        ]
+        return Matrix(pattern, parts[0] if len(parts) == 1 else torch.cat(parts))
+
+    def __call__(self, call: Context, inputs: Sequence[Tensor]) -> Tensor:
+        if self.is_fixed:
+            return call.frame.derive(
+                (self, "sum"), lambda: self.matrix(call, inputs) @ inputs[self.source]
+            )
+        return self.matrix(call, inputs) @ inputs[self.source]
+
+
+class Sum:
+    def __init__(self, node: Node, fixed: Container[Node]) -> None:
+        by_source: dict[Node, list[Read]] = {}
+        for read in reads(node):
+            by_source.setdefault(read.source, []).append(read)
+        fixed = () if node in fixed else fixed  # such a node runs once anyway, and keeps nothing
+        self.products = [_Product(own, node.inputs, fixed) for own in by_source.values()]
+
+    def __call__(self, call: Context, *inputs: Tensor) -> Tensor:
+        total = self.products[0](call, inputs)
+        for product in self.products[1:]:
+            total = total + product(call, inputs)
+        return total
+
+
+class LinearSum:
+    def __init__(self, node: Node, fixed: Container[Node]) -> None:
+        self.width = node.width
+        self.product = _Product(reads(node), node.inputs, fixed)
+
+    def __call__(self, call: Context, *inputs: Tensor) -> Tensor:
+        source, weight = inputs[0], inputs[-1].reshape(self.width, -1)
+        link = call.pattern(self.product.routes, len(source)).link
+        additions, size = MULTIPLICATIONS_PER_ADDITION * link.entries, weight.numel()
+        passes = 1 if source.requires_grad else 0.5  # no gradient, no backward sum
+        weight_first = len(source) * size + additions * self.width
+        sum_first = link.rows * size + additions * source.shape[1] * passes
+        if weight_first < sum_first:
+            return self.product.matrix(call, inputs) @ functional.linear(source, weight)
+        return functional.linear(self.product(call, inputs), weight)

@@ -1,0 +1,100 @@
+"""Splitting a ground dataset and cutting it into batches."""
+
+import numpy as np
+import pytest
+import torch
+
+from nsc import Dataset, NscError
+from tests.core.support import model_of
+
+SAMPLES, STEPS = np.repeat(np.arange(5), 4), np.tile([3, 1, 4, 2], 5)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return model_of("h(K, T) :- x(K, T).")
+
+
+@pytest.fixture(scope="module")
+def ground(model):
+    """Each query's value and target are its position."""
+    table = {"s": SAMPLES, "key": np.arange(20) % 2, "step": STEPS, "v": np.arange(20.0)}
+    data = Dataset().add_facts("x", table, terms=["key", "step"], values="v", sample="s")
+    return model.ground(data.add_queries("h", table, terms=["key", "step"], target="v", sample="s"))
+
+
+def positions(part):
+    return part.targets.long().numpy()
+
+
+def test_a_split_is_seeded_and_loses_nothing(model, ground):
+    first, rest = ground.split(0.75, seed=1)
+    assert (len(first), len(rest)) == (15, 5)
+    assert sorted([*positions(first), *positions(rest)]) == list(range(20))
+    assert torch.equal(model(rest), rest.targets)
+    assert torch.equal(ground.split(0.75, seed=1)[1].targets, rest.targets)
+    assert not torch.equal(ground.split(0.75, seed=2)[1].targets, rest.targets)
+
+
+@pytest.mark.parametrize(
+    ("by", "groups", "count"), [("sample", SAMPLES, 3), ("step", STEPS, 2), (1, STEPS, 2)]
+)
+def test_a_split_keeps_groups_whole(ground, by, groups, count):
+    first, rest = (set(groups[positions(part)]) for part in ground.split(0.6, by=by, seed=0))
+    assert len(first) == count
+    assert first.isdisjoint(rest)
+
+
+def test_a_split_by_time_puts_the_earliest_first_and_parts_no_tie(ground):
+    first, rest = ground.split(0.4, by="time")
+    assert set(STEPS[positions(first)]) == {1, 2}
+    assert set(STEPS[positions(rest)]) == {3, 4}
+
+
+@pytest.mark.parametrize(("by", "sizes"), [("query", [3] * 6 + [2]), ("sample", [12, 8])])
+def test_batches_hold_each_query_once(model, ground, by, sizes):
+    batches = ground.batches(3, by=by, shuffle=True, seed=0)
+    first, second = list(batches), list(batches)
+    assert [len(batch) for batch in first] == sizes
+    assert len(batches) == len(sizes)
+    for batch in first + second:
+        assert model(batch).tolist() == batch.targets.tolist() == batch.indices
+    orders = [[n for batch in each for n in batch.indices] for each in (first, second)]
+    assert sorted(orders[0]) == sorted(orders[1]) == list(range(20))
+    assert orders[0] != orders[1]
+
+
+@pytest.mark.parametrize(
+    "index", [[4, 4, -1], slice(2, 9, 3), np.arange(20) % 7 == 0, torch.tensor([5, 0]), []], ids=str
+)
+def test_an_index_chooses_queries(model, ground, index):
+    expected = np.arange(20.0)[index.numpy() if isinstance(index, torch.Tensor) else index]
+    assert model(ground[index]).tolist() == ground[index].targets.tolist() == expected.tolist()
+
+
+def test_an_empty_dataset_has_no_values(model):
+    assert model.predict(Dataset()).tolist() == []
+
+
+def test_class_labels_keep_their_outputs_across_datasets():
+    def labelled(labels):
+        scores = np.eye(3)[[["bird", "cat", "dog"].index(x) if x != "eel" else 0 for x in labels]]
+        table = {"n": np.arange(len(labels)), "v": scores, "kind": labels}
+        return (
+            Dataset()
+            .add_facts("x", table, terms="n", values="v")
+            .add_queries("y", table, terms="n", target="kind")
+        )
+
+    model = model_of("y(X) :- x(X).")
+    assert model.ground(labelled(["dog", "bird", "cat"])).targets.tolist() == [2, 0, 1]
+    assert model.ground(labelled(["dog", "cat"])).targets.tolist() == [2, 1]
+    frame = model.predict(labelled(["dog"])).to_pandas()
+    assert frame.to_dict("list") == {
+        "n": [0],
+        "value": [[0, 0, 1]],
+        "label": ["dog"],
+        "target": ["dog"],
+    }
+    with pytest.raises(NscError, match="'eel'"):
+        model.ground(labelled(["eel"]))
