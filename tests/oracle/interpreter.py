@@ -16,6 +16,7 @@ from tests.oracle.errors import (
     CycleError,
     InvalidError,
     UnderivableError,
+    UnspecifiedError,
 )
 from tests.oracle.functions import product, scalar, to_user
 from tests.oracle.logic import Atom, Clause, Truth, ground, labels, stratify, variables
@@ -211,6 +212,8 @@ class World:
         if softmax_terms(rule):
             peers = self._peers(clause, atom)
             means = [self.template.combine(AVG, inputs(head)) for head in peers]
+            if not all(mean.isfinite().all() for mean in means):
+                raise UnspecifiedError("a softmax across heads of what is not finite")
             shares = self.template.combine(Aggregation("SOFTMAX"), means)
             value = shares.flatten()[peers.index(atom)]
         else:
