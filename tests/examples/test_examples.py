@@ -1,0 +1,202 @@
+"""Each example, run from its command line on small generated files in the real set's format.
+
+The files hide a pattern that the example's model can learn, and a model without it cannot.
+"""
+
+import re
+import runpy
+import sys
+from itertools import combinations_with_replacement, product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Runs an example, and gives the figures that it prints, by their titles."""
+
+    def run(name, *arguments):
+        monkeypatch.setenv("MPLBACKEND", "Agg")
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+        figures = re.findall(r"^(.+): (\d+\.\d+)", capsys.readouterr().out, re.MULTILINE)
+        return {title: float(figure) for title, figure in figures}
+
+    return run
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def folder(tmp_path, request):
+    """Named after the set, like the test."""
+    (path := tmp_path / request.node.originalname.removeprefix("test_")).mkdir()
+    return path
+
+
+def write_csv(path, **columns):
+    pd.DataFrame(columns).to_csv(path, index=False)
+
+
+def is_png(path):
+    return path.read_bytes().startswith(b"\x89PNG")
+
+
+def quadratic_rmse(series, lags, tested):
+    """Of a least-squares quadratic of the lags, over the last `tested` steps."""
+    first, scaled = max(lags), series / 100
+    inputs = [np.ones(len(series) - first), *(scaled[first - lag : -lag] for lag in lags)]
+    x = np.column_stack([a * b for a, b in combinations_with_replacement(inputs, 2)])
+    weights = np.linalg.lstsq(x[:-tested], scaled[first:-tested], rcond=None)[0]
+    return 100 * np.sqrt(np.mean((x[-tested:] @ weights - scaled[-tested:]) ** 2))
+
+
+def test_every_example_has_a_test():
+    assert {f"test_{path.stem}" for path in EXAMPLES.glob("*.py")} <= globals().keys()
+
+
+def test_vowels(run):
+    pytest.importorskip("sktime")
+    assert run("vowels")["test accuracy"] >= 0.94
+
+
+def test_customers(run):
+    figures = run("customers", "--customers", 800, "--epochs", 15)
+    assert 0.6 < figures["test accuracy, alone"] < figures["test accuracy, linked"] - 0.1
+
+
+def test_chickenpox(run, folder, rng):
+    """A county repeats what its neighbour did four weeks ago, which its own past cannot tell."""
+    signal = rng.normal(size=(64, 40))  # by week and county
+    neighbour = np.arange(40) ^ 1
+    for week in range(4, 64):
+        signal[week] = 0.9 * signal[week - 4, neighbour] + 0.436 * signal[week]
+    names = np.array([f"COUNTY{n}" for n in range(40)])
+    weeks, counties = np.arange(64).repeat(40), np.tile(names, 64)
+    write_csv(folder / "signal.csv", week=weeks, county=counties, value=signal.ravel())
+    write_csv(folder / "edges.csv", source=[*names, *names], target=[*names, *names[neighbour]])
+
+    error = run("chickenpox", folder, "--plot", folder / "plot.png")["test MSE"]
+    assert 0.15 < error < 0.4  # the noise is 0.19, so less would be a leak; guessing gives 1
+    assert is_png(folder / "plot.png")
+
+
+def test_helpdesk(run, folder, rng):
+    """The third activity depends on who opened the case, and the fourth on the wait before it."""
+    rows = []
+    for case in range(192):
+        opener, is_slow = rng.integers(2, size=2)
+        activities = ["Open", "Take", ["Ask", "Fix"][opener], ["Close", "Say sorry"][is_slow]]
+        times = pd.Timestamp("2012-10-09") + pd.to_timedelta([0, 0, 1, 2], "s") * 10 ** (
+            6 * is_slow
+        )
+        for step, (activity, time) in enumerate(zip(activities, times, strict=True)):
+            resource = f"Value {2 if step else opener}"
+            rows.append((f"Case {case}", activity, resource, f"{time:%Y/%m/%d %H:%M:%S}.000", 1, 1))
+    header = ["Case ID", "Activity", "Resource", "Complete Timestamp", "Variant", "Variant"]
+    pd.DataFrame(rows, columns=header).to_csv(folder / "helpdesk.csv", index=False)
+
+    assert run("helpdesk", folder.parent, "--epochs", 40)["test accuracy"] == 1
+
+
+def test_sunspots(run, folder, rng):
+    years = np.arange(1860, 1941)
+    spots = 60 + 50 * np.sin(years * 2 * np.pi / 11) + rng.normal(0, 8, len(years))
+    write_csv(folder / "sunspots.csv", year=years, sunspots=spots)
+
+    error = run("sunspots", folder, "--plot", folder / "plot.png")["test RMSE"]
+    assert error == pytest.approx(quadratic_rmse(spots, [1, 2, 3], tested=20), abs=6e-4)
+    assert is_png(folder / "plot.png")
+
+
+def test_air_passengers(run, folder, rng):
+    months = pd.period_range("1949-01", periods=84, freq="M")
+    flown = 100 + 2 * np.arange(84) + 5 * months.month.to_numpy() + rng.integers(20, size=84)
+    write_csv(folder / "air_passengers.csv", Date=months, Passengers=flown)
+
+    error = run("air_passengers", folder.parent, "--plot", folder / "plot.png")["test RMSE"]
+    assert error == pytest.approx(quadratic_rmse(flown, [1, 12, 13], tested=24), abs=6e-4)
+    assert is_png(folder / "plot.png")
+
+
+def test_sst(run, folder, rng):
+    """A phrase has the sentiment of its left part."""
+    words = ["Awful", "dull", "8\xa01\\/2", "good", "superb"]
+
+    def tree(depth):
+        if not depth or rng.random() < 0.2:
+            return f"({(label := rng.integers(5))} {words[label]})"
+        left, right = tree(depth - 1), tree(depth - 1)
+        return f"({left[1]} {left} {right})"
+
+    train, test = [tree(2) for _ in range(128)], [tree(2).upper() for _ in range(40)]
+    (folder / "train.txt").write_text("\n".join(train) + "\n", encoding="utf-8")
+    (folder / "test.txt").write_text("\n".join([*test, "(0 (0 awful) (2 unseen))"]), "utf-8")
+
+    figures = run("sst", folder, "--epochs", 30)
+    assert figures["test accuracy, sentences"] == 1
+    assert figures["test accuracy, all phrases"] > 0.99
+
+
+def test_cora(run, folder):
+    """A test paper has one common word, and cites two training papers of its topic."""
+    papers = np.arange(60)
+    splits = np.where(papers < 30, "train", "test")
+    write_csv(folder / "papers.csv", paper=papers, label=papers % 3, split=splits)
+    write_csv(folder / "words.csv", paper=papers, word=np.where(papers < 30, papers % 3, 3))
+    citing, cited = np.tile(papers[30:], 2), np.r_[papers[:30], np.roll(papers[:30], 3)]
+    write_csv(folder / "edges.csv", source=np.r_[citing, cited], target=np.r_[cited, citing])
+
+    assert run("cora", folder, "--epochs", 40)["test accuracy"] == 1
+
+
+def test_mutagenesis(run, folder, rng):
+    """Chains of the same atoms, which are mutagenic if the nitrogen is bonded to the oxygen."""
+    examples, queries = [], []
+    for molecule in range(40):
+        chain = ["cnoch", "cchno", "ncoch", "ochcn"][molecule // 10][:: rng.choice([-1, 1])]
+        atoms = [f"d{molecule}_{n}" for n in range(len(chain))]
+        facts = [f"{element}({atom})" for element, atom in zip(chain, atoms, strict=True)]
+        for n in range(len(chain) - 1):
+            a, b = atoms[n : n + 2]
+            facts += [f"bond({a}, {b}, {n})", f"bond({b}, {a}, {n})", f"b_1({n})"]
+        examples.append(
+            ", ".join([*facts, *(f"{e}({e}1)" for e in ["br", "cl", "f", "i"])]) + ".\n"
+        )
+        queries.append(f"{float(molecule < 20)} predict.\n")
+    (folder / "examples.txt").write_text("".join(examples))
+    (folder / "queries.txt").write_text("".join(queries))
+
+    assert run("mutagenesis", folder, "--epochs", 30)["test accuracy, mean of five folds"] == 1
+
+
+def test_nations(run, folder):
+    """Even relations hold within each of two blocs, and odd ones between them."""
+    lines = ["1.0 predict(n0,illiterates).", "0.0 predict(n1,illiterates).", ""]
+    for x, relation, y in product(range(9), range(6), range(9)):
+        lines.append(f"{float((x + y + relation) % 2 == 0)} predict(n{x},r{relation},n{y}).")
+    (folder / "queries.txt").write_text("\n".join(lines))
+
+    assert run("nations", folder, "--epochs", 150)["test accuracy"] > 0.95
+
+
+def test_trains(run, folder, rng):
+    """Random directions, so only a model that tells the trains apart can fit them."""
+    names = ["shape", "length", "sides", "roof", "wheels", "loadshape", "loadnum"]
+    facts = (
+        f"{name}({train}, {car}, {rng.choice(['none', 'some', '2'])})"
+        for train, car, name in product(range(1, 11), (1, 2, 3), names)
+    )
+    (folder / "examples.txt").write_text(",".join(facts) + ".\n")
+    queries = (f"{rng.choice([-1.0, 1.0])} direction({train}).\n" for train in range(1, 11))
+    (folder / "queries.txt").write_text("".join(queries))
+
+    assert run("trains", folder, "--epochs", 100)["training accuracy"] == 1
