@@ -14,7 +14,7 @@ import numpy as np
 OURS = "nsc"
 TOLERANCE = 1e-3  # of an array's largest element; float32 sums of a million terms differ by less
 SHORTEST_TURN = 0.05  # seconds; quicker work is repeated
-OUTCLASSED = 2  # a baseline this many times slower than another is timed only once
+OUTCLASSED = 2  # a baseline this many times slower than another has only its trial
 
 
 class Side(Protocol):
@@ -69,8 +69,8 @@ def set_threads(count: int) -> None:
 def race(sides: Mapping[str, Side], threads: Sequence[int], seconds: float) -> dict[int, Any]:
     """Time the sides in turn, for about `seconds` and at least three rounds.
 
-    `check` has warmed each side up. One more run at each number of threads says how often to
-    repeat it in a turn. A side that ignores the number has one turn a round, which serves for all.
+    `check` has warmed each side up. A trial at each number of threads says how often to repeat it
+    in a turn. A side that ignores the number has one turn a round, which serves for all.
     """
     Turn = tuple[str, int]
 
@@ -81,11 +81,17 @@ def race(sides: Mapping[str, Side], threads: Sequence[int], seconds: float) -> d
         set_threads(count)
         return timed(sides[name].run, repeats)
 
+    def try_out(name: str, count: int) -> float:
+        times = [play(name, count)]
+        while len(times) < 3 and sum(times) < seconds / 4:
+            times.append(play(name, count))
+        return min(times)
+
     trial: dict[Turn, float] = {}
     kept: dict[Turn, int] = {}
     for count in threads:
         turns = [turn(name, count) for name in sides]
-        trial |= {each: play(*each) for each in turns if each not in trial}
+        trial |= {each: try_out(*each) for each in turns if each not in trial}
         limit = OUTCLASSED * min(trial[each] for each in turns if each[0] != OURS)
         for each in turns:
             if each[0] == OURS or trial[each] <= limit:

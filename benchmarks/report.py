@@ -126,15 +126,15 @@ def _growth(measured: Measured) -> str:
         operations = f"{small['operations']} → {large['operations']}"
         first = [row.name, record["title"], operations]
         for phase, after in large["phases"].items():
-            before, target = small["phases"][phase], row.phase_targets.get(phase, row.target)
-            factors = [after["seconds"] / before["seconds"]]
-            time = f"{_time(before['seconds'])} → {_time(after['seconds'])} ({_times(factors[0])})"
-            space = ""
+            before, most = small["phases"][phase], row.target or math.inf
+            factor, limit = after["seconds"] / before["seconds"], row.time_targets.get(phase, most)
+            time = f"{_time(before['seconds'])} → {_time(after['seconds'])} ({_times(factor)})"
+            space, met = "", factor <= limit
             if after["bytes"] is not None:
-                space = f"{_bytes(before['bytes'])} → {_bytes(after['bytes'])}"
-                factors.append(max(after["bytes"], LEAST_BYTES) / max(before["bytes"], LEAST_BYTES))
-                space += f" ({_times(factors[1])})"
-            verdict = _verdict(f"{target:g}x", max(factors) <= target) if target else ""
+                factor = max(after["bytes"], LEAST_BYTES) / max(before["bytes"], LEAST_BYTES)
+                space = f"{_bytes(before['bytes'])} → {_bytes(after['bytes'])} ({_times(factor)})"
+                met = met and factor <= most
+            verdict = _verdict(f"{limit:g}x" + " in time" * (limit != most), met)
             lines.append([*first, phase, time, space, verdict])
             first = ["", "", ""]
     header = ["Row", "Larger size", "Operations", "Phase", "Time", "Memory", "At most"]

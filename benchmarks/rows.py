@@ -34,7 +34,7 @@ class Row:
     needs: str | None = None  # a package
     memory_target: float | None = None  # the most training memory, over the baseline's
     grows: tuple[str, ...] = ()  # the sizes that a growth's smaller run divides by ten
-    phase_targets: Mapping[str, float] = field(default_factory=dict)  # where not `target`
+    time_targets: Mapping[str, float] = field(default_factory=dict)  # by phase, if not `target`
 
     def sized(self, quick: bool) -> dict[str, Any]:
         return {**self.sizes, **(self.quick if quick else {})}
@@ -126,7 +126,7 @@ ROWS = {row.name: row for row in [
         {"count": 10_000}, {"count": 100}, grows=("count",)),
     Row("L7", "growth", "{batches} batches of {batch} from {count:,} linked customers",
         "scale:customers", 12, {"count": 100_000, "steps": 10, "batch": 64, "batches": 100},
-        {"count": 200, "batch": 4, "batches": 3}, grows=("count",), phase_targets={"epoch": 2}),
+        {"count": 200, "batch": 4, "batches": 3}, grows=("count",), time_targets={"epoch": 2}),
     Row("C1", "cost", "generating code", "costs:kernels", 1,
         {"hidden": 32}, {"hidden": 4}),
     Row("C2", "cost", "start-up", "costs:importing", None,

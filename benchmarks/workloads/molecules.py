@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch_geometric import EdgeIndex
 from torch_geometric.data import Batch, Data
 from torch_geometric.loader import DataLoader
 from torch_geometric.nn import GraphConv, global_mean_pool
@@ -29,8 +30,9 @@ Loader = Callable[[bool], Iterable[Part]]  # shuffle?
 
 def message_passing(examples: Path, queries: Path, width: int, batch: int | None) -> Contest:
     loaders = {
-        "PyG, edge_index": partial(_by_offsets, csr=False),
-        "PyG, CSR": partial(_by_offsets, csr=True),
+        "PyG, edge_index": partial(_by_offsets, lambda edges, atoms: edges),
+        "PyG, CSR": partial(_by_offsets, _csr),
+        "PyG, EdgeIndex": partial(_by_offsets, _sorted_index),
         **({"PyG, DataLoader": _by_data_loader} if batch else {}),
     }
     return {OURS: partial(_ours, examples, queries, width, batch)} | {
@@ -46,7 +48,9 @@ def _ours(examples: Path, queries: Path, width: int, batch: int | None) -> Train
         neighbour = below(V.Y)[matrix], R._bond(V.X, V.Y, V.B)
         template += (above(V.X) <= neighbour) | [Aggregation.SUM]
         template += above(V.X) <= below(V.X)[matrix]
-        template += above / 1 | nsc.Metadata(transformation=Transformation.TANH, offset=Weight.of((width,)))
+        template += above / 1 | nsc.Metadata(
+            transformation=Transformation.TANH, offset=Weight.of((width,))
+        )
     template += AvgPooling("molecule", f"h{LAYERS}")
     template += Linear(width, 1, "predict", "molecule", arity=0, bias=True)
     model = nsc.compile(template)
@@ -96,21 +100,31 @@ def _by_data_loader(molecules: list[Data], size: int) -> Loader:
     )
 
 
-def _by_offsets(molecules: list[Data], size: int, csr: bool) -> Loader:
+def _by_offsets(
+    layout: Callable[[Tensor, int], Tensor], molecules: list[Data], size: int
+) -> Loader:
     """Cut batches from one joined graph by array arithmetic, which beats collating objects."""
     joined = Batch.from_data_list(molecules)
     kinds, ends, atom_offsets = joined.x.numpy(), joined.edge_index.numpy(), joined.ptr.numpy()
-    bond_offsets, degrees = np.searchsorted(ends[1], atom_offsets), np.bincount(ends[1])
+    bond_offsets = np.searchsorted(ends[1], atom_offsets)
 
     def cut(chosen: np.ndarray) -> Part:
         atoms, number = members(atom_offsets, chosen), np.empty(len(kinds), np.int64)
         number[atoms] = np.arange(len(atoms))
         edges = torch.from_numpy(number[ends.take(members(bond_offsets, chosen), axis=1)])
-        if csr:
-            starts = torch.from_numpy(np.r_[0, degrees[atoms].cumsum()])
-            ones, shape = torch.ones(edges.shape[1]), (len(atoms), len(atoms))
-            edges = torch.sparse_csr_tensor(starts, edges[0], ones, shape, check_invariants=False)
+        edges = layout(edges, len(atoms))
         molecule = np.arange(len(chosen)).repeat(np.diff(atom_offsets)[chosen])
         return torch.from_numpy(kinds[atoms]), edges, torch.from_numpy(molecule), joined.y[chosen]
 
     return lambda shuffle: (cut(rows.numpy()) for rows in draws(len(molecules), size, shuffle))
+
+
+def _csr(edges: Tensor, atoms: int) -> Tensor:
+    starts = torch.from_numpy(np.r_[0, np.bincount(edges[1].numpy(), minlength=atoms).cumsum()])
+    ones = torch.ones(edges.shape[1])
+    return torch.sparse_csr_tensor(starts, edges[0], ones, (atoms, atoms), check_invariants=False)
+
+
+def _sorted_index(edges: Tensor, atoms: int) -> Tensor:
+    """PyG's own sparse layout, which keeps its transpose for the backward pass."""
+    return EdgeIndex(edges, sparse_size=(atoms, atoms), sort_order="col", is_undirected=True)

@@ -174,7 +174,9 @@ class _Peer(_Side):
         self.atoms = self.task.atoms and self.task.atoms(core)
         self.model = core.Model()
         self.model.add_rules(list(self.task.rules(core)))
-        self.model.build(core.Settings(optimizer=Adam(lr=1e-3)))
+        # Its default pruning of chains changes the values of its own GRU.
+        settings = core.Settings(optimizer=Adam(lr=1e-3), prune_only_identities=bool(self.atoms))
+        self.model.build(settings)
         weights = sorted(self.model.state_dict()["weights"].items())
         drawn = {key: _weight(n, np.size(old)).tolist() for n, (key, old) in enumerate(weights)}
         self.model.load_state_dict({"weights": drawn})
