@@ -23,7 +23,8 @@ print(middle - start, perf_counter() - middle)
 
 def kernels(hidden: int) -> dict[str, float]:
     """By how much the first grounding, and each first training step, exceed the second."""
-    data, found = Sequences.random(4, 5, 8).dataset(), {}
+    data = Sequences.random(4, 5, 8).dataset()
+    found: dict[str, float] = {}
     for layer in (GRU, LSTM, RNN):
         model = nsc.compile(recurrent_template(layer, 8, hidden), backend="native")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -85,10 +86,10 @@ class _SparseProduct(torch.autograd.Function):
     """With the transpose given, which torch's own backward would work out at every step."""
 
     @staticmethod
-    def forward(context, matrix: Tensor, transposed: Tensor, values: Tensor) -> Tensor:
+    def forward(context: Any, matrix: Tensor, transposed: Tensor, values: Tensor) -> Tensor:
         context.transposed = transposed
         return matrix @ values
 
     @staticmethod
-    def backward(context, gradient: Tensor) -> tuple[None, None, Tensor]:
+    def backward(context: Any, gradient: Tensor) -> tuple[None, None, Tensor]:
         return None, None, context.transposed @ gradient

@@ -29,7 +29,7 @@ Loader = Callable[[bool], Iterable[Part]]  # shuffle?
 
 
 def message_passing(examples: Path, queries: Path, width: int, batch: int | None) -> Contest:
-    loaders = {
+    loaders: dict[str, Callable[..., Loader]] = {
         "PyG, edge_index": partial(_by_offsets, lambda edges, atoms: edges),
         "PyG, CSR": partial(_by_offsets, _csr),
         "PyG, EdgeIndex": partial(_by_offsets, _sorted_index),

@@ -99,7 +99,7 @@ class _Side:
 
     def __post_init__(self) -> None:
         self.prepare()
-        self.ground = self.read() if self.work == "train" else None
+        self.ground: Any = self.read() if self.work == "train" else None
 
     def run(self) -> None:
         latest = getattr(self, self.work)()
@@ -170,9 +170,9 @@ class _Peer(_Side):
         from neuralogic.nn.optim import Adam
 
         add_log_handler(LogHandler(io.StringIO(), Level.OFF))
-        self.datasets = dataset
+        self.datasets: Any = dataset
         self.atoms = self.task.atoms and self.task.atoms(core)
-        self.model = core.Model()
+        self.model: Any = core.Model()
         self.model.add_rules(list(self.task.rules(core)))
         # Its default pruning of chains changes the values of its own GRU.
         settings = core.Settings(optimizer=Adam(lr=1e-3), prune_only_identities=bool(self.atoms))

@@ -37,7 +37,8 @@ class Forest(NamedTuple):
         nodes: list[tuple[int, ...]] = []
         words: dict[str, int] = {}
         for tree, line in enumerate(file.read_text(encoding="utf-8").split("\n")[:count]):
-            labels, done = [], []
+            labels: list[int] = []  # of the parents that are still open
+            done: list[int] = []  # the nodes that await theirs
             for label, word in _TOKEN.findall(line):
                 if word:
                     number = words.setdefault(word.lower(), len(words))
