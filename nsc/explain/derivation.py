@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -47,6 +47,17 @@ class Step(NamedTuple):
     uses: Sequence[Use]
     unlisted: int  # further rules that give it
 
+    @property
+    def inputs(self) -> list[Atom]:
+        premises = (each for use in self.uses for own in use.groundings for each in own)
+        return list(dict.fromkeys(each.atom for each in premises if each.atom is not None))
+
+
+class _Firing(NamedTuple):
+    rank: int
+    rule: Rule
+    premises: Sequence[Premise]
+
 
 class Derivation:
     """`valued` are the atoms whose values go into the root's. They show all their groundings.
@@ -54,8 +65,8 @@ class Derivation:
     Any other is only tested by a hidden literal. It shows one proof, which is never circular.
     """
 
-    def __init__(self, solver: Solver, root: Atom) -> None:
-        self.solver, self.root = solver, root
+    def __init__(self, solver: Solver, root: Atom, shown: Callable[[Rule], Rule]) -> None:
+        self.solver, self.root, self._shown = solver, root, shown
         self.valued = _inputs_of(solver, root)
         self._components = {
             predicate: component.predicates
@@ -86,11 +97,8 @@ class Derivation:
             step = self._step(atom, width)
             if step.uses:
                 yield step
-            groundings = (grounding for use in step.uses for grounding in use.groundings)
-            for premise in (premise for grounding in groundings for premise in grounding):
-                if premise.atom is not None and premise.atom not in seen:
-                    seen.add(premise.atom)
-                    queue.append(premise.atom)
+            queue += [other for other in step.inputs if other not in seen]
+            seen.update(step.inputs)
 
     def is_derived(self, atom: Atom) -> bool:
         """Whether it is explained by a rule, and not by a fact."""
@@ -111,7 +119,7 @@ class Derivation:
             uses = [use for own, _ in parts for use in own]
             return Step(atom, uses, sum(count for _, count in parts) - len(uses))
         proofs = (self._firing(recipe, atom, {}) for recipe in recipes)
-        _, rule, premises = min(proofs, key=lambda proof: proof[0])
+        _, rule, premises = min(proofs, key=lambda proof: proof.rank)
         return Step(atom, [Use(rule, 1, [premises])], 0)
 
     def _uses(self, recipe: Recipe, atom: Atom, width: int) -> tuple[list[Use], int]:
@@ -128,12 +136,10 @@ class Derivation:
                 self._firing(recipe, atom, {n: column[[row]] for n, column in columns.items()})
                 for row in own[order][:width]
             ]
-            uses.append(Use(clause.members[member], len(own), [firing[2] for firing in firings]))
+            uses.append(Use(firings[0].rule, len(own), [firing.premises for firing in firings]))
         return uses, len(distinct)
 
-    def _firing(
-        self, recipe: Recipe, head: Atom, known: Mapping[int, Ints]
-    ) -> tuple[int, Rule, list[Premise]]:
+    def _firing(self, recipe: Recipe, head: Atom, known: Mapping[int, Ints]) -> _Firing:
         """Of the substitutions with this head and these body atoms, the one with least rank."""
         solver, clause, goals = self.solver, recipe.clause, recipe.goals
         start = Bindings()
@@ -150,7 +156,7 @@ class Derivation:
                 ranks = np.maximum(ranks, own + 1)
         best = int(ranks.argmin())
         chosen = {key: int(column[best]) for key, column in found.columns.items()}
-        rule = clause.members[0 if clause.family is None else chosen[clause.family]]
+        rule = self._shown(clause.members[0 if clause.family is None else chosen[clause.family]])
         premises = [
             Premise(
                 literal,
@@ -159,7 +165,7 @@ class Derivation:
             )
             for number, literal in enumerate(rule.body)
         ]
-        return int(ranks[best]), rule, premises
+        return _Firing(int(ranks[best]), rule, premises)
 
     def _terms(self, literal: Literal, rows: Ints) -> list[Ints]:
         if literal.special:

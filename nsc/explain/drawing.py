@@ -71,15 +71,15 @@ class Drawing:
             raise NscError(f"Graphviz's program `dot` failed: {said:.500}") from None
 
 
-def canvas(direction: str, notes: Iterable[str]) -> Digraph:
+def canvas(notes: Iterable[str]) -> Digraph:
     """Nodes must be named by the code, and all text must go through `label`."""
     from graphviz import Digraph
 
     graph = Digraph()
-    graph.attr(rankdir=direction, nodesep="0.25", ranksep="0.35", pad="0.1", fontname=_FONT)
+    graph.attr(nodesep="0.25", ranksep="0.35", pad="0.1", fontname=_FONT)
     if listed := [note for note in notes if note]:
         graph.attr(label=label(None, *listed, longest=2 * _LONGEST_LINE))
-    graph.attr("node", shape="box", style="rounded,filled", height="0.3", margin="0.12,0.06")
+    graph.attr("node", shape="box", style="rounded,filled", height="0.3", margin="0.12,0.04")
     graph.attr("node", fontname=_FONT, fontsize="12", color=FAINT, fillcolor=DERIVED)
     graph.attr("edge", fontname=_FONT, fontsize="10", color=INK, arrowsize="0.7")
     return graph
@@ -93,7 +93,13 @@ def label(title: str | None, *details: str, longest: int = _LONGEST_LINE) -> str
         for detail in details
         if detail
     ]
-    return f"<{'<br/>'.join(lines)}>" if lines else ""
+    rows = "".join(f"<tr><td>{line}</td></tr>" for line in lines)
+    return f'<<table border="0" cellspacing="0" cellpadding="1">{rows}</table>>' if rows else ""
+
+
+def tag(text: str) -> str | None:
+    """The label of an edge, a little away from its line."""
+    return label(None, f" {text} ") if text else None
 
 
 def _escaped(text: str, longest: int) -> str:

@@ -16,7 +16,7 @@ from nsc.explain.network import network
 from nsc.explain.obstacles import Obstacles
 from nsc.explain.questions import Query, Question, matches, pose, require_known
 from nsc.explain.rule_graph import rule_graph
-from nsc.explain.values import Values, evaluate, undisturbed, value_text
+from nsc.explain.values import Values, evaluate, undisturbed, value_text, weights_now
 from nsc.explain.words import counted, functions_of, require_counts, rule_text
 from nsc.language import Template
 from nsc.language.printer import brief
@@ -105,7 +105,7 @@ def _derive(question: Question) -> Derivation:
             hint=f"choose one, such as {solver.describe(atom.predicate, rows[0])}; "
             "nsc.ask lists them",
         )
-    return Derivation(solver, Atom(atom.predicate, rows[0]))
+    return Derivation(solver, Atom(atom.predicate, rows[0]), weights_now(question.model))
 
 
 class Explanation:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import count
 from typing import TYPE_CHECKING
 
@@ -17,10 +17,11 @@ from nsc.explain.drawing import (
     Drawing,
     canvas,
     label,
+    tag,
 )
 from nsc.explain.words import counted, functions_of, operation_of, weight_text
 from nsc.language.printer import brief
-from nsc.language.syntax import Metadata, Rule
+from nsc.language.syntax import Metadata
 
 if TYPE_CHECKING:
     from graphviz import Digraph
@@ -36,12 +37,12 @@ def network(
         if len(shown) >= atoms and steps:
             break
         steps[step.atom] = step
-        shown |= {p.atom: None for p in _premises(step) if p.atom is not None}
+        shown |= dict.fromkeys(step.inputs)
     is_cut = {atom: atom not in steps and derivation.is_derived(atom) for atom in shown}
     unseen = sum(map(len, derivation.valued.values()))
     unseen -= sum(derivation.position(atom) is not None for atom in shown)
 
-    graph = canvas("TB", [note, f"not drawn: {counted(unseen, 'more atom')}" if unseen else ""])
+    graph = canvas([note, f"not drawn: {counted(unseen, 'more atom')}" if unseen else ""])
     nodes = {atom: f"a{number}" for number, atom in enumerate(shown)}
     painter = _Painter(graph, nodes)
     for atom, node in nodes.items():
@@ -59,10 +60,6 @@ def network(
             style="rounded,filled" + ",dashed" * is_cut[atom],
         )
     return Drawing(graph.source)
-
-
-def _premises(step: Step) -> Iterator[Premise]:
-    return (premise for use in step.uses for grounding in use.groundings for premise in grounding)
 
 
 class _Painter:
@@ -86,12 +83,13 @@ class _Painter:
                 if is_one_of_several and len(premises) > 1:
                     joint = self._feed(target, "", shape="point", width="0.07", fillcolor=FAINT)
                 for premise in premises:
-                    self._edge(premise, use.rule, joint)
+                    self._edge(premise, joint)
             self._more(target, use.count - len(use.groundings), "more grounding")
         self._more(head, step.unlisted, "more rule")
-        return [operation_of(step.uses[0].rule)] if is_alone else []
+        rule = step.uses[0].rule
+        return [operation_of(rule)] if is_alone and any(x.valued for x in rule.body) else []
 
-    def _edge(self, premise: Premise, rule: Rule, target: str) -> None:
+    def _edge(self, premise: Premise, target: str) -> None:
         look = {} if premise.literal.valued else {"style": "dashed", "color": FAINT}
         if premise.atom is not None:
             source = self.nodes[premise.atom]
@@ -99,7 +97,7 @@ class _Painter:
             source, colour = next(self._names), ALARM if premise.literal.negated else FAINT
             text = label(None, brief(premise.ground))
             self.graph.node(source, text, style="rounded", color=colour)
-        self.graph.edge(source, target, label(None, weight_text(premise.literal, rule)), **look)
+        self.graph.edge(source, target, tag(weight_text(premise.literal)), **look)
 
     def _more(self, target: str, number: int, noun: str) -> None:
         if number:

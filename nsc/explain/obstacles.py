@@ -82,13 +82,14 @@ class Obstacles:
         if self.derived:
             found = self._solver.describe(*self._answers[0])
             which = "" if found == self.query else f", as {found}"
-            return f"{self.query} is derived{self._setting}{which}; nsc.why shows how"
+            verdict = f"{self.query} is derived{self._setting}{which}; nsc.why shows how"
+            return "\n".join([verdict, *self._failed_check()])
         blockers, lines = self._search.blockers, []
         visited = [atom for atom, own in blockers.items() if own]
         shown = set(visited[:atoms])
         if len(visited) > atoms:  # the top, and the places where it ends
             ends = list(dict.fromkeys(atom for _, atom in self._causes))[: atoms // 3]
-            shown = {*visited[: max(1, atoms // 2)], *ends}
+            shown = {*visited[: max(1, atoms // 2)], *(ends or visited[-1:])}
         skipped = 0
         for atom in visited:
             if atom in shown:
@@ -160,4 +161,4 @@ class Obstacles:
                 warnings.simplefilter("ignore", NscWarning)
                 diagnosis.run_checks(self._solver)
         except DataError as error:
-            yield f"A check fails too: {error.message}"
+            yield f"The data fails a check: {error.message}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -173,14 +174,21 @@ def _name(data: Columns, sample: int) -> str:
 
 
 def _sample_number(data: Columns, count: int, sample: Any) -> int:
-    """Where a column named the samples, a number is a name too, and never a position."""
+    """If some samples are named by numbers, a number is always a name, and never a position."""
     if isinstance(sample, bool) or not isinstance(sample, Integral | str):
         raise ArgumentError(f"sample must be a number or a name, not {sample!r:.80}")
     names = data.sample_names or [str(number) for number in range(count)]
-    if str(sample) not in names:
-        listed = ", ".join([*names[:_LISTED], *["..."] * (count > _LISTED)])
-        raise ArgumentError(f"the dataset has no sample {sample!r:.80}", hint=f"it has {listed}")
-    return names.index(str(sample))
+    if str(sample) in names:
+        return names.index(str(sample))
+    if sample in range(count) and not any(name.lstrip("-").isdigit() for name in names):
+        return int(sample)
+    raise ArgumentError(
+        f"the dataset has no sample {sample!r:.80}", hint=f"it has {_listed(names)}"
+    )
+
+
+def _listed(items: Sequence[object]) -> str:
+    return ", ".join(map(str, items[:_LISTED])) + ", ..." * (len(items) > _LISTED)
 
 
 def _owner(data: Columns, block: Queries, row: int) -> int:
@@ -223,10 +231,9 @@ def _only_view(asked: list[tuple[Queries, int]], data: Columns) -> int:
     views = {int(block.samples[row]) for block, row in asked}
     if len(views) > 1:
         positions = sorted(int(block.positions[row]) for block, row in asked)
-        listed = ", ".join([*map(str, positions[:_LISTED]), *["..."] * (len(asked) > _LISTED)])
         raise ArgumentError(
             f"the dataset asks for {brief(_atom_of(data, *asked[0]))} as of several dates",
-            hint=f"pass as_of=, or the position of one of those queries: {listed}",
+            hint=f"pass as_of=, or the position of one of those queries: {_listed(positions)}",
         )
     return views.pop()
 
@@ -258,5 +265,5 @@ def _narrowed(data: Columns, view: int) -> Columns:
             origin=Picked(block.origin, rows),
         )
 
-    types = tuple((-1, *typed) for sample, *typed in data.types if sample in (-1, view))
-    return Columns(data.constants, 1, tuple(map(narrow, data.facts)), (), types)  # type: ignore[arg-type]
+    types = tuple((-1, term, label) for sample, term, label in data.types if sample in (-1, view))
+    return Columns(data.constants, 1, tuple(map(narrow, data.facts)), (), types)

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from nsc.analysis.logic import literals_of
-from nsc.explain.drawing import ALARM, DERIVED, FAINT, GIVEN, LEARNED, Drawing, canvas, label
+from nsc.explain.drawing import ALARM, DERIVED, FAINT, GIVEN, LEARNED, Drawing, canvas, label, tag
 from nsc.explain.words import counted, functions_of, operation_of, weight_text
 from nsc.language.printer import brief
 from nsc.language.spelling import spell_name
@@ -39,7 +39,7 @@ def rule_graph(entries: Iterable[Entry]) -> Drawing:
     note = f"not drawn: {counted(len(checks), 'check')}" if checks else ""
     note += f", and {counted(len(helpers), 'predicate')} that only they read" * bool(helpers)
 
-    graph = canvas("TB", [note])
+    graph = canvas([note])
     bodies = (x for own in drawn.values() for rule, _ in own for x in rule.body if not x.special)
     predicates = dict.fromkeys([*(literal.predicate for literal in bodies), *facts, *drawn])
     nodes = {predicate: f"p{number}" for number, predicate in enumerate(predicates)}
@@ -63,11 +63,11 @@ def rule_graph(entries: Iterable[Entry]) -> Drawing:
                 is_back = (predicate, literal.predicate) in closing
                 look = {} if literal.valued else {"style": "dashed", "color": FAINT}
                 if literal.negated:
-                    look |= {"color": ALARM, "arrowhead": "odot"}
+                    look |= {"color": ALARM, "arrowhead": "odot", "arrowtail": "odot"}
                 ends = nodes[literal.predicate], target
                 if is_back:  # laid out from head to body, so that the cell reads downwards
                     ends, look = ends[::-1], look | {"dir": "back"}
-                graph.edge(*ends, label(None, _edge_text(rule, literal)), **look)
+                graph.edge(*ends, tag(_edge_text(rule, literal)), **look)
     return Drawing(graph.source)
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,14 +15,15 @@ from torch import Tensor
 from nsc.arrays import Floats, Ints
 from nsc.data.columns import Facts, Queries
 from nsc.grounding.solver import Solver
-from nsc.language.shapes import SCALAR, Shape, tensor_shape
+from nsc.language.shapes import SCALAR, Shape, size, tensor_shape
+from nsc.language.syntax import Literal, Rule
 from nsc.language.terms import Predicate
 from nsc.model import Model
 
 _SHOWN = 4  # elements of a long value
 
 
-class Asked:
+class _Asked:
     """The origin of rows that are in no dataset."""
 
     def describe(self, row: int) -> str:
@@ -80,11 +82,11 @@ def evaluate(
         if predicate in solver.per_sample:
             samples = solver.relation(predicate).column(0)[own]
         positions, terms = np.arange(count, count := count + len(own)), solver.terms(predicate, own)
-        queries.append(Queries(predicate, positions, samples, terms, SCALAR, None, Asked()))
+        queries.append(Queries(predicate, positions, samples, terms, SCALAR, None, _Asked()))
     data = replace(
         solver.data,
         constants=solver.constants.names,
-        facts=tuple(block for block in facts or solver.data.facts if len(block)),
+        facts=tuple(facts or solver.data.facts),
         queries=tuple(queries),
     )
     ground = model._ground(data, "error", None, None)
@@ -94,6 +96,38 @@ def evaluate(
         row[table == number] = np.arange(len(values))
     # A result may be a weight itself, which training would go on to change.
     return Values([t.clone() for t in tables], ground.grounding.queries.shapes, table, row)
+
+
+def weights_now(model: Model) -> Callable[[Rule], Rule]:
+    """Rewrites a rule with the present values of its small weights, and the shapes of the rest."""
+    logic, weights = model._logic, model.weights
+    slots = {
+        id(entry): own
+        for entry, own in zip(logic.entries, logic.weights.by_entry, strict=True)
+        if isinstance(entry, Rule) or (isinstance(entry, Literal) and entry.variables)
+    }
+    # One rule object that was added twice has two sets of weights; neither can be shown for it.
+    added = Counter(map(id, logic.entries))
+    small = {
+        slot: np.array([float(f"{x:.4g}") for x in weights[slot.name].reshape(-1).tolist()])
+        for key, own in slots.items()
+        if added[key] == 1
+        for slot in own.values()
+        if slot.name in weights and size(slot.shape) <= _SHOWN
+    }
+
+    def rewrite(rule: Rule) -> Rule:
+        now = {
+            position: replace(slot.weight, values=small.get(slot))
+            if slot.learnable
+            else slot.weight
+            for position, slot in (slots.get(id(rule)) or slots.get(id(rule.head), {})).items()
+        }
+        head, *body = (replace(x, weight=now.get(n)) for n, x in enumerate((rule.head, *rule.body)))
+        settings = replace(rule.settings, offset=now.get(len(body) + 1))
+        return replace(rule, head=head, body=tuple(body), settings=settings)
+
+    return rewrite
 
 
 def value_text(value: Any, shown: int = _SHOWN) -> str:

@@ -24,19 +24,14 @@ def require_counts(**arguments: object) -> None:
 
 
 def rule_text(rule: Rule) -> str:
-    """With shapes for learnable weights, whose written values are only where training began."""
-    if not rule.body:
-        return f"{brief(_as_shape(rule.head, rule))}."
-    head, *body = (_as_shape(literal, rule) for literal in (rule.head, *rule.body))
-    offset = _current(rule.settings.offset, rule)
-    return brief(Rule(head, tuple(body), rule.formula, replace(rule.settings, offset=offset)))
+    return brief(rule if rule.body else rule.head) + "." * (not rule.body)
 
 
-def weight_text(literal: Literal, rule: Rule | None = None) -> str:
+def weight_text(literal: Literal) -> str:
     """What is done to the literal's value, the last first."""
-    functions = ["1-" if f.name == "REVERSE" else _name(f) for f in reversed(literal.functions)]
-    weight = _current(literal.weight, rule) if literal.valued else None
-    return " ".join([*([_weight(weight)] if weight else []), *functions])
+    functions = ["1-x" if f.name == "REVERSE" else _name(f) for f in reversed(literal.functions)]
+    weight = [_weight(literal.weight)] if literal.weight and literal.valued else []
+    return " ".join([*weight, *functions])
 
 
 def functions_of(settings: Metadata) -> str:
@@ -94,16 +89,6 @@ def _name(function: Function) -> str:
 
 
 def _weight(weight: Weight) -> str:
-    if weight.fixed or not weight.shape or size(weight.shape) == 1:
+    if weight.fixed or size(weight.shape) == 1:
         return brief(weight)
     return brief(replace(weight, values=None, initializer=None))
-
-
-def _current(weight: Weight | None, rule: Rule | None) -> Weight | None:
-    if weight is None or rule is None or weight.fixed or rule.settings.learnable is False:
-        return weight
-    return replace(weight, values=None)
-
-
-def _as_shape(literal: Literal, rule: Rule) -> Literal:
-    return replace(literal, weight=_current(literal.weight, rule))

@@ -20,7 +20,7 @@ from nsc.language.printer import brief
 from nsc.language.syntax import Literal, Rule
 from nsc.language.terms import Constant, Predicate, Term, Variable
 
-MOST_JOINS = 6000  # after so many, a search gives up
+MOST_JOINS = 3000  # after so many, a search gives up
 ALTERNATIVES = 3  # ways in which one literal fails, where the literals before it hold in several
 _CHAIN = 8  # so many atoms in a row that differ in one term look like the links of a chain
 _ROW = f"{INTERNAL}row"  # a variable that tells the atoms of one join apart
@@ -97,18 +97,19 @@ class Search:
 
     def _leads_nowhere(self, atom: Pattern, needed: Pattern) -> bool:
         """Whether a recursion has left the data: to step 0, -1, -2, ..., which nothing has."""
-        old, new = ({t for t in p.terms if isinstance(t, int)} for p in (atom, needed))
-        if needed.predicate not in self.solver.logic.graph.recursive or new <= old:
+        solver, recursive = self.solver, self.solver.logic.graph.recursive
+        terms = needed.terms[needed.predicate in solver.per_sample :]
+        invented = [term for term in terms if isinstance(term, int) and term >= self._constants]
+        if not invented or not {atom.predicate, needed.predicate} <= recursive:
             return False
-        own = needed.predicate in self.solver.per_sample
-        invented = [t for t in needed.terms[own:] if isinstance(t, int) and t >= self._constants]
-        numbers = self.solver.constants.numbers if invented else np.empty(0)
-        known = numbers[: self._constants]
-        return not all((known < numbers[t]).any() and (known > numbers[t]).any() for t in invented)
+        numbers = solver.constants.numbers
+        known, new = numbers[: self._constants], set(invented).difference(atom.terms)
+        return not all((known < numbers[t]).any() and (known > numbers[t]).any() for t in new)
 
     def _visit(self, atom: Pattern) -> list[Blocker]:
         found = [b for table, row in self._look_up(atom) for b in table.blockers(row)]
-        found.sort(key=lambda blocker: -blocker.satisfied)
+        if len(found) > 1:
+            found.sort(key=_distance)
         self.blockers[atom] = found
         return found
 
@@ -174,6 +175,11 @@ def _plain(literal: Literal, terms: Sequence[Argument | Term], names: Sequence[s
     )
     name = "shift" if literal.special and literal.name == EXACT_SHIFT else literal.name
     return replace(literal, name=name, terms=spelled, weight=None, functions=(), hidden=False)
+
+
+def _distance(blocker: Blocker) -> tuple[int, int]:
+    """A rule for just this case, such as step 0, is closest; then the one that got furthest."""
+    return len(blocker.rule.head.variables), -blocker.satisfied
 
 
 def _opened(atom: Pattern, position: int) -> Pattern:
