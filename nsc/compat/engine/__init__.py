@@ -1,0 +1,1 @@
+"""What runs behind the API: compiling, numbering, cutting batches and stepping weights."""

@@ -1,0 +1,190 @@
+"""A compiled model, evaluated and trained as PyNeuraLogic does it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import nsc
+from nsc.analysis.expressions import Given
+from nsc.compat.engine.numbering import NumberedWeights, as_written, with_defaults
+from nsc.compat.engine.source import Cut, Part, Rows, cuts_of
+from nsc.compat.engine.truth import Neuron, Truth
+from nsc.compat.engine.updates import Updater
+from nsc.compat.environment import next_seed
+from nsc.errors import ArgumentError, DataError, TrainingError
+from nsc.grounding.batch import Batch
+from nsc.language.shapes import tensor_shape
+from nsc.language.syntax import Entry, Literal, PredicateSettings
+from nsc.model.inspection import first_fault
+from nsc.model.parameters import WeightHolder
+from nsc.seeds import generator
+
+if TYPE_CHECKING:
+    from nsc.compat.core.settings import Settings
+    from nsc.compat.engine.samples import NeuralSample, Selection
+
+Result = tuple[Any, Any, float]  # target, output, error
+Cuts = list[tuple[Cut, list[int]]]
+
+
+class Network:
+    def __init__(self, entries: list[Entry], settings: Settings) -> None:
+        rule, relation = settings._defaults()
+        self.settings, self._initializer = settings, settings.initializer
+        self.model = nsc.compile(
+            as_written(with_defaults(entries, rule, relation)),
+            dtype=torch.float64,
+            seed=next_seed(),
+            initializer=self._initializer,
+        )
+        self.weights = NumberedWeights(self.model)
+        # The predicates whose outputs a loss on probabilities takes as they are.
+        gives_probabilities = relation.transformation in (nsc.F.sigmoid, nsc.F.softmax)
+        self._transformed = {
+            entry.predicate
+            for entry in (self.model.template if gives_probabilities else entries)
+            if isinstance(entry, PredicateSettings) and entry.settings.transformation
+        }
+        self._restart()
+
+    def reset(self) -> None:
+        logic, options = self.model._logic, (self._initializer, generator(next_seed()))
+        drawn = WeightHolder(logic, torch.float64, *options).weights
+        with torch.no_grad():
+            for slot in logic.weights.slots:
+                if slot.learnable and slot.weight.values is None:
+                    self.model.weights[slot.name].copy_(drawn[slot.name])
+        self._restart()
+
+    def outputs(self, samples: Sequence[NeuralSample]) -> list[Any]:
+        found: list[Any] = [None] * len(samples)
+        self.model.eval()
+        with torch.no_grad():
+            for cut, positions in _cuts(samples):
+                for part, values in self.run(cut):
+                    for position, value in zip(part.positions, _listed(values, part), strict=True):
+                        found[positions[position]] = value
+        return found
+
+    def tensor(self, samples: Sequence[NeuralSample]) -> Tensor:
+        """The outputs as one tensor, in the autograd graph."""
+        self.model.train(torch.is_grad_enabled())
+        parts, order = [], []
+        for cut, positions in _cuts(samples):
+            for part, values in self.run(cut):
+                parts.append(values.reshape(len(values), *tensor_shape(part.shape)))
+                order += [positions[position] for position in part.positions]
+        if len({part.shape[1:] for part in parts}) != 1:
+            raise DataError("the outputs do not form one tensor", hint="pass like queries together")
+        return torch.cat(parts)[torch.tensor(order).argsort()]
+
+    def validate(self, samples: Sequence[NeuralSample]) -> tuple[list[Result], float]:
+        self.model.eval()
+        with torch.no_grad():
+            results, total, scale = self._score(_cuts(samples), len(samples))
+        return results, float(total) * scale
+
+    def train(self, chosen: Selection, epochs: int) -> list[Result]:
+        """The results of the last epoch. A lone sample is one update, and not an epoch."""
+        if not isinstance(epochs, Integral) or epochs < 0:
+            raise ArgumentError(f"epochs must be an integer, 0 or more, not {epochs!r}")
+        samples, size = chosen.samples, chosen.batch_size
+        steps = [_cuts(samples[start : start + size]) for start in range(0, len(samples), size)]
+        for cuts in steps:
+            for cut, _ in cuts:
+                _ = cut.labels  # a bad target is an error before any weight moves
+        self.model.train()
+        results: list[Result] = []
+        with torch.enable_grad():
+            for _ in range(1 if chosen.is_single else epochs):
+                results = [result for cuts in steps for result in self._step(cuts)]
+                if not chosen.is_single:
+                    self._epochs += 1
+                    self.settings.optimizer._end_epoch(self._epochs)
+        return results
+
+    def trained(self, cuts: Sequence[Cut]) -> list[tuple[Tensor, Rows]]:
+        """The tensors that an update on these cuts changes, and which of their rows."""
+        parameters, found = self.model._tensors(), {}
+        for cut in cuts:
+            for table, rows in cut.reached.items():
+                if isinstance(table, Given):
+                    tensor = cut.source.learned[table.table][0]
+                elif not (tensor := parameters[table.parameter]).requires_grad:
+                    continue
+                if tensor in found and not isinstance(rows, slice):
+                    rows = np.union1d(rows, found[tensor])
+                found[tensor] = rows
+        return list(found.items())
+
+    def neurons(self, pattern: Literal, facts: Sequence[Literal]) -> list[Neuron]:
+        if not (found := Truth.of(self.model, facts).matches(pattern)):
+            return []
+        values = self.model.predict(nsc.Dataset(nsc.Sample([atom for atom, _ in found], facts)))
+        return [Neuron(*match, value) for match, value in zip(found, values, strict=True)]
+
+    def _restart(self) -> None:
+        self.updater, self._epochs = Updater(), 0
+        self.settings.optimizer._restart()
+
+    def run(self, cut: Cut, batch: Batch | None = None) -> Iterator[tuple[Part, Tensor]]:
+        """A row of output for each query of each part. `batch` is the cut's, with other values."""
+        outputs, loss = self.model._outputs(batch or cut.batch), self.settings.error_function
+        for part in cut.parts:
+            values = outputs[part.output]
+            if loss._takes_probabilities:
+                kept = torch.tensor([[p in self._transformed] for p in part.predicates])
+                squashed = values.sigmoid() if values.shape[1] == 1 else values.softmax(1)
+                values = torch.where(kept, values, squashed)
+            yield part, values
+
+    def _score(self, cuts: Cuts, count: int) -> tuple[list[Result], Tensor, float]:
+        """The results, the sum of their errors, and the factor that reduces it."""
+        loss, elements, sums = self.settings.error_function, 0, []
+        results: list[Any] = [None] * count
+        for cut, positions in cuts:
+            for (part, values), labels in zip(self.run(cut), cut.labels, strict=True):
+                errors = loss._errors(values, labels.targets)
+                if labels.importance is not None:
+                    errors = errors * labels.importance
+                sums.append(errors.sum())
+                elements += values.numel()
+                own = zip(labels.values, _listed(values, part), errors.tolist(), strict=True)
+                for position, result in zip(part.positions, own, strict=True):
+                    results[positions[position]] = result
+        total = sum(sums[1:], sums[0]) if sums else torch.zeros(())
+        return results, total, 1 / elements if loss.reduction == "mean" and elements else 1.0
+
+    def _step(self, cuts: Cuts) -> list[Result]:
+        results, total, scale = self._score(cuts, sum(len(positions) for _, positions in cuts))
+        if not math.isfinite(total.item()):
+            raise self._divergence(cuts[0][0])
+        trained = self.trained([cut for cut, _ in cuts])
+        tensors = [tensor for tensor, _ in trained]
+        if tensors and total.requires_grad:
+            gradients = torch.autograd.grad(total, tensors, allow_unused=True)
+        else:
+            gradients = (None,) * len(tensors)
+        self.updater.step(self.settings, trained, gradients, scale)
+        return results
+
+    def _divergence(self, cut: Cut) -> TrainingError:
+        message = f"the loss of {cut.source.queries.describe(cut.rows[0])} is not finite"
+        if fault := first_fault(self.model, cut.batch):
+            return TrainingError(f"{message}: {fault.message}", fault.at, fault.hint)
+        return TrainingError(message, hint="lower the learning rate, or set clip_grad_norm")
+
+
+def _cuts(samples: Sequence[NeuralSample]) -> Cuts:
+    return cuts_of([sample._place for sample in samples])
+
+
+def _listed(values: Tensor, part: Part) -> list[Any]:
+    return values.detach().numpy().reshape(len(values), *tensor_shape(part.shape)).tolist()

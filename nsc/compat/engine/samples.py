@@ -1,0 +1,275 @@
+"""Grounded and built datasets, and their samples."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import torch
+
+import nsc
+from nsc.compat.dataset.logic import BaseDataset, Dataset, Sample
+from nsc.compat.engine.numbering import read_value
+from nsc.compat.engine.source import Source, fact_key
+from nsc.compat.engine.truth import Atom, Neuron, NeuronType, Truth
+from nsc.compat.exceptions import WithoutJava, refusal
+from nsc.compat.utils.visualize import draw_grounding, draw_sample
+from nsc.errors import ArgumentError, DataError
+from nsc.explain.drawing import Drawing
+from nsc.language.printer import atom_text
+from nsc.language.shapes import tensor_shape
+from nsc.language.syntax import Literal
+
+if TYPE_CHECKING:
+    from nsc.compat.engine.network import Network
+
+
+class NeuralSample(WithoutJava):
+    """One query of a built dataset."""
+
+    def __init__(self, network: Network, source: Source, row: int) -> None:
+        self._network, self._place = network, (source, row)
+
+    @property
+    def query(self) -> Literal:
+        return self._place[0].query(self._place[1])
+
+    @property
+    def target(self) -> Any:
+        return self._place[0].target(self._place[1])
+
+    def get_neurons(self, literal: Literal, neuron_type: Any = None) -> list[Neuron]:
+        """The true atoms of this sample that match, with their values."""
+        if neuron_type is NeuronType.Fact:
+            return self.get_fact(literal)
+        if neuron_type not in (None, NeuronType.Atom, NeuronType.WeightedAtom):
+            raise refusal("the neurons of rules", "ask for the rule's head, or use nsc.why")
+        return self._network.neurons(literal, self._facts())
+
+    def get_atom(self, literal: Literal) -> list[Neuron] | None:
+        return self.get_neurons(literal) or None
+
+    def get_fact(self, fact: Literal) -> list[Neuron]:
+        given = {fact_key(0, atom) for atom in self._facts()}
+        return [n for n in self.get_neurons(fact) if fact_key(0, n.literal) in given]
+
+    def set_fact_value(self, fact: Literal, value: Any) -> int:
+        """Change a fact for this query alone, which is grounded again. Returns its position."""
+        (source, row), facts = self._place, self._facts()
+        keys = [fact_key(0, atom) for atom in facts]
+        if (key := fact_key(0, fact)) not in keys:
+            raise ArgumentError(f"{atom_text(key[1], key[2])} is not a fact of the sample {self}")
+        facts = [
+            replace(atom, weight=None)[value] if own == key else atom
+            for atom, own in zip(facts, keys, strict=True)
+        ]
+        weights = source.queries.importance
+        sample = nsc.Sample(self.query, facts, importance=None if weights is None else weights[row])
+        self._place = Source(self._network.model, nsc.Dataset(sample).columns()), 0
+        return keys.index(key)
+
+    def draw(self, *arguments: Any, **options: Any) -> Any:
+        """Draw the query's ground network, as `draw_sample` does."""
+        return draw_sample(self, *arguments, **options)
+
+    def __repr__(self) -> str:
+        return str(self.query)
+
+    def _drawing(self) -> Drawing:
+        return nsc.draw(self._network.model, nsc.Dataset(nsc.Sample(self.query, self._facts())), 0)
+
+    def _facts(self) -> list[Literal]:
+        return self._place[0].facts(self._place[1])
+
+
+class IncompatibleKeys(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+class BuiltDataset:
+    """A list of built samples. Any selection of them can be used without grounding again."""
+
+    def __init__(self, samples: Iterable[NeuralSample], batch_size: int = 1) -> None:
+        if not isinstance(batch_size, Integral) or batch_size < 1:
+            raise ArgumentError(f"batch_size must be a positive integer, not {batch_size!r}")
+        self.samples, self.batch_size = list(samples), int(batch_size)
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.samples[index]
+
+    def __iter__(self) -> Iterator[NeuralSample]:
+        return iter(self.samples)
+
+    def state_dict(self) -> dict[str, dict[str, Any]]:
+        """The values of the learnable facts, by atom. Of several samples' the last is given."""
+        facts = self._learned()
+        return {"weights": {a: v.view(tensor_shape(shape)).tolist() for a, shape, v in facts}}
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True
+    ) -> IncompatibleKeys:
+        given, facts = state_dict.get("weights", state_dict), list(self._learned())
+        own = dict.fromkeys(atom for atom, _, _ in facts)
+        keys = IncompatibleKeys(
+            [a for a in own if a not in given], [a for a in given if a not in own]
+        )
+        if strict and any(keys):
+            raise ArgumentError(
+                f"the state does not fit the learnable facts: {keys!r:.300}",
+                hint="strict=False loads those that both have",
+            )
+        pairs = [(v, read_value(given[a], shape, a)) for a, shape, v in facts if a in given]
+        for values, new in pairs:
+            values.copy_(torch.from_numpy(new).view(-1))
+        return keys
+
+    def _learned(self) -> Iterator[tuple[str, tuple[int, ...], torch.Tensor]]:
+        for source in dict.fromkeys(sample._place[0] for sample in self.samples):
+            for table, (values, mask) in source.learned.items():
+                block, rows = source.data.facts[table], np.flatnonzero(mask)
+                for row, (_, name, terms) in zip(rows, source.keys(block, rows), strict=True):
+                    yield atom_text(name, terms), block.shape, values.detach()[row]
+
+
+class Grounding(WithoutJava):
+    """The true atoms of the sample of one query."""
+
+    def __init__(
+        self, model: nsc.Model, dataset: nsc.Dataset, sample: int, query: int | None
+    ) -> None:
+        self._model, self._dataset, self._sample, self._query = model, dataset, sample, query
+
+    @cached_property
+    def atoms(self) -> dict[str, dict[tuple[str, ...], Literal]]:
+        """By the name of their predicate, then by their constants."""
+        found: dict[str, dict[tuple[str, ...], Literal]] = {}
+        for atom in self._truth.atoms():
+            found.setdefault(atom.name, {})[fact_key(0, atom)[2]] = atom
+        return found
+
+    def get_atoms(self, literal: Literal) -> list[Atom]:
+        return [Atom(*match) for match in self._truth.matches(literal)]
+
+    def draw(self, *arguments: Any, **options: Any) -> Any:
+        return draw_grounding(self, *arguments, **options)
+
+    @cached_property
+    def _truth(self) -> Truth:
+        return Truth(self._model, self._dataset, self._sample)
+
+    def _drawing(self) -> Drawing:
+        if self._query is None:
+            raise ArgumentError("a sample without a query cannot be drawn")
+        return nsc.draw(self._model, self._dataset, self._query)
+
+
+class GroundedDataset(Sequence[Grounding]):
+    """A grounding for each query, and then for each sample that has none."""
+
+    def __init__(
+        self,
+        network: Network,
+        dataset: Any,
+        *,
+        learnable_facts: bool = False,
+        batch_size: int = 1,
+        progress: bool = False,
+    ) -> None:
+        if not isinstance(dataset, BaseDataset | nsc.Dataset):
+            raise ArgumentError(
+                f"expected a dataset, not {type(dataset).__name__}", hint="write Dataset(samples)"
+            )
+        native, self._order = (
+            (dataset, None) if isinstance(dataset, nsc.Dataset) else dataset._read()
+        )
+        self._network, self._dataset, self._data = network, native, native.columns()
+        self._learnable = _learnable(native) if learnable_facts else set()
+
+    def neuralize(self, *, batch_size: int = 1, progress: bool = False) -> BuiltDataset:
+        if not self._data.queries and self._data.facts:
+            raise DataError("the dataset has no queries", hint="to list its atoms, call ground")
+        return BuiltDataset(self._samples() if self._data.queries else [], batch_size)
+
+    def __len__(self) -> int:
+        return len(self._groundings)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._groundings[index]
+
+    def _samples(self) -> list[NeuralSample]:
+        data = self._data
+        if self._order is not None:
+            order = self._order
+            queries = tuple(replace(b, positions=order[b.positions]) for b in data.queries)
+            data = replace(data, queries=queries)
+        source = Source(self._network.model, data, self._learnable)
+        return [NeuralSample(self._network, source, row) for row in range(len(source.queries))]
+
+    @cached_property
+    def _groundings(self) -> list[Grounding]:
+        blocks = self._data.queries
+        asked = sorted(
+            (position if self._order is None else self._order[position], sample, position)
+            for block in blocks
+            for position, sample in zip(
+                block.positions.tolist(), block.samples.tolist(), strict=True
+            )
+        )
+        rest = sorted(set(range(len(self._dataset))).difference(sample for _, sample, _ in asked))
+        pairs = [*((sample, query) for _, sample, query in asked), *((n, None) for n in rest)]
+        return [Grounding(self._network.model, self._dataset, *pair) for pair in pairs]
+
+
+def _learnable(dataset: nsc.Dataset) -> set[Any]:
+    try:
+        samples = list(dataset)
+    except ArgumentError:
+        raise refusal(
+            "learnable_facts with files", "put the facts that are to learn into the template"
+        ) from None
+    return {
+        fact_key(number, fact)
+        for number, sample in enumerate(samples)
+        for fact in sample.facts
+        if fact.weight is not None and not fact.weight.fixed
+    }
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The samples that a method of a model was given."""
+
+    samples: Sequence[NeuralSample]
+    batch_size: int = 1
+    is_single: bool = False
+
+    def shaped(self, results: Any) -> Any:
+        return results[0] if self.is_single else results
+
+
+def select(network: Network, given: Any) -> Selection:
+    if isinstance(given, NeuralSample):
+        return Selection([given], is_single=True)
+    if isinstance(given, Sample):
+        given = Dataset(given)
+    if isinstance(given, BaseDataset | nsc.Dataset):
+        given = GroundedDataset(network, given)
+    if isinstance(given, GroundedDataset):
+        given = given.neuralize()
+    if isinstance(given, BuiltDataset):
+        return Selection(given.samples, given.batch_size)
+    items = list(given) if isinstance(given, Iterable) else [given]
+    if items and all(isinstance(item, Sample) for item in items):
+        return select(network, Dataset(items))
+    for item in items:
+        if not isinstance(item, NeuralSample):
+            raise ArgumentError(f"expected a dataset or built samples, not {item!r:.80}")
+    return Selection(items)

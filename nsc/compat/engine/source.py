@@ -1,0 +1,191 @@
+"""A dataset that has been grounded, and the batches that have been cut from it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import nsc
+from nsc.analysis.expressions import Given, Learned, Pick, walk
+from nsc.arrays import Ints, Mask
+from nsc.data.columns import Columns, Facts
+from nsc.errors import DataError, GroundingError, warn
+from nsc.grounding.batch import Batch
+from nsc.grounding.facts import fact_values
+from nsc.grounding.stages import Fold
+from nsc.language.shapes import Shape, describe, size, tensor_shape
+from nsc.language.syntax import Literal
+from nsc.language.terms import Constant, Predicate
+
+Rows = Ints | slice
+FactKey = tuple[int, str, tuple[str, ...]]  # sample, predicate's name, constants
+
+_CUTS_KEPT = 4  # times the dataset, in queries: enough for each way of batching it in a run
+
+
+def fact_key(sample: int, fact: Literal) -> FactKey:
+    return sample, fact.name, tuple(term.name for term in fact.terms)
+
+
+class Source:
+    def __init__(
+        self, model: nsc.Model, data: Columns, learnable: Collection[FactKey] = ()
+    ) -> None:
+        try:
+            ground = model._ground(data, "error", None, model._seen)
+        except GroundingError as error:
+            if "missing=" in (error.hint or ""):
+                error.hint = "add the facts that it needs, or leave the query out"
+            raise
+        self.data, self.queries = data, ground.grounding.queries
+        self.learned: dict[int, tuple[Tensor, Mask]] = {}  # by table: values, which rows learn
+        tables = list(ground.tables)
+        for number, block in enumerate(data.facts if learnable else ()):
+            mask = np.array([key in learnable for key in self.keys(block)])
+            if mask.any():
+                values = torch.tensor(fact_values(block, np.arange(len(block))), requires_grad=True)
+                self.learned[number] = values, mask
+                tables[number] = replace(tables[number], values=values)
+        self.ground = replace(ground, tables=tables)
+        self.warned = False
+        self._cuts: dict[tuple[int, ...], Cut] = {}
+        self._kept = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_cuts": {}, "_kept": 0}
+
+    def cut(self, rows: tuple[int, ...]) -> Cut:
+        if (found := self._cuts.get(rows)) is None:
+            if self._kept > _CUTS_KEPT * len(self.queries):
+                self._cuts = {key: cut for key, cut in self._cuts.items() if len(key) == 1}
+                self._kept = 0
+            found = self._cuts[rows] = Cut(self, np.array(rows))
+            self._kept += len(rows)
+        return found
+
+    def query(self, row: int) -> Literal:
+        """With its target as its weight, if it has one."""
+        queries = self.queries
+        block, place = queries.blocks[queries.block[row]], queries.row[row]
+        terms = tuple(Constant(queries.constants[term]) for term in block.terms[:, place])
+        atom = Literal(block.predicate.name, terms)
+        return atom if block.targets is None else atom[self.target(row)]
+
+    def target(self, row: int) -> Any:
+        block = self.queries.blocks[self.queries.block[row]]
+        if block.targets is None:
+            return 1.0
+        return block.targets[self.queries.row[row]].reshape(tensor_shape(block.shape)).tolist()
+
+    def keys(self, block: Facts, rows: Rows = slice(None)) -> Iterator[FactKey]:
+        samples = np.zeros(len(block), int) if block.samples is None else block.samples
+        for sample, terms in zip(samples[rows].tolist(), block.terms.T[rows].tolist(), strict=True):
+            yield sample, block.predicate.name, tuple(self.data.constants[term] for term in terms)
+
+    def facts(self, row: int) -> list[Literal]:
+        """The example of a query, with the present values of its facts."""
+        data, sample, found = self.data, self.queries.samples[row], []
+        types = {data.constants[c]: label for s, c, label in data.types if s in (sample, -1)}
+        for number, block in enumerate(data.facts):
+            own = np.ones(len(block)) if block.samples is None else block.samples == sample
+            rows = np.flatnonzero(own)
+            values = fact_values(replace(block, values=self.ground.tables[number].values), rows)
+            for (_, name, terms), value in zip(self.keys(block, rows), values, strict=True):
+                atom = Literal(name, tuple(Constant(term, types.get(term)) for term in terms))
+                found.append(atom[value.reshape(block.shape)])
+        return found
+
+
+@dataclass(frozen=True)
+class Part:
+    """The queries of a cut whose outputs have one shape."""
+
+    output: int
+    shape: Shape
+    positions: list[int]  # in the cut
+    predicates: list[Predicate]
+
+
+@dataclass(frozen=True)
+class Labels:
+    values: list[Any]
+    targets: Tensor  # a row each
+    importance: Tensor | None
+
+
+class Cut:
+    """A batch, with all that a training step needs beside it."""
+
+    def __init__(self, source: Source, rows: Ints) -> None:
+        self.source, self.rows, queries = source, rows, source.queries
+        self.batch: Batch = source.ground[rows].whole
+        self.parts = []
+        for output in np.unique(self.batch.outputs).tolist():
+            positions = np.flatnonzero(self.batch.outputs == output)
+            predicates = [queries.blocks[n].predicate for n in queries.block[rows[positions]]]
+            self.parts.append(Part(output, queries.shapes[output], positions.tolist(), predicates))
+
+    @cached_property
+    def labels(self) -> list[Labels]:
+        """For each part."""
+        source, queries, found = self.source, self.source.queries, []
+        if not source.warned and len(bare := queries.unlabelled(self.rows)):
+            source.warned = True
+            warn(f"the query {queries.describe(bare[0])} has no label, so its target is 1")
+        for part in self.parts:
+            rows = self.rows[part.positions]
+            for row in rows:
+                shape = queries.blocks[queries.block[row]].shape
+                crossed = min(*shape, *part.shape, 2, 2) > 1 and shape != part.shape
+                if size(shape) != size(part.shape) or (shape and crossed):
+                    raise DataError(
+                        f"the query {queries.describe(row)} has {describe(shape)} as its target, "
+                        f"but its output is {describe(part.shape)}",
+                        hint="give a target for each element; classes are one-hot vectors",
+                    )
+            values = [source.target(row) for row in rows]
+            targets = torch.from_numpy(np.array([np.ravel(value) for value in values]))
+            weights = queries.importance
+            found.append(
+                Labels(values, targets, None if weights is None else torch.tensor(weights[rows]))
+            )
+        return found
+
+    @cached_property
+    def reached(self) -> dict[Learned | Given, Rows]:
+        """The weights and tables that the queries depend on, with the rows that they read."""
+        wiring = self.batch.wiring
+        found: dict[Learned | Given, Rows] = {}
+        for block in self.batch.plan.blocks:
+            if isinstance(block.op, Fold) or not wiring.sizes[block.space]:
+                continue
+            for part in walk(block.op):
+                if isinstance(part, Learned):
+                    found[part] = slice(None)
+                elif isinstance(part, Pick) and self._learns(part):
+                    table: Any = part.table
+                    assert block.picks is not None
+                    rows = wiring.links[block.picks].targets()
+                    if isinstance(table, Given):
+                        rows = rows[self.source.learned[table.table][1][rows]]
+                    found[table] = np.union1d(rows, found.get(table, rows))  # type: ignore[arg-type]
+        return found
+
+    def _learns(self, pick: Pick) -> bool:
+        if isinstance(pick.table, Given):
+            return pick.table.table in self.source.learned
+        return isinstance(pick.table, Learned)
+
+
+def cuts_of(places: Sequence[tuple[Source, int]]) -> list[tuple[Cut, list[int]]]:
+    """A cut for each dataset that these queries come from, with their positions among them."""
+    positions: dict[Source, list[int]] = {}
+    for position, (source, _) in enumerate(places):
+        positions.setdefault(source, []).append(position)
+    return [(s.cut(tuple([places[n][1] for n in own])), own) for s, own in positions.items()]

@@ -1,0 +1,77 @@
+"""Which atoms are true in a sample. No value is computed, so rules may form ground cycles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, NoReturn
+
+import nsc
+from nsc.compat.exceptions import refusal
+from nsc.errors import ArgumentError
+from nsc.explain.questions import matches, most_general, pose
+from nsc.grounding.diagnosis import given_predicates
+from nsc.language.rules import why_not_an_atom
+from nsc.language.syntax import Literal
+from nsc.language.terms import Constant, Variable
+
+Substitution = dict[str, str]
+NeuronType = Enum("NeuronType", "Atom WeightedAtom Fact Rule WeightedRule Aggregation")
+
+
+@dataclass(frozen=True)
+class Atom:
+    """A true atom that a pattern matched."""
+
+    literal: Literal
+    substitutions: Substitution
+
+    @property
+    def predicate(self) -> str:
+        return self.literal.name
+
+    @property
+    def arity(self) -> int:
+        return len(self.literal.terms)
+
+    def __str__(self) -> str:
+        return str(self.literal)
+
+
+@dataclass(frozen=True)
+class Neuron(Atom):
+    """With its value under the model's present weights."""
+
+    value: Any
+
+    @property
+    def gradient(self) -> NoReturn:
+        raise refusal("the gradients of neurons", "nsc.why ranks the facts by their influence")
+
+
+class Truth:
+    def __init__(self, model: nsc.Model, dataset: nsc.Dataset, sample: int = 0) -> None:
+        self._solver = pose(model, dataset, None, sample, None).solver()
+
+    @staticmethod
+    def of(model: nsc.Model, facts: Sequence[Literal]) -> Truth:
+        return Truth(model, nsc.Dataset(nsc.Sample((), facts)))
+
+    def atoms(self) -> list[Literal]:
+        predicates = sorted(given_predicates(self._solver))
+        return [atom for predicate in predicates for atom in self._fitting(most_general(predicate))]
+
+    def matches(self, pattern: Literal) -> list[tuple[Literal, Substitution]]:
+        if not isinstance(pattern, Literal) or why_not_an_atom(pattern):
+            raise ArgumentError(f"a query must be an atom such as R.p(V.X), not {pattern!r:.80}")
+        places = {t.name: n for n, t in enumerate(pattern.terms) if isinstance(t, Variable)}
+        return [
+            (atom, {variable: atom.terms[place].name for variable, place in places.items()})
+            for atom in self._fitting(Literal(pattern.name, pattern.terms))
+        ]
+
+    def _fitting(self, pattern: Literal) -> list[Literal]:
+        names = self._solver.constants.names
+        rows = self._solver.terms(pattern.predicate, matches(self._solver, pattern)).T.tolist()
+        return [Literal(pattern.name, tuple(Constant(names[term]) for term in row)) for row in rows]
