@@ -52,7 +52,7 @@ def draw(
     sample: int | str | None = None,
     as_of: Any = None,
     atoms: int = 30,
-    groundings: int = 4,
+    groundings: int = 3,
 ) -> Drawing:
     """The rule graph or, with a dataset and a query, the ground network of that query.
 

@@ -89,8 +89,8 @@ def rank_facts(model: Model, derivation: Derivation, values: Values, element: in
     The facts are given again as tensors, which also keeps equal ones from being computed as one.
     """
     solver, root = derivation.solver, derivation.root
-    blocks, read = list(solver.data.facts), {}
-    start = 0
+    blocks, start = list(solver.data.facts), 0
+    read: dict[int, Ints] = {}  # per block, the rows that the root is computed from
     for predicate, atoms in derivation.valued.items():
         given, others = _sources(solver, predicate, atoms)
         read |= given

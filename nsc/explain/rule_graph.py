@@ -13,6 +13,7 @@ from nsc.language.printer import brief
 from nsc.language.spelling import spell_name
 from nsc.language.syntax import Check, Entry, Literal, Metadata, PredicateSettings, Rule
 from nsc.language.terms import Predicate, Variable
+from nsc.language.weights import Weight
 
 MOST_LIKE_RULES = 3  # more rules that differ only in constants and weights are drawn as one
 
@@ -77,7 +78,7 @@ def _read_by_checks_alone(
     """Predicates that compute no value, and matter to nothing but checks."""
 
     def reached(entries: Iterable[Entry]) -> set[Predicate]:
-        found, waiting = set(), list(entries)
+        found, waiting = set[Predicate](), list(entries)
         while waiting:
             new = {x.predicate for x in literals_of(waiting.pop()) if not x.special} - found
             found |= new
@@ -148,8 +149,9 @@ def _edge_text(rule: Rule, literal: Literal) -> str:
 
 
 def _facts_text(facts: Sequence[Literal]) -> str:
-    weights = list(dict.fromkeys(fact.weight and fact.weight.shape for fact in facts))
-    shape = weight_text(facts[0]) if len(facts) == 1 else ""
-    if len(facts) > 1 and len(weights) == 1 and weights[0]:
-        shape = f"of {'x'.join(map(str, weights[0]))}"
-    return f"{counted(len(facts), 'fact')} {shape}".strip() if facts else ""
+    """How many, and their weight if there is one fact, or else the shape that they share."""
+    weights = [fact.weight for fact in facts if fact.weight is not None]
+    if len(weights) == len(facts) > 1 and len({weight.shape for weight in weights}) == 1:
+        return f"{len(facts):,} facts {brief(Weight(weights[0].shape))}"
+    weight = weight_text(facts[0]) if len(facts) == 1 else ""
+    return f"{counted(len(facts), 'fact')} {weight}".strip() if facts else ""

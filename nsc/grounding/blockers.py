@@ -268,7 +268,7 @@ def _next_goal(solver: Solver, join: Join, head: Predicate) -> int:
     With `f(Y), *edge(Y, X)` and X known, the edges choose Y: it is the `f` of a neighbour that is
     missing, and not an edge from whatever has an `f`.
     """
-    goals, bound = join.goals, join.bindings.columns.keys()
+    goals, bound = join.goals, {key for key in join.bindings.columns if isinstance(key, str)}
     number = next(
         n
         for n in join.pending
