@@ -29,7 +29,9 @@ def rule_text(rule: Rule) -> str:
 
 def weight_text(literal: Literal) -> str:
     """What is done to the literal's value, the last first."""
-    functions = ["1 minus" if f.name == "REVERSE" else _name(f) for f in reversed(literal.functions)]
+    functions = [
+        "1 minus" if f.name == "REVERSE" else _name(f) for f in reversed(literal.functions)
+    ]
     weight = [_weight(literal.weight)] if literal.weight and literal.valued else []
     return " ".join([*weight, *functions])
 
