@@ -14,8 +14,11 @@ from nsc.backends.levelwise import Levelwise
 from nsc.backends.operations import operation
 from nsc.compiler import ir
 from nsc.compiler.ir import Node, Program
-from nsc.compiler.schedule import Loop, Step, schedule
+from nsc.compiler.regions import inputs_of
+from nsc.compiler.schedule import Loop, Step
 from nsc.grounding.batch import Batch
+
+Runner = Callable[..., Sequence[Tensor]]
 
 
 class Instruction(NamedTuple):
@@ -29,50 +32,51 @@ class Instruction(NamedTuple):
 class Executable:
     """What depends on no parameter, chance or `live` table is computed once per batch."""
 
-    def __init__(self, program: Program, setting: Setting, live: Collection[int]) -> None:
-        self.program, self.setting = program, setting
-        self.steps = schedule(program, fuse=setting.native)
-        self.obstacles = {
-            step: self._obstacle(step) for step in self.steps if isinstance(step, Loop)
-        }
-        known: set[Node] = set()
-        fixed: list[Instruction] = []
-        each_call: list[Instruction] = []
-        for step in self.steps:
-            nodes = (*step.body, *step.states) if isinstance(step, Loop) else (step,)
-            is_fixed = known.issuperset(self._inputs(step)) and not any(
-                _varies(n, live) for n in nodes
-            )
-            known.update(nodes if is_fixed else ())
-            (fixed if is_fixed else each_call).append(self._instruction(step, known))
-        needed = {node for instruction in each_call for node in instruction.inputs}
-        self._fixed = _with_spending(fixed, needed.union(program.outputs))
-        self._each_call = _with_spending(each_call, program.outputs)
+    def __init__(
+        self, program: Program, steps: Sequence[Step], setting: Setting, live: Collection[int]
+    ) -> None:
+        self.program, self.steps, self.setting = program, steps, setting
+        self.obstacles = {step: self._obstacle(step) for step in steps if isinstance(step, Loop)}
+        fixed = fixed_nodes(program, steps, live)
+        self._flat = {*program.outputs, *(n for step in steps for n in self._needed_flat(step))}
+        once, always = (
+            [
+                self._instruction(step, fixed)
+                for step in steps
+                if fixed.issuperset(_nodes(step)) == is_fixed
+            ]
+            for is_fixed in (True, False)
+        )
+        needed = {node for instruction in always for node in instruction.inputs}
+        self._once = _with_spending(once, needed.union(program.outputs))
+        self._always = _with_spending(always, program.outputs)
 
     def __call__(self, batch: Batch, parameters: Sequence[Tensor]) -> list[Tensor]:
         call = Context(Frame(batch.wiring), batch.tables, parameters, self.setting.device)
-        values = dict(call.frame.derive(self, lambda: self._fixed_values(call)))
-        _run(self._each_call, call, values)
+        values = dict(call.frame.derive(self, lambda: self._fixed_values(call, batch.is_whole)))
+        _run(self._always, call, values)
         return [values[output] for output in self.program.outputs]
 
-    def _fixed_values(self, call: Context) -> dict[Node, Tensor]:
-        """In a frame of its own, since the index arrays that it derives are needed only once."""
-        wiring = replace(call.frame.wiring, derived={})
-        return _run(self._fixed, replace(call, frame=Frame(wiring)), {})
+    def _fixed_values(self, call: Context, is_reused: bool) -> dict[Node, Tensor]:
+        if is_reused:  # the index arrays that these steps derive need not stay
+            call = replace(call, frame=Frame(replace(call.frame.wiring, derived={})))
+        return _run(self._once, call, {})
 
     def trace(self, batch: Batch, parameters: Sequence[Tensor]) -> dict[Node, Tensor]:
         """The value of every node, for finding where something went wrong."""
-        call = Context(Frame(batch.wiring), batch.tables, parameters, self.setting.device)
+        call = Context(
+            Frame(replace(batch.wiring, derived={})), batch.tables, parameters, self.setting.device
+        )
         instructions = []
         for step in self.steps:
             if isinstance(step, Loop):
-                step = Loop(step.body, step.states, step.inputs, (*step.body, *step.states))
-                levelwise = Levelwise(step, self.setting.device, self.setting.modules)
+                step = replace(step, outputs=_nodes(step))
                 instructions.append(
-                    Instruction(_loop_runner(levelwise, None), step.inputs, step.outputs, None)
+                    Instruction(self._by_torch(step), step.inputs, step.outputs, None)
                 )
             else:
-                instructions.append(self._instruction(step))
+                run = operation(step, self.setting, ())
+                instructions.append(Instruction(run, inputs_of(step, self.program), (), step))
         return _run(instructions, call, {})
 
     def _obstacle(self, loop: Loop) -> str | None:
@@ -83,30 +87,67 @@ class Executable:
 
         return obstacle(loop)
 
-    def _inputs(self, step: Step) -> tuple[Node, ...]:
-        if isinstance(step, Node) and isinstance(step.op, ir.State):
-            return (self.program.feedback[step.op.number],)
-        return step.inputs
+    def _needed_flat(self, step: Step) -> tuple[Node, ...]:
+        """The inputs that must be rows. A parameter that need not is spared a view each call."""
+        if isinstance(step, Loop):
+            return step.inputs if self.obstacles[step] else ()
+        return {ir.Linear: step.inputs[1:], ir.LinearSum: step.inputs[:-1], ir.Lookup: ()}.get(
+            type(step.op), step.inputs
+        )
 
-    def _instruction(self, step: Step, fixed: Container[Node] = ()) -> Instruction:
-        if isinstance(step, Node):
-            return Instruction(operation(step, self.setting, fixed), self._inputs(step), (), step)
-        kernel = None
-        if self.obstacles[step] is None:
-            from nsc.backends.native import Kernel
+    def _instruction(self, step: Step, fixed: Container[Node]) -> Instruction:
+        if isinstance(step, Loop):
+            run = self._by_torch(step) if self.obstacles[step] else self._by_kernel(step)
+            return Instruction(run, step.inputs, step.outputs, None)
+        if isinstance(step.op, ir.Parameter) and step not in self._flat:
+            number = step.op.number
+            return Instruction(lambda call: call.parameters[number], (), (), step)
+        return Instruction(
+            operation(step, self.setting, fixed), inputs_of(step, self.program), (), step
+        )
 
-            kernel = Kernel(step, self.setting.dtype)
-        levelwise = Levelwise(step, self.setting.device, self.setting.modules)
-        return Instruction(_loop_runner(levelwise, kernel), step.inputs, step.outputs, None)
+    def _by_torch(self, loop: Loop) -> Runner:
+        if loop.states:
+            levelwise = Levelwise(loop, self.setting.device, self.setting.modules)
+            return lambda call, *inputs: levelwise(call.frame, inputs)
+        body = [Instruction(operation(n, self.setting, ()), n.inputs, (), n) for n in loop.body]
+
+        def run(call: Context, *inputs: Tensor) -> list[Tensor]:
+            values = _run(body, call, dict(zip(loop.inputs, inputs, strict=True)))
+            return [values[node] for node in loop.outputs]
+
+        return run
+
+    def _by_kernel(self, loop: Loop) -> Runner:
+        from nsc.backends.native import Kernel
+
+        kernel, by_torch = Kernel(loop, self.setting.dtype), self._by_torch(loop)
+
+        def run(call: Context, *inputs: Tensor) -> Sequence[Tensor]:
+            def fallback(*given: Tensor) -> Sequence[Tensor]:
+                pairs = zip(loop.inputs, given, strict=True)
+                return by_torch(call, *(value.reshape(-1, node.width) for node, value in pairs))
+
+            return kernel(call.frame, inputs, fallback)
+
+        return run
 
 
-def _loop_runner(levelwise: Levelwise, kernel: Any) -> Callable[..., Sequence[Tensor]]:
-    def run(call: Context, *inputs: Tensor) -> Sequence[Tensor]:
-        if kernel is None:
-            return levelwise(call.frame, inputs)
-        return kernel(call.frame, inputs, lambda *given: levelwise(call.frame, given))
+def fixed_nodes(program: Program, steps: Sequence[Step], live: Collection[int]) -> set[Node]:
+    def varies(node: Node) -> bool:
+        if isinstance(node.op, ir.Data):
+            return node.op.table in live
+        return isinstance(node.op, ir.Parameter | ir.Mask | ir.Call)
 
-    return run
+    fixed: set[Node] = set()
+    for step in steps:
+        if fixed.issuperset(inputs_of(step, program)) and not any(map(varies, _nodes(step))):
+            fixed.update(_nodes(step))
+    return fixed
+
+
+def _nodes(step: Step) -> tuple[Node, ...]:
+    return (*step.body, *step.states) if isinstance(step, Loop) else (step,)
 
 
 def _run(
@@ -121,12 +162,6 @@ def _run(
         for node in spent:
             del values[node]
     return values
-
-
-def _varies(node: Node, live: Collection[int]) -> bool:
-    if isinstance(node.op, ir.Data):
-        return node.op.table in live
-    return isinstance(node.op, ir.Parameter | ir.Mask | ir.Call)
 
 
 def _with_spending(

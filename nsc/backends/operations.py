@@ -11,7 +11,7 @@ from torch import Tensor
 from nsc.backends.context import Context, Setting
 from nsc.backends.folds import fold
 from nsc.backends.frame import Frame
-from nsc.backends.rowwise import Operation, rowwise
+from nsc.backends.rowwise import Operation, as_matrix, rowwise
 from nsc.backends.sparse import Matrix
 from nsc.backends.sums import LinearSum, Sum
 from nsc.compiler import ir
@@ -30,7 +30,9 @@ def operation(node: Node, setting: Setting, fixed: Container[Node]) -> Operation
         case ir.Data(table, link):
             return lambda call: call.tables[table].select(call.frame.link((link,)), dtype, device)
         case ir.Lookup(link):
-            return lambda call, table: _gather(call, table.reshape(-1, width), (link,))
+            return lambda call, table: _gather(
+                call, as_matrix(table, table.numel() // width), (link,)
+            )
         case ir.Count(links):
             return lambda call: _count(call.frame, links, space).to(device, dtype)
         case ir.Mask(p):

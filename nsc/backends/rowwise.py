@@ -39,7 +39,7 @@ def rowwise(node: Node, device: torch.device, modules: Sequence[torch.nn.Module]
         case ir.Binary(name):
             return _BINARY[name]
         case ir.Linear():
-            return lambda weight, x: functional.linear(x, weight.reshape(width, -1))
+            return lambda weight, x: functional.linear(x, as_matrix(weight, width))
         case ir.MatMul(m, k, n):
             return lambda a, b: (a.reshape(-1, m, k) @ b.reshape(-1, k, n)).flatten(1)
         case ir.Take(indices):
@@ -56,6 +56,10 @@ def rowwise(node: Node, device: torch.device, modules: Sequence[torch.nn.Module]
         case ir.Call(number, shape):
             return lambda x: _call(modules[number], x, shape, width)
     raise NotImplementedError(node.op)
+
+
+def as_matrix(values: Tensor, rows: int) -> Tensor:
+    return values if values.ndim == 2 and len(values) == rows else values.reshape(rows, -1)
 
 
 def _take(indices: Ints, device: torch.device) -> Operation:

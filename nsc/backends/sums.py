@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from nsc.backends.context import Context
+from nsc.backends.rowwise import as_matrix
 from nsc.backends.sparse import Matrix
 from nsc.compiler.ir import Node, Read, reads
 
@@ -67,18 +68,32 @@ class Sum:
         return total
 
 
+def work_by_order(
+    rows: tuple[int, int, int], widths: tuple[int, int], backward: bool
+) -> tuple[float, float]:
+    """Multiplications with the weight first, and with the sum first.
+
+    `rows` are those of the source, the entries and the result. Without `backward`, the source
+    wants no gradient, so a sum of it is made only once.
+    """
+    (sources, entries, results), (inputs, outputs) = rows, widths
+    additions = MULTIPLICATIONS_PER_ADDITION * entries
+    return (
+        sources * inputs * outputs + additions * outputs,
+        results * inputs * outputs + additions * inputs * (1 if backward else 0.5),
+    )
+
+
 class LinearSum:
     def __init__(self, node: Node, fixed: Container[Node]) -> None:
         self.width = node.width
         self.product = _Product(reads(node), node.inputs, fixed)
 
     def __call__(self, call: Context, *inputs: Tensor) -> Tensor:
-        source, weight = inputs[0], inputs[-1].reshape(self.width, -1)
+        source, weight = inputs[0], as_matrix(inputs[-1], self.width)
         link = call.pattern(self.product.routes, len(source)).link
-        additions, size = MULTIPLICATIONS_PER_ADDITION * link.entries, weight.numel()
-        passes = 1 if source.requires_grad else 0.5  # no gradient, no backward sum
-        weight_first = len(source) * size + additions * self.width
-        sum_first = link.rows * size + additions * source.shape[1] * passes
+        sizes = (len(source), link.entries, link.rows), (source.shape[1], self.width)
+        weight_first, sum_first = work_by_order(*sizes, backward=source.requires_grad)
         if weight_first < sum_first:
             return self.product.matrix(call, inputs) @ functional.linear(source, weight)
         return functional.linear(self.product(call, inputs), weight)

@@ -43,7 +43,7 @@ def program_text(
 
     for step in steps:
         if isinstance(step, Loop):
-            lines.append(f"for each level ({runner(step)}):")
+            lines.append(f"{'for each level' if step.states else 'together'} ({runner(step)}):")
             for node in (*step.states, *step.body):
                 add(node, "    ")
         else:

@@ -27,7 +27,8 @@ class Loop:
 
     The rows of each space of the body are sorted by level, and all those spaces count the same
     levels, some of them empty. A state is read only through a route, at rows of earlier levels;
-    a body node at the same level or earlier ones; an input anywhere.
+    a body node at the same level or earlier ones; an input anywhere. Without states, all rows
+    are one level.
     """
 
     body: tuple[Node, ...]  # none is uniform or a state

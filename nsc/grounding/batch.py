@@ -27,6 +27,7 @@ class Batch:
     wiring: Wiring
     tables: Sequence[Table]
     baked: frozenset[int]  # tables that cannot be swapped without cutting again
+    is_whole: bool  # all of a ground dataset, so likely to be used again
     outputs: Ints  # per query, its output in the plan, or -1
     positions: Ints
     labels: Floats | Ints | DataError

@@ -15,6 +15,7 @@ from nsc.arrays import Floats, Ints
 from nsc.grounding.cutting import Cutter, prune
 from nsc.grounding.plan import lay_out
 from nsc.grounding.sharing import share_equal_rows
+from nsc.grounding.shortcuts import bypass_unions, spell_out
 from nsc.grounding.stages import Graph, given_table
 from nsc.grounding.wiring import Link, Wiring
 from nsc.language.shapes import Shape
@@ -82,6 +83,8 @@ class Circuit:
             known = {n: values for n, values in closed.items() if isinstance(values, np.ndarray)}
             optimised, relied_on = share_equal_rows(_with_ones(graph, ones), known)
             self.baked = frozenset(ones | relied_on)
+        if ALIGN in passes:
+            optimised = spell_out(bypass_unions(optimised))
         if optimised is not graph:
             optimised = prune(optimised)[0]
         self.plan, network = lay_out(optimised, template, ALIGN in passes)

@@ -169,6 +169,7 @@ class Ground:
             wiring=wiring,
             tables=self.tables,
             baked=circuit.baked,
+            is_whole=cut is not None,
             outputs=queries.output[rows],
             positions=positions,
             labels=labels,

@@ -8,14 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nsc.analysis.expressions import Apply, Expression, walk
+from nsc.analysis.expressions import Expression
+from nsc.grounding.alignment import align, uniform_stages
 from nsc.grounding.cutting import TABLE, Network
-from nsc.grounding.levels import levels
+from nsc.grounding.levels import Cycle, levels
 from nsc.grounding.stages import Fold, Graph, components
 from nsc.grounding.wiring import Link
 from nsc.language.shapes import Shape
 from nsc.language.syntax import Rule
 from nsc.language.terms import Predicate
+
+LARGE = 4096  # entries
 
 
 class Wire(NamedTuple):
@@ -44,6 +47,7 @@ class Plan:
     pointers: frozenset[int]  # the links that give each row exactly one entry
     narrow: frozenset[int]  # those that give it at most one
     template: str  # its fingerprint
+    is_large: bool  # whether the dataset is worth more time to compile
 
     @cached_property
     def _hash(self) -> int:
@@ -53,20 +57,38 @@ class Plan:
         return self._hash
 
     def __reduce__(self) -> tuple[object, ...]:  # hashes differ between processes
-        return Plan, (self.blocks, self.outputs, self.pointers, self.narrow, self.template)
+        return Plan, (
+            self.blocks,
+            self.outputs,
+            self.pointers,
+            self.narrow,
+            self.template,
+            self.is_large,
+        )
 
 
-def lay_out(graph: Graph, template: str, align: bool) -> tuple[Plan, Network]:
+def lay_out(graph: Graph, template: str, aligned: bool) -> tuple[Plan, Network]:
     """The graph must be as `prune` leaves it."""
-    leaders = _aligned(graph) if align else list(range(len(graph.stages)))
+    if not aligned:
+        return _lay_out(graph, template, list(range(len(graph.stages))), merging=False)
+    try:
+        return _lay_out(graph, template, align(graph, boldly=True), merging=True)
+    except Cycle:
+        return _lay_out(graph, template, align(graph, boldly=False), merging=True)
+
+
+def _lay_out(
+    graph: Graph, template: str, leaders: list[int], merging: bool
+) -> tuple[Plan, Network]:
+    """With `merging`, links that are equal are one, and those that tell nothing are none."""
     spaces = {leader: number for number, leader in enumerate(sorted(set(leaders)))}
     network = Network([graph.stages[leader].size for leader in spaces], [], [])
     between: dict[tuple[int, int], list[int]] = {}
-    back, uniform = set(), _uniform(graph) if align else set()
+    back, uniform = set(), uniform_stages(graph) if merging else set()
 
     def add(link: Link, ends: tuple[int, int]) -> int:
         known = between.setdefault(ends, [])
-        for number in known if align and ends[1] != TABLE else ():
+        for number in known if merging and ends[1] != TABLE else ():
             if _equal(network.links[number], link):
                 return number
         known.append(len(network.links))
@@ -78,10 +100,11 @@ def lay_out(graph: Graph, template: str, align: bool) -> tuple[Plan, Network]:
     for number, stage in enumerate(graph.stages):
         space, wires = spaces[leaders[number]], []
         for source, link in stage.inputs:
-            if leaders[source] != source or (source in uniform and link.offsets is None):
+            same_row = link.is_identity and leaders[source] == leaders[number] and source < number
+            if same_row or (source in uniform and link.offsets is None):
                 wires.append(Wire(source, None))
                 continue
-            wires.append(Wire(source, added := add(link, (space, spaces[source]))))
+            wires.append(Wire(source, added := add(link, (space, spaces[leaders[source]]))))
             if source >= number:
                 back.add(added)
         picks = None if stage.picks is None else add(Link.pointer(stage.picks), (space, TABLE))
@@ -93,40 +116,8 @@ def lay_out(graph: Graph, template: str, align: bool) -> tuple[Plan, Network]:
     narrow = pointers.union(
         n for n, link in enumerate(network.links) if n not in pointers and link.counts().max() <= 1
     )
-    return Plan(tuple(blocks), tuple(graph.roots), pointers, narrow, template), network
-
-
-def _aligned(graph: Graph) -> list[int]:
-    """For each stage, the one whose space it shares.
-
-    A stage that only one space reads, row for row, has that space's rows. It then needs no index
-    arrays of its own, and a kernel computes both in one loop.
-    """
-    leaders: dict[int, int] = {}
-    readers: list[set[int | None]] = [set() for _ in graph.stages]
-    for number, stage in enumerate(graph.stages):
-        for source, _ in stage.inputs:
-            if source >= number:
-                readers[source].add(None)
-    for number, stage in reversed(list(enumerate(graph.stages))):
-        only = next(iter(readers[number])) if len(readers[number]) == 1 else None
-        leaders[number] = number if only is None else only
-        for source, link in stage.inputs:
-            row_for_row = link.offsets is None and link.index is None
-            readers[source].add(leaders[number] if row_for_row else None)
-    return [leaders[number] for number in range(len(graph.stages))]
-
-
-def _uniform(graph: Graph) -> set[int]:
-    """The stages that are sums and products of weights alone, so that any row will do."""
-    uniform: set[int] = set()
-    for number, stage in enumerate(graph.stages):
-        if isinstance(stage.op, Fold) or stage.picks is not None:
-            continue
-        functions = {part.function.name for part in walk(stage.op) if isinstance(part, Apply)}
-        if functions <= {"SUM", "AVG"} and uniform.issuperset(s for s, _ in stage.inputs):
-            uniform.add(number)
-    return uniform
+    is_large = sum(link.entries for link in network.links) >= LARGE
+    return Plan(tuple(blocks), tuple(graph.roots), pointers, narrow, template, is_large), network
 
 
 def _equal(a: Link, b: Link) -> bool:

@@ -39,6 +39,10 @@ class Link:
     def rows(self) -> int:
         return self.entries if self.offsets is None else len(self.offsets) - 1
 
+    @property
+    def is_identity(self) -> bool:
+        return self.offsets is None and self.index is None
+
     def targets(self) -> Ints:
         return np.arange(self.entries) if self.index is None else self.index
 

@@ -11,6 +11,7 @@ from nsc.analysis.clauses import DOMAIN
 from nsc.analysis.expressions import Apply, walk
 from nsc.arrays import owners_of
 from nsc.backends.context import Setting
+from nsc.backends.dispatch import FUSE, Dispatcher
 from nsc.backends.executable import Executable
 from nsc.compiler import ir
 from nsc.compiler.printer import describe_origin, program_text
@@ -50,11 +51,15 @@ def summary(model: Model) -> str:
         )
         obstacle = runtime.obstacle(model._like) or ("it calls a torch module" if calls else None)
         lines.append(f"recursion through {', '.join(map(str, own))}: {_runner(obstacle)}")
-    return "\n".join([*lines, f"{'all else' if len(lines) > 1 else 'all rules'}: torch operations"])
+    fuses = FUSE in runtime.passes and not runtime.obstacle(model._like)
+    rest = "torch operations" + ", fused into kernels to train on large data" * fuses
+    return "\n".join([*lines, f"{'all else' if len(lines) > 1 else 'all rules'}: {rest}"])
 
 
 def program(model: Model, batch: Batch, optimised: bool) -> str:
-    executable = _as_run(model, batch) if optimised else _as_written(model, batch)
+    executable = (
+        _dispatcher(model, batch).for_batch(batch) if optimised else _as_written(model, batch)
+    )
     obstacle = model._runtime.obstacle(model._like) if optimised else "not optimised"
 
     def runner(loop: Loop) -> str:
@@ -65,7 +70,7 @@ def program(model: Model, batch: Batch, optimised: bool) -> str:
 
 def first_fault(model: Model, batch: Batch) -> Fault | None:
     """The first operation that gave NaN or infinity on this batch, if any did."""
-    executable = _as_run(model, batch)
+    executable = _dispatcher(model, batch).plain
     with torch.no_grad():
         values = executable.trace(batch, model._tensors())
     for step in executable.steps:
@@ -113,11 +118,11 @@ def _runner(obstacle: str | None) -> str:
     return "native kernels" if obstacle is None else f"torch operations, as {obstacle}"
 
 
-def _as_run(model: Model, batch: Batch) -> Executable:
-    return model._runtime.executable(batch, model._like, model.training)
+def _dispatcher(model: Model, batch: Batch) -> Dispatcher:
+    return model._runtime.dispatcher(batch, model._like, model.training)
 
 
 def _as_written(model: Model, batch: Batch) -> Executable:
     runtime, like = model._runtime, model._like
     setting = Setting(like.dtype, like.device, runtime.modules, native=False)
-    return Executable(runtime.lowered(batch.plan, model.training), setting, ())
+    return Dispatcher(runtime.lowered(batch.plan, model.training), setting, (), fuse=False).plain

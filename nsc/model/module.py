@@ -12,6 +12,7 @@ from torch import Tensor
 
 from nsc.analysis.lint import lint
 from nsc.analysis.logic import Logic
+from nsc.backends.dispatch import FUSE
 from nsc.compiler.passes import PROGRAM_PASSES
 from nsc.data.columns import Columns
 from nsc.data.dataset import Dataset
@@ -33,7 +34,7 @@ from nsc.model.prediction import Prediction
 from nsc.model.runtime import BACKENDS, Runtime
 from nsc.seeds import generator
 
-PASSES = (*GROUND_PASSES, *PROGRAM_PASSES)
+PASSES = (*GROUND_PASSES, *PROGRAM_PASSES, FUSE)
 
 
 def compile(
@@ -212,13 +213,13 @@ class Model(WeightHolder):
         """For each shape of query, a row for each such query of the batch."""
         like = self._buffers["_like"]
         assert like is not None
-        executable = self._runtime.executable(batch, like, self.training)
         if torch.is_inference_mode_enabled():  # what the batch keeps must serve training too
             with torch.inference_mode(False), torch.no_grad():
                 return self._outputs(batch)
         if like.device.type in ("cpu", "cuda") and torch.is_autocast_enabled(like.device.type):
             with torch.autocast(like.device.type, enabled=False):
                 return self._outputs(batch)
+        executable = self._runtime.dispatcher(batch, like, self.training).for_batch(batch)
         return executable(batch, self._tensors())
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from nsc.analysis.logic import Logic
 from nsc.analysis.shapes import Shapes
 from nsc.backends.context import Setting
-from nsc.backends.executable import Executable
+from nsc.backends.dispatch import FUSE, Dispatcher
 from nsc.compiler.ir import Program
 from nsc.compiler.lowering import lower
 from nsc.compiler.passes import optimise
@@ -37,7 +37,7 @@ class Runtime:
     ) -> None:
         self.logic, self.modules, self.backend, self.passes = logic, modules, backend, passes
         self.shapes = Shapes(modules, limits)
-        self._executables: dict[Hashable, Executable] = {}
+        self._dispatchers: dict[Hashable, Dispatcher] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Runtime, (self.logic, self.modules, self.backend, self.passes, self.shapes.limits)
@@ -60,26 +60,24 @@ class Runtime:
         sizes = [len(p.slots) * size(p.slots[0].shape) for p in self.logic.weights.parameters]
         return lower(plan, self.shapes, sizes, training)
 
-    def executable(self, batch: Batch, like: Tensor, training: bool) -> Executable:
+    def dispatcher(self, batch: Batch, like: Tensor, training: bool) -> Dispatcher:
         live = tuple(number for number, table in enumerate(batch.tables) if table.is_live)
         training = training and bool(self.logic.impure)
         key = (batch.plan, like.dtype, like.device, training, live)
-        if (found := self._executables.get(key)) is not None:
+        if (found := self._dispatchers.get(key)) is not None:
             return found
         program = optimise(self.lowered(batch.plan, training), self.passes)
         obstacle = self.obstacle(like)
-        with torch.inference_mode(False):
-            found = Executable(
-                program, Setting(like.dtype, like.device, self.modules, not obstacle), live
-            )
-        for loop, reason in found.obstacles.items() if self.backend == "native" else ():
+        setting = Setting(like.dtype, like.device, self.modules, native=not obstacle)
+        found = Dispatcher(program, setting, live, FUSE in self.passes)
+        for loop, reason in found.plain.obstacles.items() if self.backend == "native" else ():
             if reason is not None:
                 where = describe_origin(loop.body[-1].origin)
                 raise BackendError(
                     f"the recursion through {where} cannot run natively: {obstacle or reason}",
                     hint='use backend="auto" to run it by torch operations',
                 )
-        if len(self._executables) >= PROGRAMS_KEPT:
-            del self._executables[next(iter(self._executables))]
-        self._executables[key] = found
+        if len(self._dispatchers) >= PROGRAMS_KEPT:
+            del self._dispatchers[next(iter(self._dispatchers))]
+        self._dispatchers[key] = found
         return found

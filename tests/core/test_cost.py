@@ -52,7 +52,7 @@ def test_a_batch_from_one_large_sample_holds_only_what_it_reaches():
     model = model_of([GRU(1, 3, "h", "x", final="last"), R.y(V.X) <= R.last(V.X)[1, 3], friends])
     ground = model.ground(data.add_queries("y", {"k": keys}, terms="k"))
     batch = ground[[10, 500]].whole
-    assert max(batch.wiring.sizes) == 4 * 6
+    assert max(batch.wiring.sizes) == 4 * 5
     assert_close(model(batch), model(ground)[[10, 500]])
 
 

@@ -59,7 +59,7 @@ def test_no_pass_changes_a_value_or_a_gradient(name, distinct):
 
 def widest_tensor(model, ground):
     """The most elements that any node of the program has."""
-    executable = model._runtime.executable(ground.whole, model._like, False)
+    executable = model._runtime.dispatcher(ground.whole, model._like, False).plain
     return max(value.numel() for value in executable.trace(ground.whole, model._tensors()).values())
 
 

@@ -1,5 +1,5 @@
-"""Generated machine code for recursive components on the CPU, forward and backward."""
+"""Generated machine code for the loops of a schedule on the CPU, forward and backward."""
 
-from nsc.backends.native.kernel import Kernel, obstacle
+from nsc.backends.native.kernel import Kernel, obstacle, supports
 
-__all__ = ["Kernel", "obstacle"]
+__all__ = ["Kernel", "obstacle", "supports"]

@@ -23,9 +23,14 @@ class Binding:
         self._arrays: list[Ints] = []
         claims: list[int] = []  # see `_all_hold`
 
-        self.depth = len(frame.levels(plan.spaces[0])) - 1
-        _require(self.depth >= 0)
-        self.levels = [self._address(frame.levels(space), self.depth + 1) for space in plan.spaces]
+        if plan.loop.states:
+            self.depth = len(frame.levels(plan.spaces[0])) - 1
+            _require(self.depth >= 0)
+            self.levels = [self._address(frame.levels(s), self.depth + 1) for s in plan.spaces]
+        else:  # all rows are one level
+            self.depth, ends = 1, [n for space in plan.spaces for n in (0, frame.rows(space))]
+            start = self._address(np.array(ends, np.int64), len(ends))
+            self.levels = list(range(start, start + len(ends) * _INT64.itemsize, 2 * _INT64.itemsize))
         for space, bounds in zip(plan.spaces, self.levels, strict=True):
             claims += bounds, self.depth, 0, frame.rows(space), frame.rows(space)
 

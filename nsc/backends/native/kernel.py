@@ -24,15 +24,17 @@ Fallback: TypeAlias = Callable[..., Sequence[Tensor]]
 _REALS = {torch.float32: "float", torch.float64: "double"}
 
 
+def supports(node: Node) -> bool:
+    return type(node.op) in STAGES and (not isinstance(node.op, Unary) or has_rule(node.op))
+
+
 def obstacle(loop: Loop) -> str | None:
     """Why the kernels cannot run this loop, if they cannot."""
     for node in loop.body:
         if isinstance(node.op, Call):
             return "it applies a torch module (F.module) inside the recursion"
-        if isinstance(node.op, Unary) and not has_rule(node.op):
-            return f"the function {node.op.name} has no native code"
-        if type(node.op) not in STAGES:
-            return f"the operation {type(node.op).__name__} has no native code"
+        if not supports(node):
+            return f"{getattr(node.op, 'name', type(node.op).__name__)} has no native code"
     return None
 
 
@@ -81,8 +83,10 @@ class Kernel:
 
 
 def _checked(frame: Frame, node: Node, tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """A uniform value may have any shape."""
     shape = (frame.rows(node.space), node.width)
-    if tensor.shape != shape or not tensor.is_cpu:
+    fits = tensor.numel() == node.width if node.space is None else tensor.shape == shape
+    if not fits or not tensor.is_cpu:
         raise BackendError(
             f"a native kernel expects a tensor of shape {shape} on the CPU for {node.origin},"
             f" not {tuple(tensor.shape)} on {tensor.device}"

@@ -114,20 +114,22 @@ class Routine:
             places.append((start, 0))
             if node in seeds:
                 ctypes.memmove(start, seeds[node].data_ptr(), seeds[node].nbytes)
-        results = []
+        results, private = {}, call.division.private
+        given = dict(zip(plan.loop.inputs, values, strict=False))
         for node in plan.wanted:
-            copies = [call.division.parts] if node in call.division.private else []
-            results.append(result := _cleared(self._empty(frame, node, *copies)))
-            places.append((result.data_ptr(), result.nbytes // len(result) if copies else 0))
+            value = given[node]
+            shape = (call.division.parts, *value.shape) if node in private else value.shape
+            results[node] = _cleared(value.new_empty(shape))
+            places.append((results[node].data_ptr(), value.nbytes if node in private else 0))
         call.run(self._backward, values, saved, places)
-        return [result.sum(0) if result.dim() == 3 else result for result in results]
+        return [result.sum(0) if node in private else result for node, result in results.items()]
 
     def _call(self, frame: Frame) -> _Call:
         count = jobs.thread_count()
         return frame.derive((self, count), lambda: _Call(self.plan, self.machine, frame, count))
 
-    def _empty(self, frame: Frame, node: Node, *copies: int) -> Tensor:
-        shape = (*copies, frame.rows(node.space), node.width)
+    def _empty(self, frame: Frame, node: Node) -> Tensor:
+        shape = (frame.rows(node.space), node.width)
         return torch.empty(shape, dtype=self.dtype, device=_CPU)
 
 

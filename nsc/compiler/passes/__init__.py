@@ -14,6 +14,7 @@ PIPELINE: tuple[Callable[[Program], Program], ...] = (
     factor_polynomials,
     fuse_sums,
     fuse_gathers,
+    drop_unit_factors,
     merge_equal_nodes,
     stack_weights,
     place_weights,

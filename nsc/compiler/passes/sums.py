@@ -63,6 +63,10 @@ def fuse_sums(program: Program) -> Program:
     def fuse(node: Node, old: Node) -> Node:
         if _is_sum(node):
             node = _Sum(node, shared, program.narrow).of(reads(node), DEEPEST)
+        elif node.op == Binary("add") and all(
+            n.space is not None and n.width == node.width for n in node.inputs
+        ):
+            node = _Sum(node, shared, program.narrow).joined(*node.inputs) or node
         if uses[old] > 1:
             shared.add(node)
         return node
@@ -80,11 +84,21 @@ class _Sum:
         nodes = [term for term in terms if isinstance(term, Node)]
         if plain:
             nodes.insert(0, reduction("sum", plain, self.make.space, self.make.origin))
-        return self.make.chain("add", nodes)
+        return self.make.with_rows(self.make.chain("add", nodes))
+
+    def joined(self, left: Node, right: Node) -> Node | None:
+        """One sum for an addition whose sides both read the same rows of another space."""
+        terms = [term for side in (left, right) for term in self.terms(Read(side, ()), DEEPEST)]
+        entries = [term for term in terms if isinstance(term, Read) and term.route]
+        if len(entries) < len(terms) or len({read.source for read in entries}) > 1:
+            return None
+        return self.of(list(entries), 0) if _is_sum(left) or _is_sum(right) else None
 
     def terms(self, read: Read, depth: int) -> list[Read | Node]:
         """Reads, and nodes in the sum's space, that add up to what this read gives."""
         source, route = read.source, read.route
+        if isinstance(source.op, Repeat) and not route and read.scale is None:
+            return [source.inputs[0]]
         if not depth or (source in self.shared and not isinstance(source.op, Gather | Repeat)):
             return [read]
         if isinstance(source.op, Gather):
@@ -139,8 +153,9 @@ def _scaled(read: Read) -> Read | None:
     if read.source.op != Binary("mul") or read.scale_route not in (None, read.route):
         return None
     factor, operand = sorted(read.source.inputs, key=lambda node: node.width)
+    reaches_out = read.route or isinstance(operand.op, Gather)
     if (
-        not read.route
+        not reaches_out
         or None in (factor.space, operand.space)
         or not factor.width == 1 < operand.width
     ):
