@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self, overload
 
 from nsc.errors import ArgumentError, Span, TemplateError
@@ -13,8 +14,9 @@ from nsc.language.factories import Constants, Relations
 from nsc.language.functions import Function
 from nsc.language.printer import Printer, brief
 from nsc.language.rules import check_entry, located, why_not_an_atom
-from nsc.language.syntax import Entry, Literal, Metadata, Rule
+from nsc.language.syntax import Entry, Literal, Metadata, PredicateSettings, Rule
 from nsc.language.terms import Predicate, Term
+from nsc.language.weights import Weight, read_only
 from nsc.limits import Limits
 
 
@@ -117,7 +119,24 @@ def _gather(source: Any) -> list[Entry]:
     entries = [located(e, span) if isinstance(e, Literal) else e for e in _entries_of(source, span)]
     for entry in entries:
         check_entry(entry)
-    return entries
+    return [_without_tensors(entry) for entry in entries]
+
+
+def _without_tensors(part: Any) -> Any:
+    """A tensor gives a template its values as they are now, like an array, and is then let go."""
+    match part:
+        case Weight(values=values) if hasattr(values, "requires_grad"):
+            return replace(part, values=read_only(part.array().copy()))
+        case Literal(weight=weight) if (plain := _without_tensors(weight)) is not weight:
+            return replace(part, weight=plain)
+        case Metadata(offset=offset) if (plain := _without_tensors(offset)) is not offset:
+            return replace(part, offset=plain)
+        case PredicateSettings():
+            return replace(part, settings=_without_tensors(part.settings))
+        case Rule(head, body, _, settings):
+            head, *literals, settings = map(_without_tensors, (head, *body, settings))
+            return replace(part, head=head, body=tuple(literals), settings=settings)
+    return part
 
 
 def _entries_of(source: Any, span: Span) -> Iterator[Entry]:
