@@ -97,7 +97,8 @@ MODEL = Format("nsc model", 1)
 
 def save(model: Model, path: Path) -> None:
     """Write the model. Until that has succeeded, an earlier file of that name stays whole."""
-    tensors, tables = {"template": _encoded(str(model._template))}, []
+    tensors = {"template": _encoded(str(model._template))}
+    tables: list[list[str]] = []
     for parameter, tensor in zip(model._logic.weights.parameters, model._tensors(), strict=True):
         names = [slot.name for slot in parameter.slots]
         if parameter.is_table:
@@ -145,7 +146,7 @@ def load(
     try:
         given = [modules] if _is_one_module(modules) else modules
         given = list(given) if isinstance(given, torch.nn.ModuleList) else given
-        template = Template.parse(text, modules=given, limits=limits, imports=False)  # type: ignore[arg-type]
+        template = Template.parse(text, modules=given, limits=limits, imports=False)
         layers = template.modules
         _check_fit(path, tensors, Weights(list(template), limits), layers)
         model = Model(
@@ -223,7 +224,7 @@ def _decoded(tensor: Tensor) -> str:
 
 
 def _checksum(tensor: Tensor) -> str:
-    data = tensor.reshape(-1).view(torch.uint8).numpy() if tensor.numel() else b""
+    data = tensor.reshape(-1).view(torch.uint8).numpy().data if tensor.numel() else b""
     dtype = str(tensor.dtype).removeprefix("torch.")
     return f"{dtype} {list(tensor.shape)} {zlib.crc32(data):08x}"
 
