@@ -47,12 +47,9 @@ def evaluate(
         require_loss(loss)
     elif not functions:
         raise ArgumentError("there is nothing to measure", hint='pass "accuracy", or loss="mse"')
-    ground, classes = grounded(inner, data, "data"), inner._classes
+    ground = grounded(inner, data, "data")
     agree_on_classes(inner, [ground], ranks)
-    try:
-        scorer = Scorer("data", module, inner, ground, loss, functions, ranks, batch_size, batch_by)
-    finally:
-        inner._classes = classes
+    scorer = Scorer("data", module, inner, ground, loss, functions, ranks, batch_size, batch_by)
     return scorer.evaluate("the")
 
 
@@ -89,10 +86,9 @@ class Scorer:
     def batches(self, seed: int | None) -> Sequence[Batch]:
         """Shuffled anew for each pass, if there is a seed."""
         ground, (size, by) = self.data.ground, self._batching
-        if size is not None:
-            batches = ground.batches(size, by=by, shuffle=seed is not None, seed=seed)
-            if len(batches) > 1:
-                return batches  # type: ignore[return-value]
+        size = max(len(ground), 1) if size is None else size
+        if len(batches := ground.batches(size, by=by, shuffle=seed is not None, seed=seed)) > 1:
+            return batches  # type: ignore[return-value]
         return [ground.whole] if len(ground) else []
 
     def evaluate(self, title: str) -> dict[str, float]:

@@ -207,9 +207,12 @@ class Run:
         self.seed, self.monitor.best = state["seed"], state["best"]
 
 
-def _digest(data: Labelled) -> tuple[int, int]:
-    """Tells other queries, other targets and another split."""
-    return len(data), zlib.crc32(data.ground.rows.tobytes() + data.targets.tobytes())
+def _digest(data: Labelled) -> list[tuple[int, int]]:
+    """Tells another split, other targets, and facts that differ in number or in value."""
+    arrays = data.ground.rows, data.targets, data.importance
+    parts: list[tuple[int, Any]] = [(len(data), array) for array in arrays]
+    parts += [(table.rows, None if table.is_live else table.values) for table in data.ground.tables]
+    return sorted((n, 0 if a is None else zlib.crc32(a.tobytes())) for n, a in parts)
 
 
 def _bar(total: int, done: int, shown: bool) -> Any:

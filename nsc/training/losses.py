@@ -62,10 +62,11 @@ class Objective:
             raise ArgumentError(
                 f"the model must give a row for each of {len(positions)} queries, not {found}"
             )
-        form, rows = self.form(output.shape[1:], len(output)), torch.from_numpy(positions)
+        form = self.form(output.shape[1:], len(positions))
+        rows = torch.from_numpy(positions).to(self._like.device)
         if output.shape[1:] != form.shape:
             output = output.reshape(-1, *form.shape)
-        targets = form.targets[rows]
+        targets = form.targets.index_select(0, rows)
         if not isinstance(self._loss, str):
             losses = self._checked(self._loss(output, targets), len(output))
         elif self._importance is None:

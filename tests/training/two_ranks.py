@@ -1,0 +1,136 @@
+"""Run as a program, two ranks go through all the cases below and save what each has seen."""
+
+import contextlib
+import datetime
+import io
+import multiprocessing
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel
+
+import nsc
+from nsc.errors import TrainingError
+from nsc.modules import HONU
+from tests.training.problems import BITS, NUMBERS, WORDS, X, dataset, fit, network
+
+UNEVEN = [slice(0, 34), slice(34, 48)]
+BY_WORD = [WORDS != "apple", WORDS != "pear"]
+
+
+def two_rules():
+    """Only the even rows have `extra`, so that a shard can miss its rule."""
+    template = nsc.Template.parse("y(X) :- $w={1,3} x(X). y(X) :- $v={1} extra(X).")
+    return nsc.compile(template, dtype=torch.float64, seed=0)
+
+
+def with_extra(rows):
+    data, ids = dataset(NUMBERS, rows=rows), np.arange(48)[rows]
+    even = ids[ids % 2 == 0]
+    return (
+        data.add_facts("extra", {"id": even, "v": X[even, 0]}, terms="id", values="v")
+        if len(even)
+        else data
+    )
+
+
+def uneven(rank, folder):
+    model, data = network(seed=rank), dataset(BITS, rows=UNEVEN[rank])
+    options = {"batch_size": 8, "shuffle": False, "lr": 0.05, "metrics": ["accuracy", "auc"]}
+    with contextlib.redirect_stderr(shown := io.StringIO()):
+        wrapped = DistributedDataParallel(model)
+        history = nsc.fit(wrapped, data, data, loss="bce", epochs=2, **options)
+    scores = nsc.evaluate(wrapped, data, "auc", loss="bce")
+    return model.state_dict(), dict(history), shown.getvalue(), scores
+
+
+def empty(rank, folder):
+    model, data = network(seed=rank), dataset(NUMBERS) if rank else nsc.Dataset()
+    history = fit(model, data, data, loss="mse", epochs=3, metrics="rmse", clip=0.1)
+    return model.state_dict(), dict(history)
+
+
+def words(rank, folder):
+    model = network(3)
+    ground = model.ground(dataset(WORDS, rows=BY_WORD[rank]))
+    model(ground)
+    fit(model, ground, loss="cross_entropy", epochs=3, lr=0.05)
+    return model.state_dict(), model.classes, next(ground.batches(48)).targets, ground.whole.targets
+
+
+def own_loop(rank, folder):
+    model = two_rules()
+    ground, wrapped = model.ground(with_extra(slice(rank, None, 2))), DistributedDataParallel(model)
+    optimizer = torch.optim.Adam(wrapped.parameters(), 0.05)
+    for batch in ground.batches(8):
+        optimizer.zero_grad()
+        torch.nn.functional.mse_loss(wrapped(batch), batch.targets).backward()
+        optimizer.step()
+    return model.state_dict()
+
+
+def missed_rule(rank, folder):
+    model = two_rules()
+    data = with_extra(slice(rank, None, 2))
+    fit(
+        DistributedDataParallel(model),
+        data,
+        loss="mse",
+        epochs=1,
+        batch_size=8,
+        shuffle=False,
+        lr=0.05,
+    )
+    return model.state_dict()
+
+
+def resumed(rank, folder):
+    run = partial(fit, train=dataset(NUMBERS, rows=UNEVEN[rank]), loss="mse", batch_size=8, seed=0)
+    expected = run(network(dropout=0.3), epochs=4)
+    run(network(dropout=0.3), epochs=2, checkpoint=folder / "run")
+    return dict(expected), dict(run(network(dropout=0.3), epochs=4, checkpoint=folder / "run"))
+
+
+def fault(rank, folder):
+    model = nsc.compile(nsc.Template.parse("y(X) :- 1.0 x(X). [transformation=sqrt]"))
+    try:
+        fit(model, dataset([1.0], x=[-1.0 if rank else 1.0]), loss="mse", epochs=1)
+    except TrainingError as error:
+        return str(error)
+    return None
+
+
+def least_squares(rank, folder):
+    model = nsc.compile(nsc.Template(HONU(3, 1, "y", "x")), dtype=torch.float64)
+    nsc.fit_least_squares(model, dataset(NUMBERS, rows=UNEVEN[rank]))
+    return next(model.parameters()).detach()
+
+
+def alone(rank, folder):
+    options = {"loss": "mse", "epochs": 2, "distributed": False}
+    return list(fit(network(), dataset(NUMBERS), **options)) if rank else None
+
+
+CASES = (uneven, empty, words, own_loop, missed_rule, resumed, fault, least_squares, alone)
+
+
+def work(rank, folder):
+    store, timeout = (folder / "store").as_uri(), datetime.timedelta(seconds=120)
+    dist.init_process_group("gloo", store, timeout, world_size=2, rank=rank)
+    torch.save({case.__name__: case(rank, folder) for case in CASES}, folder / f"{rank}.pt")
+    dist.barrier()
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    torch.optim.Adam([torch.zeros(1)])  # its slow imports, once for both ranks
+    other = multiprocessing.get_context("fork").Process(
+        target=work, args=(1, Path(sys.argv[1])), daemon=True
+    )
+    other.start()
+    work(0, Path(sys.argv[1]))
+    other.join()
