@@ -1,0 +1,159 @@
+"""A function for each command."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+from functools import partial
+
+import torch
+
+import nsc
+from nsc.cli.output import csv_text, json_text, write
+from nsc.errors import ArgumentError, warn
+from nsc.grounding.dataset import Ground
+
+OPTIMIZERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}
+INPUTS = ("source", "examples", "queries", "valid_examples", "valid_queries")
+
+
+def check(options: Namespace) -> None:
+    model = _model(options)
+    lines = [model.extra_repr()]
+    if options.has_data:
+        data = _dataset(options)
+        ground = model.ground(data, missing=options.missing)
+        derived = sum(model.predict(ground).mask)
+        lines.append(f"examples: {len(data):,}; queries: {len(ground):,}; derived: {derived:,}")
+    write("\n".join(lines) + "\n", None)
+
+
+def train(options: Namespace) -> None:
+    # A saved model may be trained further in its place.
+    _require_writable(options, "output", *INPUTS[_is_saved_model(options.source) :])
+    _require_writable(options, "history", "output", *INPUTS)
+    _require_writable(options, "checkpoint", "output", "history", *INPUTS)
+    model = _model(options)
+    training, valid = _parts(model, options)
+    optimizer = None
+    if options.optimizer != "adam":
+        decay = {} if options.weight_decay is None else {"weight_decay": options.weight_decay}
+        optimizer = partial(OPTIMIZERS[options.optimizer], **decay)
+    history = nsc.fit(
+        model,
+        training,
+        valid,
+        loss=options.loss,
+        epochs=options.epochs,
+        batch_size=options.batch_size,
+        batch_by=options.batch_by,
+        lr=options.lr,
+        optimizer=optimizer,
+        weight_decay=0 if optimizer else options.weight_decay or 0,
+        seed=options.seed,
+        clip=options.clip,
+        metrics=list(dict.fromkeys(options.metric)),
+        patience=options.patience,
+        checkpoint=options.checkpoint,
+        progress=not options.quiet,
+    )
+    model.save(options.output)
+    if options.history is not None:
+        write(csv_text({"epoch": range(1, len(history) + 1), **history}), options.history)
+    kept = len(history) if options.patience is None else history.best_epoch
+    lines = [f"wrote {options.output} with the weights of epoch {kept or 0}"]
+    if kept:
+        measured = (name for name in history.keys() if name != "lr")  # noqa: SIM118
+        lines += [f"{name} {history[name][kept - 1]:.6g}" for name in measured]
+    write("\n".join(lines) + "\n", None)
+
+
+def predict(options: Namespace) -> None:
+    _require_writable(options, "output", *INPUTS)
+    model = _model(options)
+    slots = model._logic.weights.slots
+    drawn = next((s for s in slots if s.learnable and s.weight.values is None), None)
+    if drawn is not None and not _is_saved_model(options.source):
+        warn(f"the weight {drawn.name} is random", hint="run nsc train, and predict from its file")
+    prediction = model.predict(_dataset(options), missing=options.missing)
+    if not len(prediction):
+        raise ArgumentError("there are no queries", hint="give a queries file, or label examples")
+    named_json = (options.output or "").lower().endswith(".json")
+    if options.format == "json" or (options.format is None and named_json):
+        text = json_text(prediction.to_dict())
+    else:
+        text = csv_text(prediction.to_dict(), single=model._like.dtype == torch.float32)
+    write(text, options.output)
+
+
+def draw(options: Namespace) -> None:
+    _require_writable(options, "output", *INPUTS)
+    if options.has_data:
+        query = options.query or "0"
+        query = int(query) if query.isdecimal() else query
+        drawing = nsc.draw(_model(options), _dataset(options), query, sample=options.sample)
+    elif _is_saved_model(options.source):
+        drawing = nsc.draw(_model(options))
+    else:  # a template that does not compile is worth a picture too
+        drawing = nsc.draw(nsc.Template.from_file(options.source, limits=_limits(options)))
+    if options.output is None:
+        write(drawing.dot, None)
+    else:
+        drawing.save(options.output)
+
+
+def _model(options: Namespace) -> nsc.Model:
+    dtype, limits = getattr(torch, options.dtype or "float32"), _limits(options)
+    if _is_saved_model(options.source):
+        model = nsc.load(options.source, backend=options.backend, limits=limits)
+        return model if options.dtype is None else model.to(dtype)
+    template = nsc.Template.from_file(options.source, limits=limits)
+    if not len(template):
+        raise ArgumentError(f"{options.source} holds no rules or facts")
+    return nsc.compile(
+        template, dtype=dtype, backend=options.backend, seed=options.seed, limits=limits
+    )
+
+
+def _is_saved_model(path: str) -> bool:
+    """A safetensors file starts with a length in eight bytes, and then a JSON object."""
+    if path.lower().endswith(".safetensors") or not os.path.isfile(path):
+        return path.lower().endswith(".safetensors")
+    with open(path, "rb") as file:
+        return file.read(9)[4:] == b"\0\0\0\0{"
+
+
+def _limits(options: Namespace) -> nsc.Limits:
+    return nsc.Limits(**dict(options.limit))
+
+
+def _dataset(options: Namespace) -> nsc.Dataset:
+    return nsc.Dataset.from_files(options.examples, options.queries, limits=_limits(options))
+
+
+def _parts(model: nsc.Model, options: Namespace) -> tuple[Ground, Ground | None]:
+    """What to train on and what to validate on. Several examples are parted whole."""
+    data = _dataset(options)
+    ground = model.ground(data, missing=options.missing)
+    if options.valid is not None:
+        by = "sample" if len(data) > 1 else "query"
+        return ground.split(1 - options.valid, by=by, seed=options.seed)
+    if options.valid_examples is None and options.valid_queries is None:
+        return ground, None
+    examples = options.valid_examples or options.examples
+    data = nsc.Dataset.from_files(examples, options.valid_queries, limits=_limits(options))
+    return ground, model.ground(data, missing=options.missing)
+
+
+def _require_writable(options: Namespace, name: str, *others: str) -> None:
+    """Before the work is done, and never over a file that the command has another use for."""
+    if (path := getattr(options, name)) is None:
+        return
+    real = os.path.realpath(path)
+    for other in filter(None, (getattr(options, other, None) for other in others)):
+        if os.path.realpath(other) == real:
+            raise ArgumentError(f"--{name} would overwrite {other}")
+    if os.path.isdir(real):
+        raise ArgumentError(f"cannot write {path}: it is a folder")
+    if not os.access(folder := os.path.dirname(real), os.W_OK) or not os.path.isdir(folder):
+        raise ArgumentError(f"cannot write {path}: {folder} is not a folder that can be written")
