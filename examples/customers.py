@@ -55,7 +55,7 @@ def main(seed: int = 0, epochs: int = 20, customers: int = 2000) -> dict[str, fl
         model = nsc.compile(churn_template(linked), seed=seed)
         train, test = model.ground(data).split(0.8, seed=seed)
         nsc.fit(model, train, loss="bce", epochs=epochs, batch_size=64, lr=0.01, seed=seed)
-        accuracy[name] = nsc.evaluate(model, test, "accuracy")["accuracy"]
+        accuracy[name] = nsc.evaluate(model, test, "accuracy", loss="bce")["accuracy"]
         print(f"test accuracy, {name}: {accuracy[name]:.3f}")
     print(model.predict(test).to_pandas().head())
     return accuracy

@@ -41,7 +41,8 @@ def main(folder: Path, seed: int = 0, epochs: int = 200) -> float:
         ground = model.ground(data)
         held_out = np.arange(len(ground)) % 5 == fold
         nsc.fit(model, ground[~held_out], loss="bce", epochs=epochs, lr=0.01)
-        accuracies.append(nsc.evaluate(model, ground[held_out], "accuracy")["accuracy"])
+        scores = nsc.evaluate(model, ground[held_out], "accuracy", loss="bce")
+        accuracies.append(scores["accuracy"])
 
     accuracy = sum(accuracies) / 5
     print(f"test accuracy, mean of five folds: {accuracy:.3f}")

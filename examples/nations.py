@@ -30,7 +30,7 @@ def main(folder: Path, seed: int = 0, epochs: int = 300) -> float:
     train, test = triples[np.arange(len(triples)) % 5 > 0], triples[::5]
     nsc.fit(model, train, loss="bce", epochs=epochs, lr=0.03)
 
-    accuracy = nsc.evaluate(model, test, "accuracy")["accuracy"]
+    accuracy = nsc.evaluate(model, test, "accuracy", loss="bce")["accuracy"]
     print(f"test accuracy: {accuracy:.3f}")
     return accuracy
 

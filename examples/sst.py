@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 
 import nsc
-from nsc import Metadata, R, Transformation, V
+from nsc import Metadata, R, Transformation, V, Weight
 from nsc.modules import Embedding, Linear
 
 
@@ -32,9 +32,11 @@ def load(path: Path) -> tuple[nsc.Dataset, pd.Series]:
                 branches.append((tree, *unfinished.pop()))
 
     phrases = pd.DataFrame(phrases, columns=["tree", "node", "label"])
+    words = pd.DataFrame(words, columns=["tree", "node", "word"])
+    branches = pd.DataFrame(branches, columns=["tree", "node", "left", "right"])
     data = nsc.Dataset()
-    data.add_facts("word", pd.DataFrame(words), sample=0, terms=[1, 2])
-    data.add_facts("children", pd.DataFrame(branches), sample=0, terms=[1, 2, 3])
+    data.add_facts("word", words, sample="tree", terms=["node", "word"])
+    data.add_facts("children", branches, sample="tree", terms=["node", "left", "right"])
     data.add_queries("sentiment", phrases, sample="tree", terms="node", target="label")
     return data, ~phrases.tree.duplicated()
 
@@ -44,16 +46,17 @@ def main(folder: Path, seed: int = 0, epochs: int = 4) -> float:
     (train, _), (test, roots) = load(folder / "train.txt"), load(folder / "test.txt")
 
     words, small = train.vocabulary("word"), nsc.init.Normal(std=0.1)
-    branch = R.h(V.L)[32, 32], R.h(V.R)[32, 32], R._children(V.N, V.L, V.R)
+    as_in_torch = nsc.init.Uniform(scale=2 / 64**0.5)  # for a layer that reads both children
+    left, right, bias = (Weight.of((32, n), initializer=as_in_torch) for n in (32, 32, 1))
+    branch = R.h(V.L)[left], R.h(V.R)[right], R._children(V.N, V.L, V.R)
 
     template = nsc.Template()
     template += Embedding(words, 32, "leaf", "word", initializer=small, unseen="zero")
     template += R.h(V.N) <= R.leaf(V.N)
-    template += (R.h(V.N) <= branch) | Metadata(transformation=Transformation.TANH, offset=(32,))
+    template += (R.h(V.N) <= branch) | Metadata(transformation=Transformation.TANH, offset=bias)
     template += Linear(32, 5, "sentiment", "h", bias=True)
 
-    as_in_torch = nsc.init.Uniform(scale=2 / 64**0.5)
-    model = nsc.compile(template, initializer=as_in_torch, seed=seed)
+    model = nsc.compile(template, initializer=nsc.init.Torch(), seed=seed)
     batches = {"batch_size": 128, "batch_by": "sample", "seed": seed}
     nsc.fit(model, train, loss="cross_entropy", epochs=epochs, lr=0.01, **batches)
 
