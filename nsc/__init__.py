@@ -1,55 +1,57 @@
-"""A neural-symbolic template compiler: weighted logic rules in, a torch.nn.Module out."""
+"""A neural-symbolic template compiler: weighted logic rules in, a torch.nn.Module out.
 
-from nsc import init
-from nsc.data import Dataset, Sample
-from nsc.errors import NscError, NscWarning
-from nsc.explain import ask, draw, why, why_not
-from nsc.language import (
-    Aggregation,
-    C,
-    Check,
-    Combination,
-    F,
-    Metadata,
-    R,
-    Template,
-    Transformation,
-    V,
-    Weight,
-)
-from nsc.limits import Limits
-from nsc.model import Model, compile
-from nsc.model.file import load
-from nsc.training import History, evaluate, fit, fit_least_squares, polynomial
+Each name is imported at its first use, so that writing rules does not wait for the compiler.
+"""
 
-__all__ = [
-    "Aggregation",
-    "C",
-    "Check",
-    "Combination",
-    "Dataset",
-    "F",
-    "History",
-    "Limits",
-    "Metadata",
-    "Model",
-    "NscError",
-    "NscWarning",
-    "R",
-    "Sample",
-    "Template",
-    "Transformation",
-    "V",
-    "Weight",
-    "ask",
-    "compile",
-    "draw",
-    "evaluate",
-    "fit",
-    "fit_least_squares",
-    "init",
-    "load",
-    "polynomial",
-    "why",
-    "why_not",
-]
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nsc import init, modules
+    from nsc.data import Dataset, Sample
+    from nsc.errors import NscError, NscWarning
+    from nsc.explain import ask, draw, why, why_not
+    from nsc.language import (
+        Aggregation,
+        C,
+        Check,
+        Combination,
+        F,
+        Metadata,
+        R,
+        Template,
+        Transformation,
+        V,
+        Weight,
+    )
+    from nsc.limits import Limits
+    from nsc.model import Model, compile
+    from nsc.model.file import load
+    from nsc.training import History, evaluate, fit, fit_least_squares, polynomial
+
+__all__ = ['Aggregation', 'C', 'Check', 'Combination', 'Dataset', 'F', 'History', 'Limits', 'Metadata', 'Model', 'NscError', 'NscWarning', 'R', 'Sample', 'Template', 'Transformation', 'V', 'Weight', 'ask', 'compile', 'draw', 'evaluate', 'fit', 'fit_least_squares', 'init', 'load', 'modules', 'polynomial', 'why', 'why_not',]
+
+_HOMES = {
+    'nsc.language': 'R V C F Transformation Combination Aggregation Metadata Check Weight Template',
+    'nsc.data': 'Sample Dataset',
+    'nsc.model': 'compile Model',
+    'nsc.model.file': 'load',
+    'nsc.training': 'fit evaluate History fit_least_squares polynomial',
+    'nsc.explain': 'ask why why_not draw',
+    'nsc.errors': 'NscError NscWarning',
+    'nsc.limits': 'Limits',
+}
+
+if not TYPE_CHECKING:  # which would take every misspelt name for one of these
+
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module 'nsc' has no attribute {name!r}")
+        home = next((home for home, names in _HOMES.items() if name in names.split()), None)
+        found = getattr(import_module(home), name) if home else import_module(f"nsc.{name}")
+        globals()[name] = found
+        return found
+
+
+def __dir__() -> list[str]:
+    return __all__

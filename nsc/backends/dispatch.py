@@ -22,7 +22,8 @@ from nsc.compiler.schedule import schedule
 from nsc.grounding.batch import Batch
 
 FUSE = "fuse_regions"
-HEAVY = 1 << 22  # multiply-adds, or elements added
+HEAVY = 1 << 21  # multiply-adds of a product; a sum is heavy with 8 times as many additions
+NARROWEST = 32  # torch is no faster for a product with fewer outputs than this
 LARGEST_WEIGHT = 1 << 16  # elements; a larger one does not stay in the cache
 NODES = range(8, 128)  # fewer save less than a kernel's call costs; more take too long to compile
 
@@ -73,13 +74,14 @@ class Dispatcher:
             weight = {ir.Linear: source.width, ir.LinearSum: node.inputs[-1].width}.get(
                 type(node.op), 0
             )
+            weight = weight and max(weight, NARROWEST * weight // node.width)
             first = False
             if isinstance(node.op, ir.LinearSum):
                 sizes = (frame.rows(source.space), entries, rows), (source.width, node.width)
                 before, after = work_by_order(*sizes, backward=True)
-                first = before + HEAVY // 4 < after  # with a margin, so that batches agree
+                first = before + HEAVY // 2 < after  # with a margin, so that batches agree
             choices.append(
-                (first, rows * weight >= HEAVY, bool(links) and entries * node.width >= 4 * HEAVY)
+                (first, rows * weight >= HEAVY, bool(links) and entries * node.width >= 8 * HEAVY)
             )
         return tuple(choices)
 

@@ -60,8 +60,8 @@ class Pattern:
 
     @cached_property
     def offsets(self) -> Tensor:
-        link = self.link
-        return self._tensor(np.arange(link.entries + 1) if link.offsets is None else link.offsets)
+        assert self.link.offsets is not None
+        return self._tensor(self.link.offsets)
 
     @cached_property
     def transposed(self) -> Pattern:
@@ -92,8 +92,7 @@ class Matrix:
     def __matmul__(self, source: Tensor) -> Tensor:
         pattern, link, scales = self.pattern, self.pattern.link, self.scales
         small = link.entries * source.shape[1] < SMALL or source.shape[1] == 1
-        as_is = link.offsets is None and (link.index is None or not source.requires_grad)
-        if not (small or as_is or is_transformed()):
+        if not (small or link.offsets is None or is_transformed()):
             return _Product.apply(self, source, scales)
         entries = pattern.entries(source)
         if scales is not None:
@@ -109,8 +108,6 @@ class _Product(torch.autograd.Function):
         pattern = ctx.pattern = matrix.pattern
         ctx.matrix = None if ctx.needs_input_grad[2] else matrix  # a constant keeps its transpose
         ctx.save_for_backward(*((source, scales) if ctx.needs_input_grad[2] else ()))
-        if scales is None and pattern.link.offsets is None:
-            return source.index_select(0, pattern.index)
         return functional.embedding_bag(
             pattern.index,
             source.detach().contiguous(),

@@ -3,49 +3,90 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import fields
+from dataclasses import dataclass, field, fields
 
-from nsc.compiler.ir import Node, Origin, Parameter, Program, State
+from nsc.compiler import ir
+from nsc.compiler.ir import Node, Origin, Program, Read, Route
 from nsc.compiler.schedule import Loop, Step
 from nsc.language.printer import brief
 from nsc.language.syntax import Rule
+
+_SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
 
 
 def describe_origin(origin: Origin) -> str:
     return brief(origin) if isinstance(origin, Rule) else str(origin)
 
 
-def program_text(
-    program: Program, steps: Sequence[Step], names: Sequence[str], runner: Callable[[Loop], str]
-) -> str:
-    """`names` are those of the parameters, and `runner` tells what runs a loop."""
-    numbers: dict[Node, int] = {}
-    lines: list[str] = []
-    origin: Origin | None = None
+@dataclass
+class Printer:
+    """`%3: [s1, 8]` has a row of 8 for each row of space 1; `%3[l2]` is its rows along link 2."""
 
-    def name(node: Node) -> str:
-        return f"%{numbers.setdefault(node, len(numbers))}"
+    program: Program
+    parameters: Sequence[str]  # their names
+    runner: Callable[[Loop], str]  # tells what runs a loop
+    _numbers: dict[Node, int] = field(default_factory=dict)
 
-    def add(node: Node, indent: str = "") -> None:
-        nonlocal origin
-        if node.origin is not origin and node.inputs:
-            origin = node.origin
-            lines.append(f"{indent}# {describe_origin(origin)}")
-        arguments = [str(getattr(node.op, field.name)) for field in fields(node.op)]
-        if isinstance(node.op, Parameter):
-            arguments = [repr(names[node.op.number])]
-        result, operation = name(node), type(node.op).__name__.lower()
-        if isinstance(node.op, State):
-            arguments = [name(program.feedback[node.op.number])]
-        rows = "1" if node.space is None else f"s{node.space}"
-        call = f"{operation}({', '.join([*map(name, node.inputs), *arguments])})"
-        lines.append(f"{indent}{result}: [{rows}, {node.width}] = {call}")
+    def text(self, steps: Sequence[Step]) -> str:
+        lines: list[str] = []
+        origin: Origin | None = None
+        for step in steps:
+            nodes, indent = (
+                ([step], "") if isinstance(step, Node) else ([*step.states, *step.body], "    ")
+            )
+            if isinstance(step, Loop):
+                lines.append(
+                    f"{'for each level' if step.states else 'together'} ({self.runner(step)}):"
+                )
+            for node in nodes:
+                if node.origin is not origin and node.inputs and node.space is not None:
+                    origin = node.origin
+                    lines.append(f"{indent}# {describe_origin(origin)}")
+                rows = "1" if node.space is None else f"s{node.space}"
+                lines.append(
+                    f"{indent}{self._name(node)}: [{rows}, {node.width}] = {self._value(node)}"
+                )
+        return "\n".join([*lines, f"return {', '.join(map(self._name, self.program.outputs))}"])
 
-    for step in steps:
-        if isinstance(step, Loop):
-            lines.append(f"{'for each level' if step.states else 'together'} ({runner(step)}):")
-            for node in (*step.states, *step.body):
-                add(node, "    ")
-        else:
-            add(step)
-    return "\n".join([*lines, f"return {', '.join(map(name, program.outputs))}"])
+    def _name(self, node: Node) -> str:
+        return f"%{self._numbers.setdefault(node, len(self._numbers))}"
+
+    def _along(self, node: Node, route: Route | None) -> str:
+        return self._name(node) + "".join(f"[l{link}]" for link in route or ())
+
+    def _read(self, read: Read) -> str:
+        scale = "" if read.scale is None else f" * {self._along(read.scale, read.scale_route)}"
+        return self._along(read.source, read.route) + scale
+
+    def _value(self, node: Node) -> str:
+        inputs, entries = (
+            list(map(self._name, node.inputs)),
+            ", ".join(map(self._read, ir.reads(node))),
+        )
+        match node.op:
+            case ir.Parameter(number):
+                return f"weight {self.parameters[number]}"
+            case ir.Data(_, link):
+                return f"values of {describe_origin(node.origin)} [l{link}]"
+            case ir.Lookup(link):
+                return f"lookup({inputs[0]}[l{link}])"
+            case ir.Count(links):
+                return f"count({', '.join(f'l{link}' for link in links)})"
+            case ir.State(number):
+                return f"{self._name(self.program.feedback[number])} at earlier levels"
+            case ir.Gather():
+                return entries
+            case ir.Stack():
+                return f"stack({entries})"
+            case ir.Reduce(how):
+                return f"{how}({entries})"
+            case ir.LinearSum():
+                return f"linear_sum({inputs[-1]}, {entries})"
+            case ir.Binary(name):
+                return f" {_SIGNS[name]} ".join(inputs)
+            case ir.Unary("leaky_relu", slope):
+                return f"leaky_relu({inputs[0]}, {slope})"
+            case ir.Unary(function) | ir.Simplex(function):
+                return f"{function}({inputs[0]})"
+        settings = [str(getattr(node.op, each.name)) for each in fields(node.op)]
+        return f"{type(node.op).__name__.lower()}({', '.join([*inputs, *settings])})"

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from nsc.analysis.expressions import ONE
 from nsc.arrays import Floats, Ints
-from nsc.grounding.cutting import Cutter, prune
+from nsc.grounding.cutting import Cutter
 from nsc.grounding.plan import lay_out
+from nsc.grounding.pruning import prune
 from nsc.grounding.sharing import share_equal_rows
 from nsc.grounding.shortcuts import bypass_unions, spell_out
 from nsc.grounding.stages import Graph, given_table

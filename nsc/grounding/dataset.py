@@ -49,6 +49,8 @@ class Grounding:
     ) -> tuple[Circuit, Wiring]:
         """What these queries reach, in a circuit with the `live` tables and `more` open."""
         circuit, queries = self.circuit(live | more), self.queries
+        if queries.is_one_output:
+            return circuit, circuit.cut([rows])
         outputs, places = queries.output[rows], queries.place[rows]
         return circuit, circuit.cut([places[outputs == n] for n in range(len(queries.shapes))])
 
@@ -88,7 +90,7 @@ class Ground:
                 index = index.astype(np.int64)
                 if (outside := (index < -len(self)) | (index >= len(self))).any():
                     raise _Outside(f"there is no query {index[outside][0]} among {len(self):,}")
-        return replace(self, rows=self.rows[index], cuts={})
+        return replace(self, rows=np.ascontiguousarray(self.rows[index]), cuts={})
 
     @property
     def targets(self) -> Tensor:
@@ -170,7 +172,9 @@ class Ground:
             tables=self.tables,
             baked=circuit.baked,
             is_whole=cut is not None,
-            outputs=queries.output[rows],
+            outputs=np.zeros(len(rows), np.int64)
+            if queries.is_one_output
+            else queries.output[rows],
             positions=positions,
             labels=labels,
             weights=None if queries.importance is None else queries.importance[rows],

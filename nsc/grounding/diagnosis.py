@@ -11,9 +11,9 @@ from nsc.analysis.logic import literals_of
 from nsc.data.columns import Queries
 from nsc.errors import DataError, GroundingError, warn
 from nsc.grounding.blockers import trail
-from nsc.grounding.cutting import network_of
 from nsc.grounding.goals import SAMPLE
 from nsc.grounding.levels import Cycle, levels
+from nsc.grounding.pruning import network_of
 from nsc.grounding.solver import Solver
 from nsc.grounding.stages import Graph, Stage, components
 from nsc.language.printer import brief
@@ -106,8 +106,8 @@ def underivable(solver: Solver, block: Queries, row: int, count: int) -> Groundi
     steps = trail(solver, int(block.samples[row]), atom)
     lines = [f"the query {brief(atom)} ({block.origin.describe(row)}) cannot be derived"]
     lines[0] += f", nor can {count - 1:,} more" * (count > 1)
-    reasons = [f"  {step}, for {brief(step.rule)}" for step in steps]
-    lines += reasons if len(steps) <= _LISTED else [*reasons[:3], "  ...", *reasons[-2:]]
+    shown = steps if len(steps) <= _LISTED else [*steps[:3], None, *steps[-2:]]
+    lines += [f"  {step}, for {brief(step.rule)}" if step else "  ..." for step in shown]
     last = steps[-1].literal.predicate if steps else block.predicate
     given = given_predicates(solver)
     if (not steps or steps[-1].is_missing_atom) and last not in given:

@@ -16,8 +16,8 @@ from nsc.grounding.answers import answer
 from nsc.grounding.assembly import Assembly
 from nsc.grounding.blocks import split_by_shape
 from nsc.grounding.circuit import Table
-from nsc.grounding.cutting import prune
 from nsc.grounding.dataset import Grounding
+from nsc.grounding.pruning import prune
 from nsc.grounding.queries import QueryTable
 from nsc.grounding.solver import Solver
 from nsc.grounding.stages import Graph

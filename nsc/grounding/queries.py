@@ -38,6 +38,11 @@ class QueryTable:
     def __len__(self) -> int:
         return len(self.block)
 
+    @cached_property
+    def is_one_output(self) -> bool:
+        """Whether each query is the row with its own number of the plan's one output."""
+        return len(self.shapes) == 1 and bool((self.output == 0).all())
+
     def describe(self, query: int) -> str:
         block, row = self.blocks[self.block[query]], int(self.row[query])
         terms = [self.constants[term] for term in block.terms[:, row]]

@@ -26,6 +26,7 @@ _OPERATORS = {
     ast.Sub: "sub",
     ast.Mult: "mul",
     ast.BitAnd: "and",
+    ast.BitOr: "or",
     ast.BitXor: "xor",
     ast.RShift: "lshr",
 }

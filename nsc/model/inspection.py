@@ -14,7 +14,7 @@ from nsc.backends.context import Setting
 from nsc.backends.dispatch import FUSE, Dispatcher
 from nsc.backends.executable import Executable
 from nsc.compiler import ir
-from nsc.compiler.printer import describe_origin, program_text
+from nsc.compiler.printer import Printer, describe_origin
 from nsc.compiler.schedule import Loop
 from nsc.errors import Span, warn
 from nsc.grounding.batch import Batch
@@ -65,7 +65,7 @@ def program(model: Model, batch: Batch, optimised: bool) -> str:
     def runner(loop: Loop) -> str:
         return _runner(obstacle or executable.obstacles[loop])
 
-    return program_text(executable.program, executable.steps, model._keys, runner)
+    return Printer(executable.program, model._keys, runner).text(executable.steps)
 
 
 def first_fault(model: Model, batch: Batch) -> Fault | None:

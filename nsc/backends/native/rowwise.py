@@ -10,6 +10,9 @@ from nsc.backends.native.rows import FIRST, Chunk, Row
 from nsc.backends.native.unary import rule_of
 from nsc.compiler.ir import MatMul, Node, Simplex, Stack, Take
 
+# A `Take` from and to so few vectors is done in registers, and any other an element at a time.
+_SHUFFLED_FROM, _SHUFFLED_TO = 4, 64
+
 
 def expression(row: Row, node: Node) -> None:
     for at in row.block.chunks(node.width):
@@ -35,6 +38,14 @@ def unary_backward(row: Row, node: Node) -> None:
 
 
 def copy(row: Row, node: Node) -> None:
+    source, lanes = node.inputs[0], row.block.machine.chunk
+    few = source.width <= _SHUFFLED_FROM * lanes and node.width <= _SHUFFLED_TO * lanes
+    if isinstance(node.op, Take) and few:
+        whole, indices = row.value(source, Chunk(0, source.width)), node.op.indices.array.tolist()
+        for start in range(0, node.width, lanes):
+            chosen = indices[start : start + lanes]
+            row.store(node, Chunk(start, len(chosen)), whole.lanes(chosen))
+        return
     for to, origin, source, at in _pieces(row, node):
         row.store(node, to, origin.value(source, at))
 

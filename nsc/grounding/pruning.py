@@ -1,0 +1,64 @@
+"""Drop from a graph of stages all that no query needs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nsc.grounding.cutting import ALL, Cutter, Network
+from nsc.grounding.stages import Edge, Graph, Stage
+from nsc.grounding.wiring import Link
+
+MOST_LINKS_FOR_ONE_BY_ONE = 256  # each step of each seed looks at all links
+
+
+def network_of(stages: Sequence[Stage]) -> Network:
+    """A space for each stage, and a link for each input."""
+    edges = [(number, edge) for number, stage in enumerate(stages) for edge in stage.inputs]
+    ends = [(number, edge.source) for number, edge in edges]
+    return Network([stage.size for stage in stages], [edge.link for _, edge in edges], ends)
+
+
+def prune(graph: Graph) -> tuple[Graph, dict[int, Stage]]:
+    """Just the rows that the roots need, in postorder; and each stage by its old number."""
+    stages = _renumbered(graph, order := graph.postorder())
+    roots = [order.index(root) for root in graph.roots]
+    cutter = Cutter(network_of(stages))
+    # A batch reads few sequences in full, so the steps of each had best lie together.
+    ends = cutter.network.ends
+    one_by_one = len(ends) <= MOST_LINKS_FOR_ONE_BY_ONE and any(b >= a for a, b in ends)
+    seeds = {root: np.arange(stages[root].size) for root in roots}
+    wiring = cutter.cut(seeds, 1 if one_by_one else ALL)
+    links = iter(wiring.links)
+    for number, (stage, size) in enumerate(zip(stages, wiring.sizes, strict=True)):
+        rows = slice(None) if number in roots else cutter.chosen(number, size)
+        stages[number] = replace(
+            stage,
+            size=size,
+            inputs=tuple(Edge(source, _tightened(next(links))) for source, _ in stage.inputs),
+            picks=None if stage.picks is None else stage.picks[rows],
+            atoms=None if stage.atoms is None else stage.atoms[rows],
+        )
+    kept = Graph(stages, roots).postorder()
+    pruned = Graph(_renumbered(Graph(stages, roots), kept), [kept.index(root) for root in roots])
+    return pruned, {order[number]: stages[number] for number in kept}
+
+
+def _renumbered(graph: Graph, order: list[int]) -> list[Stage]:
+    position = {old: new for new, old in enumerate(order)}
+    return [
+        replace(
+            stage, inputs=tuple(Edge(position[s], link) for s, link in stage.inputs if link.entries)
+        )
+        for stage in (graph.stages[old] for old in order)
+    ]
+
+
+def _tightened(link: Link) -> Link:
+    """A pointer where it can be, in arrays of its own that keep no larger one alive."""
+    index = None if link.index is None else link.index.copy()
+    return (
+        Link(None, index, link.entries) if link.offsets is None else Link.of(link.counts(), index)
+    )
