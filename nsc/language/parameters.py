@@ -57,6 +57,8 @@ def _interval(name: str, value: Any) -> tuple[int, ...] | None:
     if value is Ellipsis:
         return None
     ends = _integers(value)
+    if ends is None and isinstance(value, tuple | list):  # a width divided by `/` is a float
+        ends = _integers([int(x) if isinstance(x, float) and x.is_integer() else x for x in value])
     if ends is None or len(ends) != 2 or not 0 <= ends[0] < ends[1]:
         raise ArgumentError(
             f"{name} must be (start, stop) with 0 <= start < stop, not {value!r:.80}"
