@@ -13,6 +13,11 @@ ModelError = TemplateError
 DatasetError = DataError
 ConfigurationError = ArgumentError
 
+_JAVA_MEMBERS = {
+    *("java_sample", "grounding", "neural_model", "strategy", "get_parsed_template"),
+    *("create_proxy", "create_disconnected_proxy"),
+}
+
 
 class UnsupportedError(NscError, NotImplementedError):
     """A feature of PyNeuraLogic that has no counterpart. The hint names the alternative."""
@@ -35,7 +40,7 @@ class WithoutJava:
     """Says why the attributes that held Java objects are gone."""
 
     def __getattr__(self, name: str) -> Any:
-        if name.lstrip("_") in ("java_sample", "neural_model", "strategy", "grounding"):
+        if name.lstrip("_") in _JAVA_MEMBERS:
             raise _JavaAttribute(
                 f"nsc.compat does not support Java objects ({name})",
                 hint="a sample has query, target and get_neurons; a model has state_dict",

@@ -13,8 +13,8 @@ ROOT = "nsc.compat"
 # For each real module, the paths that offer its names too. A parent precedes its children.
 _ALIASES = {
     "core": "core.builder core.builder.builder core.builder.components core.builder.dataset "
-    "core.enums core.template core.constructs.metadata core.constructs.predicate "
-    "core.constructs.term",
+    "core.enums core.template core.neural_module core.constructs.metadata",
+    "core.constructs.relation": "core.constructs.predicate core.constructs.term",
     "core.constructs.function": "core.constructs.function.function core.constructs.function.enum",
     "dataset": "dataset.base dataset.csv dataset.db dataset.file dataset.pddl",
     "environment": "setup",

@@ -15,6 +15,7 @@ from nsc.compat.engine.samples import BuiltDataset, GroundedDataset, Grounding, 
 from nsc.compat.engine.truth import Atom, Neuron, NeuronType
 from nsc.compat.exceptions import unsupported
 
+NeuralModule, StaticGraphDataset = Model, BuiltDataset
 Builder, DatasetBuilder = (
     unsupported(name, "Java objects", "call Model.build and Model.build_dataset")
     for name in ("Builder", "DatasetBuilder")

@@ -98,7 +98,8 @@ class Entries(WithoutJava):
 
     def _entries(self) -> list[Entry]:
         """In the order that numbers their weights."""
-        read = [] if self.template_file is None else nsc.Template.from_file(self.template_file)
+        file = self.template_file
+        read = nsc.Template() if file is None else nsc.Template.from_file(file)
         return [*in_text_order(read), *nsc.Template(self.template)]
 
     def _drawing(self) -> Drawing:

@@ -32,6 +32,7 @@ class Model(Entries):
         self._network: Network | None = None
         self._gives_tensors = False
         self._call_trains = False  # before release 0.9, `train()` and `test()` switched this
+        self._predates_lists = False  # and a call with one sample gave one output, not a list
 
     def build(self, settings: Settings | None = None, torch: bool = False) -> Model:
         """Draw the weights. With `torch`, a call gives a tensor, for a torch loss and optimiser."""
@@ -143,9 +144,6 @@ class Model(Entries):
         twin._network = None
         return twin
 
-    # Before release 0.9, calling a model with one sample gave one output, not a list.
-    _predates_lists = False
-
     @property
     def _built(self) -> Network:
         if self._network is None:
@@ -183,6 +181,7 @@ class Template(Model):
         model.template = list(self.template)
         model._call_trains, model._predates_lists = not torch, True
         self._network, self._gives_tensors = model.build(settings, torch)._network, torch
+        vars(model)["settings"] = model._built.settings
         return model
 
     def _before_change(self) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import Enum
 from typing import Any
 
-from nsc.compat.exceptions import unsupported
+from nsc.compat.exceptions import WithoutJava, unsupported
 from nsc.compat.nn.init import Glorot, Initializer
 from nsc.compat.nn.loss import MSE, ErrorFunction
 from nsc.compat.nn.optim import Adam, Optimizer
@@ -38,7 +38,7 @@ _IDLE_JAVA_KEYS = (
 _NAMES = (*_KINDS, "learning_rate", "epochs", *_RULE, *_RELATION, *_CLIPS, *_IDLE)
 
 
-class Settings:
+class Settings(WithoutJava):
     """Takes, as keywords or attributes, the settings of every release from 0.7 to 0.9.
 
     The `rule_...` and `relation_...` functions are read when a model is built, and stand in for

@@ -251,4 +251,4 @@ def _bare(atom: Literal) -> Literal:
 
 
 def _statement(atoms: Iterable[Literal]) -> str:
-    return ", ".join(map(str, atoms)) + "."
+    return f"{', '.join(map(str, atoms)) or 'no_facts'}."  # a statement cannot be empty

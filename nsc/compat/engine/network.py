@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -93,7 +92,7 @@ class Network:
 
     def train(self, chosen: Selection, epochs: int) -> list[Result]:
         """The results of the last epoch. A lone sample is one update, and not an epoch."""
-        if not isinstance(epochs, Integral) or epochs < 0:
+        if not isinstance(epochs, int | np.integer) or epochs < 0:
             raise ArgumentError(f"epochs must be an integer, 0 or more, not {epochs!r}")
         samples, size = chosen.samples, chosen.batch_size
         steps = [_cuts(samples[start : start + size]) for start in range(0, len(samples), size)]
@@ -104,15 +103,18 @@ class Network:
         results: list[Result] = []
         with torch.enable_grad():
             for _ in range(1 if chosen.is_single else epochs):
-                results = [result for cuts in steps for result in self._step(cuts)]
                 if not chosen.is_single:
                     self._epochs += 1
-                    self.settings.optimizer._end_epoch(self._epochs)
+                    self.settings.optimizer._decay(self._epochs)
+                if size > 1:
+                    self.updater.start_batched_epoch()
+                results = [result for cuts in steps for result in self._step(cuts, size > 1)]
         return results
 
     def trained(self, cuts: Sequence[Cut]) -> list[tuple[Tensor, Rows]]:
         """The tensors that an update on these cuts changes, and which of their rows."""
-        parameters, found = self.model._tensors(), {}
+        parameters = self.model._tensors()
+        found: dict[Tensor, Any] = {}
         for cut in cuts:
             for table, rows in cut.reached.items():
                 if isinstance(table, Given):
@@ -162,17 +164,16 @@ class Network:
         total = sum(sums[1:], sums[0]) if sums else torch.zeros(())
         return results, total, 1 / elements if loss.reduction == "mean" and elements else 1.0
 
-    def _step(self, cuts: Cuts) -> list[Result]:
+    def _step(self, cuts: Cuts, batched: bool) -> list[Result]:
         results, total, scale = self._score(cuts, sum(len(positions) for _, positions in cuts))
         if not math.isfinite(total.item()):
             raise self._divergence(cuts[0][0])
         trained = self.trained([cut for cut, _ in cuts])
         tensors = [tensor for tensor, _ in trained]
+        gradients: Sequence[Tensor | None] = [None] * len(tensors)
         if tensors and total.requires_grad:
             gradients = torch.autograd.grad(total, tensors, allow_unused=True)
-        else:
-            gradients = (None,) * len(tensors)
-        self.updater.step(self.settings, trained, gradients, scale)
+        self.updater.step(self.settings, trained, gradients, scale, batched)
         return results
 
     def _divergence(self, cut: Cut) -> TrainingError:

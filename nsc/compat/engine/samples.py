@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -95,9 +95,10 @@ class BuiltDataset:
     """A list of built samples. Any selection of them can be used without grounding again."""
 
     def __init__(self, samples: Iterable[NeuralSample], batch_size: int = 1) -> None:
-        if not isinstance(batch_size, Integral) or batch_size < 1:
+        if not isinstance(batch_size, int | np.integer) or batch_size < 1:
             raise ArgumentError(f"batch_size must be a positive integer, not {batch_size!r}")
-        self.samples, self.batch_size = list(samples), int(batch_size)
+        self.samples: list[NeuralSample] = list(samples)
+        self.batch_size: int = operator.index(batch_size)
 
     def __len__(self) -> int:
         return len(self.samples)

@@ -18,8 +18,9 @@ from nsc.data.columns import Columns, Facts
 from nsc.errors import DataError, GroundingError, warn
 from nsc.grounding.batch import Batch
 from nsc.grounding.facts import fact_values
+from nsc.grounding.plan import Block
 from nsc.grounding.stages import Fold
-from nsc.language.shapes import Shape, describe, size, tensor_shape
+from nsc.language.shapes import Shape, describe, tensor_shape
 from nsc.language.syntax import Literal
 from nsc.language.terms import Constant, Predicate
 
@@ -142,8 +143,7 @@ class Cut:
             rows = self.rows[part.positions]
             for row in rows:
                 shape = queries.blocks[queries.block[row]].shape
-                crossed = min(*shape, *part.shape, 2, 2) > 1 and shape != part.shape
-                if size(shape) != size(part.shape) or (shape and crossed):
+                if [n for n in shape if n > 1] != [n for n in part.shape if n > 1]:
                     raise DataError(
                         f"the query {queries.describe(row)} has {describe(shape)} as its target, "
                         f"but its output is {describe(part.shape)}",
@@ -162,10 +162,8 @@ class Cut:
         """The weights and tables that the queries depend on, with the rows that they read."""
         wiring = self.batch.wiring
         found: dict[Learned | Given, Rows] = {}
-        for block in self.batch.plan.blocks:
-            if isinstance(block.op, Fold) or not wiring.sizes[block.space]:
-                continue
-            for part in walk(block.op):
+        for block in _computed(self.batch):
+            for part in () if isinstance(block.op, Fold) else walk(block.op):
                 if isinstance(part, Learned):
                     found[part] = slice(None)
                 elif isinstance(part, Pick) and self._learns(part):
@@ -181,6 +179,15 @@ class Cut:
         if isinstance(pick.table, Given):
             return pick.table.table in self.source.learned
         return isinstance(pick.table, Learned)
+
+
+def _computed(batch: Batch) -> Iterator[Block]:
+    """The blocks that have rows, and those that they read with no link, which need none."""
+    read: set[int] = set()
+    for number, block in reversed(list(enumerate(batch.plan.blocks))):
+        if number in read or batch.wiring.sizes[block.space]:
+            read.update(wire.source for wire in block.inputs if wire.link is None)
+            yield block
 
 
 def cuts_of(places: Sequence[tuple[Source, int]]) -> list[tuple[Cut, list[int]]]:

@@ -2,7 +2,7 @@
 
 torch's optimisers will not do. PyNeuraLogic steps only the weights that the queries reach, down
 to single embeddings, and leaves the decay and the moments of all others as they are. Yet Adam's
-bias correction counts the steps of the whole model.
+bias correction counts for the whole model: its single steps, or else its epochs of minibatches.
 """
 
 from __future__ import annotations
@@ -23,8 +23,11 @@ if TYPE_CHECKING:
 
 class Updater:
     def __init__(self) -> None:
-        self._steps = 0
+        self._steps = self._batched_epochs = 0
         self._moments: dict[Tensor, Floats] = {}
+
+    def start_batched_epoch(self) -> None:
+        self._batched_epochs += 1
 
     def step(
         self,
@@ -32,6 +35,7 @@ class Updater:
         trained: Sequence[tuple[Tensor, Rows]],
         gradients: Sequence[Tensor | None],
         scale: float = 1.0,
+        batched: bool = False,
     ) -> None:
         """`scale` multiplies the gradients, of which None is zero."""
         weights = [np.atleast_1d(tensor.detach().numpy()) for tensor, _ in trained]
@@ -42,7 +46,8 @@ class Updater:
             for weight, (_, rows), slope in zip(weights, trained, gradients, strict=True)
         ]
         optimizer = settings.optimizer
-        self._steps += 1
+        self._steps += not batched
+        count = self._batched_epochs if batched else self._steps
         for weight, (tensor, rows), slope in zip(
             weights, trained, _clipped(slopes, settings), strict=True
         ):
@@ -51,7 +56,7 @@ class Updater:
             if (moments := self._moments.get(tensor)) is None:
                 moments = self._moments[tensor] = np.zeros((2, *weight.shape))
             own = moments[:, rows]
-            weight[rows] -= optimizer.lr * optimizer._direction(slope, own, self._steps)
+            weight[rows] -= optimizer.lr * optimizer._direction(slope, own, count)
             if not isinstance(rows, slice):
                 moments[:, rows] = own
 

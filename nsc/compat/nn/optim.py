@@ -14,7 +14,7 @@ __all__ = ["SGD", "Adam", "ArithmeticLR", "GeometricLR", "LRDecay", "Optimizer"]
 
 
 class LRDecay(ABC):
-    """Lowers the rate of its optimiser after each epoch, and at each call of `decay`."""
+    """Lowers the rate of its optimiser before each epoch, and at each call of `decay`."""
 
     _optimizer: Optimizer | None = None
     _initial: float | None = None  # the rate before the first decay
@@ -86,7 +86,7 @@ class Optimizer(ABC):
     def _direction(self, gradient: Floats, moments: Floats, step: int) -> Floats:
         """The change of a weight, per unit of rate. `moments` is the weight's to keep state in."""
 
-    def _end_epoch(self, epoch: int) -> None:
+    def _decay(self, epoch: int) -> None:
         if self.lr_decay is not None:
             self.lr_decay.decay(epoch)
 

@@ -131,5 +131,5 @@ class Trainer:
         if logs.get("val_loss", math.inf) < history.best_val_loss:
             history.best_val_loss, history.best_epoch = logs["val_loss"], epoch
         history.learning_rates.append(logs.setdefault("lr", optimizer.lr))
-        optimizer._end_epoch(epoch)  # once more, beside `train`'s own, as PyNeuraLogic does
+        optimizer._decay(epoch)  # once more, beside `train`'s own, as PyNeuraLogic does
         return logs

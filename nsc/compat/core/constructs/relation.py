@@ -1,8 +1,17 @@
-"""The classes of atoms, for annotations and `isinstance`."""
+"""The classes of atoms and their parts, for annotations and `isinstance`."""
 
 from nsc.language.syntax import Literal as BaseRelation
+from nsc.language.syntax import PredicateSettings as PredicateMetadata
+from nsc.language.terms import Constant, Predicate, Variable
 
-__all__ = ["BaseRelation", "WeightedRelation"]
+__all__ = [
+    "BaseRelation",
+    "Constant",
+    "Predicate",
+    "PredicateMetadata",
+    "Variable",
+    "WeightedRelation",
+]
 
 
 class _HasWeight(type):
