@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NoReturn, Self
 
 import nsc
+from nsc.compat.core.constructs.rule import Rule, editable, frozen
 from nsc.compat.dataset.logic import atoms_of
 from nsc.compat.engine.numbering import as_written, in_text_order
 from nsc.compat.engine.truth import Truth
@@ -19,7 +20,7 @@ from nsc.language.syntax import Entry, Literal
 
 class Entries(WithoutJava):
     def __init__(self, file: str | os.PathLike[str] | None) -> None:
-        self.template: list[Entry] = []
+        self.template: list[Any] = []
         self.template_file = file
         self._reasoner: tuple[list[Entry], nsc.Model] | None = None
 
@@ -68,11 +69,11 @@ class Entries(WithoutJava):
     def __getitem__(self, index: Any) -> Any:
         return self.template[index]
 
-    def __setitem__(self, index: int, entry: Entry) -> None:
+    def __setitem__(self, index: int, entry: Entry | Rule) -> None:
         self._before_change()
-        if not isinstance(entry, Entry):
+        if not isinstance(entry, Entry | Rule):
             raise ArgumentError(f"{entry!r:.80} is not one rule or fact", hint="use add_rules")
-        (self.template[index],) = nsc.Template(entry)
+        (self.template[index],) = _gathered(entry)
 
     def __delitem__(self, index: Any) -> None:
         self._before_change()
@@ -81,7 +82,7 @@ class Entries(WithoutJava):
     def __len__(self) -> int:
         return len(self.template)
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[Any]:
         return iter(self.template)
 
     def __repr__(self) -> str:
@@ -92,9 +93,7 @@ class Entries(WithoutJava):
 
     def _extend(self, entries: Any) -> None:
         self._before_change()
-        self.template += nsc.Template(
-            entries._entries() if isinstance(entries, Entries) else entries
-        )
+        self.template += _gathered(entries)
 
     def _entries(self) -> list[Entry]:
         """In the order that numbers their weights."""
@@ -110,3 +109,15 @@ class Entries(WithoutJava):
         if self._reasoner is None or self._reasoner[0] != entries:
             self._reasoner = entries, nsc.compile(as_written(entries), seed=0)
         return self._reasoner[1]
+
+
+def _gathered(source: Any) -> list[Any]:
+    """As `nsc.Template` gathers and checks entries, but a later edit of a rule still counts."""
+    if isinstance(source, Entries):
+        source = source._entries()
+    if isinstance(source, tuple):  # it may be a rule whose body lacks its parentheses
+        nsc.Template(tuple(frozen(item) for item in source if isinstance(item, Entry | Rule)))
+    if isinstance(source, list | tuple | Iterator):
+        return [entry for item in source for entry in _gathered(item)]
+    checked = nsc.Template(source)
+    return [source] if isinstance(source, Rule) else list(map(editable, checked))

@@ -12,6 +12,7 @@ import numpy as np
 
 import nsc
 from nsc.arrays import Ints
+from nsc.compat.core.constructs.rule import frozen
 from nsc.compat.exceptions import refusal
 from nsc.errors import ArgumentError, DataError
 from nsc.language.syntax import Literal, Rule
@@ -178,7 +179,7 @@ class Dataset(BaseDataset):
 
     def _pairs(self) -> Iterator[tuple[Any, Any]]:
         """Queries with their facts."""
-        examples, queries = self.examples, self.queries
+        examples, queries = ([*map(frozen, given)] for given in (self.examples, self.queries))
         if self.samples and (examples or queries):
             raise ArgumentError("a dataset holds either samples, or examples and queries")
         for sample in self.samples:
@@ -227,7 +228,7 @@ def _linked(labels: list[Any], facts: list[Any], queries: list[Rule]) -> Iterato
 
 def _weighted_queries(given: Any) -> Iterator[tuple[Literal, float]]:
     """In `label[importance] <= queries`, only the importance counts."""
-    for query in _listed(given):
+    for query in map(frozen, _listed(given)):
         if not isinstance(query, Rule):
             yield from ((atom, 1.0) for atom in nsc.Sample(query).queries)
             continue

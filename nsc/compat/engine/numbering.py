@@ -45,7 +45,14 @@ def in_text_order(entries: Iterable[Entry]) -> list[Entry]:
 
 
 def as_written(entries: Iterable[Entry]) -> nsc.Template:
-    return nsc.Template([recast(e, Rule) if isinstance(e, ModuleRule) else e for e in entries])
+    """Without the marks of modules, and with settings that no later edit reaches."""
+
+    def plain(entry: Entry) -> Entry:
+        if isinstance(entry, PredicateSettings):
+            return replace(entry, settings=Metadata() | entry.settings)
+        return recast(entry, Rule) if isinstance(entry, ModuleRule) else entry
+
+    return nsc.Template(map(plain, entries))
 
 
 def with_defaults(entries: list[Entry], rule: Metadata, relation: Metadata) -> Iterator[Entry]:

@@ -1,1 +1,1 @@
-"""The parts of rules. All are nsc's own, under PyNeuraLogic's names."""
+"""The parts of rules, under PyNeuraLogic's names."""

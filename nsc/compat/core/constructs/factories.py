@@ -1,9 +1,16 @@
 """Relations, variables and constants by attribute."""
 
-from nsc.language.factories import C, Constants, R, Relations, V, Variables
+from __future__ import annotations
 
-Relation, Var, Const, Constant = R, V, C, C
-AtomFactory, VariableFactory, ConstantFactory = Relations, Variables, Constants
+from typing import Any
+
+from nsc.compat.core.constructs.rule import Rule
+from nsc.compat.engine.numbering import recast
+from nsc.language import factories
+from nsc.language.factories import C, Constants, V, Variables
+from nsc.language.syntax import Literal
+from nsc.language.terms import Term
+from nsc.language.weights import Weight
 
 __all__ = [
     "AtomFactory",
@@ -17,3 +24,50 @@ __all__ = [
     "Var",
     "VariableFactory",
 ]
+
+
+class _Atom(Literal):
+    """Equal to nsc's own atom, but as a head it makes a rule that can be edited."""
+
+    __slots__ = ()
+    __hash__ = Literal.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Literal):
+            return NotImplemented
+        return Literal.__eq__(self, other if type(other) is _Atom else recast(other, _Atom))
+
+    def __le__(self, body: Any) -> Any:
+        return Rule(self, body)
+
+    def to_str(self, end: bool = False) -> str:
+        return f"{self}{'.' * end}"
+
+    def _with(self, terms: tuple[Term, ...], weight: Weight | None) -> Literal:
+        return _Atom(
+            self.name, terms, weight, self.functions, self.hidden, self.negated, self.special
+        )
+
+
+class AtomFactory(factories.Relations):
+    __slots__ = ()
+
+    @property
+    def hidden(self) -> AtomFactory:
+        return AtomFactory(*super().hidden.__reduce__()[1])
+
+    @property
+    def special(self) -> AtomFactory:
+        return AtomFactory(*super().special.__reduce__()[1])
+
+    def get(self, name: str) -> Literal:
+        atom = super().get(name)
+        return _Atom(atom.name, hidden=atom.hidden, special=atom.special)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return AtomFactory, super().__reduce__()[1]
+
+
+R = AtomFactory()
+Relation, Var, Const, Constant = R, V, C, C
+VariableFactory, ConstantFactory = Variables, Constants

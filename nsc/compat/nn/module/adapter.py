@@ -7,6 +7,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from nsc import modules
+from nsc.compat.core.constructs.rule import editable
 from nsc.compat.engine.numbering import ModuleRule, Uncounted, recast
 from nsc.compat.exceptions import refusal
 from nsc.compat.nn.module.module import Module
@@ -24,8 +25,9 @@ class Adapted(modules.Module, Module):
                 raise refusal(f"{field.name}= in {name}", f"use nsc.modules.{name}")
         super().__post_init__()
 
-    def __call__(self) -> list[Entry]:
-        return [recast(e, ModuleRule) if isinstance(e, Rule) else e for e in self.entries()]
+    def __call__(self) -> list[Any]:
+        marked = (recast(e, ModuleRule) if isinstance(e, Rule) else e for e in self.entries())
+        return list(map(editable, marked))
 
 
 def counted(owner: str, *values: float) -> list[Entry]:

@@ -14,7 +14,13 @@ from nsc.modules.rules import activated, atom, leading_terms, rule
 
 
 class Linear(Adapted, modules.Linear):
-    pass
+    """The input may be a matrix too, or a scalar that scales the weight."""
+
+    def entries(self) -> Iterator[Entry]:
+        terms = leading_terms(self.arity)
+        head = atom(self.output_name, *terms)
+        yield rule(head[self.out_channels, self.in_channels], atom(self.input_name, *terms))
+        yield activated(head, self.activation)
 
 
 class Pooling(Adapted, modules.Pooling):
