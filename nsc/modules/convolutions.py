@@ -68,7 +68,7 @@ class TAGConv(Convolution):
     def entries(self) -> Iterator[Entry]:
         graph = replace(self.edges, normalized=self.normalize, aggregation=self.aggregation)
         value = graph.nodes
-        yield rule(self.output, self.project(value))
+        yield rule(self.output, self.project(self.features))
         for hop in range(1, self.k + 1):
             value, earlier = graph.part(f"hop{hop}"), value
             yield from graph.propagate(value, earlier)
@@ -113,7 +113,7 @@ class SAGEConv(Convolution):
         graph = self.edges
         neighbours = graph.neighbour(graph.nodes), hide(graph.edge)
         yield rule(self.project(self.output), *neighbours, aggregation=self.aggregation)
-        yield rule(self.project(self.output), graph.nodes)
+        yield rule(self.project(self.output), self.features)
         yield self.finish(self.activation)
 
 
@@ -152,7 +152,7 @@ def _hops(graph: Graph, count: int) -> list[Literal]:
 def _diffuse(layer: GCNConv | SGConv, hops: int) -> Iterator[Entry]:
     graph = _normalized(layer, layer.edges)
     value = graph.part("message")
-    yield rule(value, layer.project(graph.nodes))
+    yield rule(value, layer.project(layer.features))
     for head in _hops(graph, hops):
         yield from graph.propagate(head, value)
         value = head

@@ -10,7 +10,18 @@ from nsc.language.syntax import Entry, Literal
 from nsc.language.terms import Term
 from nsc.modules.arguments import Count, Flag, Integer, Name, Relation, Size
 from nsc.modules.base import Module
-from nsc.modules.rules import absent, activated, atom, bias, fixed, hide, leading_terms, rule, zeros
+from nsc.modules.rules import (
+    absent,
+    activated,
+    atom,
+    bias,
+    fixed,
+    hide,
+    leading_terms,
+    rule,
+    sized,
+    zeros,
+)
 
 SUM, PRODUCT = Aggregation.SUM, Combination.PRODUCT
 
@@ -160,6 +171,10 @@ class Convolution(GraphLayer):
     @property
     def output(self) -> Literal:
         return self.edges.at(self.output_name)
+
+    @property
+    def features(self) -> Literal:
+        return sized(self.edges.nodes, self.in_channels)
 
     def project(self, literal: Literal) -> Literal:
         return literal[self.out_channels, self.in_channels]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import pairwise
 
 from nsc.language import Aggregation, F, Transformation, V
@@ -20,7 +20,7 @@ from nsc.modules.arguments import (
     Size,
 )
 from nsc.modules.graphs import Graph, GraphLayer
-from nsc.modules.rules import activated, atom, bias, fixed, hide, rule
+from nsc.modules.rules import activated, atom, bias, fixed, hide, rule, sized
 
 SIGMOID, AVG = Transformation.SIGMOID, Aggregation.AVG
 
@@ -56,7 +56,7 @@ class RGCNConv(_Sized):
     def entries(self) -> Iterator[Entry]:
         graph = self.graph(self.output_name, self.feature_name, "")
         head, x = graph.at(self.output_name), graph.nodes
-        yield rule(self.project(head), x)
+        yield rule(self.project(head), sized(x, self.in_channels))
         for relation in self.relations:
             edge = hide(_labelled(graph, self.edge_name, V.J, relation, V.I))
             yield rule(self.project(head), graph.neighbour(x), edge, aggregation=self.aggregation)
@@ -80,7 +80,7 @@ class MetaConv(_Sized):
         graph = self.graph(self.output_name, self.feature_name, "")
         head, x, name = graph.at(self.output_name), graph.nodes, f"{self.output_name}__roles"
         yield rule(head, atom(name, *x.terms, V.R), aggregation=self.aggregation)
-        yield rule(head, self.project(x))
+        yield rule(head, self.project(sized(x, self.in_channels)))
         for role in self.roles:
             edge = _labelled(graph, self.role_name, V.J, role, V.I)
             yield rule(atom(name, *x.terms, role), self.project(graph.neighbour(x)) + edge)
@@ -121,6 +121,7 @@ class MAGNNLinear(_Sized):
 
     def entries(self) -> Iterator[Entry]:
         graph = self.graph(self.output_name, self.feature_name, self.relation_name)
+        graph = replace(graph, nodes=sized(graph.nodes, self.in_channels))
         yield _over_paths(self, graph, self.project(graph.at(self.output_name)))
         yield self.finish(graph.at(self.output_name), self.activation)
 

@@ -70,6 +70,11 @@ def as_scalar(literal: Literal) -> Literal:
     return fixed(F.take(literal, (0, 0)), [[0.5, 0.5]])
 
 
+def sized(literal: Literal, width: int) -> Literal:
+    """Refuses a value of another width, even a scalar, which a matrix would merely scale."""
+    return F.reshape(literal, width) if width > 1 else literal
+
+
 def bias(width: int) -> Weight:
     return Weight.of((width,), initializer=Constant(0.0))
 
@@ -91,5 +96,5 @@ def linear(
     has_bias: bool,
     activation: Transformation = Transformation.IDENTITY,
 ) -> Iterator[Entry]:
-    yield rule(head[rows, columns], x)
+    yield rule(head[rows, columns], sized(x, columns))
     yield activated(head, activation, bias(rows) if has_bias else None)

@@ -28,6 +28,7 @@ from nsc.modules.rules import (
     hide,
     leading_terms,
     rule,
+    sized,
     spell,
 )
 
@@ -73,7 +74,7 @@ class RvNN(_Tree):
         name, size = self.output_name, self.input_size
         head, offset = self.at(name, V.P), [atom(f"{name}__bias")] if self.bias else []
         settings = {"transformation": self.activation, "aggregation": self.aggregation}
-        yield rule(head, self.at(self.input_name, V.P), self.family(V.P), **settings)
+        yield rule(head, sized(self.at(self.input_name, V.P), size), self.family(V.P), **settings)
         for count in range(1, self.max_children + 1):
             children = V.C[1 : count + 1]
             states = (
@@ -110,7 +111,7 @@ class TreeLSTM(_Tree):
         f, c_child = self.at(f"{name}__f", V.P, V.C), self.at(c.name, V.C)
         for gate in (i, f, o, n):
             state, *link = (h_child, child) if gate is f else (total,)
-            yield rule(gate, x[size, self.input_size], *link)
+            yield rule(gate, sized(x, self.input_size)[size, self.input_size], *link)
             yield rule(gate, state[size, size], *link)
         for gate in (i, f, o, n):
             activation = Transformation.TANH if gate is n else Transformation.SIGMOID

@@ -7,10 +7,11 @@ from dataclasses import replace
 import pytest
 import torch
 
-from nsc import Aggregation, Template, Transformation
+from nsc import Aggregation, R, Template, Transformation
 from nsc import modules as m
-from nsc.errors import ArgumentError
+from nsc.errors import ArgumentError, TemplateError
 from nsc.language.syntax import Entry
+from tests.modules.harness import evaluate
 
 CONVOLUTIONS = [
     m.GCNConv,
@@ -158,3 +159,29 @@ def test_positional_arguments_are_neuralogics():
     for name in shared:
         theirs = list(inspect.signature(getattr(peer, name)).parameters)
         assert list(inspect.signature(getattr(m, name)).parameters)[: len(theirs)] == theirs
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        m.Linear(2, 3, "h", "x"),
+        m.MLP([2, 3, 4], "h", "x"),
+        *(kind(2, 3, "h", "x", "e") for kind in CONVOLUTIONS),
+        *(kind(2, 3, "h", "x", None, ["e"]) for kind in (m.RGCNConv, m.MetaConv)),
+        m.MAGNNLinear(2, 3, "h", "x", "e", None, ["node", "node"]),
+        m.RvNN(2, "h", "x", "node", arity=0),
+        m.TreeLSTM(2, 3, "h", "x", "below", arity=0),
+        m.MultiheadAttention(2, 1, "h", "x", "x", "x"),
+    ],
+    ids=lambda module: type(module).__name__,
+)
+def test_a_scalar_is_no_input_of_width_two(module):
+    facts = [R.x(0)[1.0], R.x(1)[2.0], R.node(0), R.node(1), R.e(0, 1), R.e(1, 0), R.below(0, 1)]
+    with pytest.raises(TemplateError, match="takes 2 elements, but it is given a scalar"):
+        evaluate(module, facts, [R.h(0)])
+
+
+@pytest.mark.parametrize("kind", [m.RNN, m.GRU, m.LSTM])
+def test_a_scalar_is_no_step_of_width_two(kind):
+    with pytest.raises(TemplateError):
+        evaluate(kind(2, 3, "h", "x"), [R.x("a", 1)[1.0]], [R.h("a", 1)])
