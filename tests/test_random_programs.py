@@ -5,6 +5,7 @@ NSC_EXAMPLES sets how many programs each test tries.
 
 import os
 from functools import partial
+from unittest.mock import patch
 
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
@@ -48,6 +49,15 @@ def test_values_gradients_and_errors(scenario, backend, options, data):
 @given(program=programs("ties"))
 def test_exact_ties_break_as_defined(backend, options, program):
     verify(partial(check_program, exact=True, backend=backend, **options), program)
+
+
+@pytest.mark.parametrize("scenario", [*VALID, "ties"])
+@settings(seeded, max_examples=seeded.max_examples // 2)
+@given(data=st.data())
+def test_with_all_work_in_kernels_as_for_a_large_dataset(scenario, data):
+    check = partial(check_program, exact=scenario == "ties", backend="auto")
+    with patch("nsc.grounding.plan.LARGE", 0), patch("nsc.backends.dispatch.NODES", range(1, 128)):
+        verify(check, data.draw(programs(scenario)))
 
 
 @each_backend

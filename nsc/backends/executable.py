@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Container, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from nsc.backends.context import Context, Setting
@@ -19,6 +20,7 @@ from nsc.compiler.schedule import Loop, Step
 from nsc.grounding.batch import Batch
 
 Runner = Callable[..., Sequence[Tensor]]
+_ALLOCATING = ir.Binary | ir.Linear | ir.LinearSum | ir.Total
 
 
 class Instruction(NamedTuple):
@@ -38,7 +40,13 @@ class Executable:
         self.program, self.steps, self.setting = program, steps, setting
         self.obstacles = {step: self._obstacle(step) for step in steps if isinstance(step, Loop)}
         fixed = fixed_nodes(program, steps, live)
-        self._flat = {*program.outputs, *(n for step in steps for n in self._needed_flat(step))}
+        self._flat = set(program.outputs)
+        for step in reversed(steps):
+            self._flat.update(self._needed_flat(step))
+        # Outputs that may be a weight, a fact's tensor or kept for the next call.
+        self._borrowed = [
+            node in fixed or not isinstance(node.op, _ALLOCATING) for node in program.outputs
+        ]
         once, always = (
             [
                 self._instruction(step, fixed)
@@ -55,7 +63,8 @@ class Executable:
         call = Context(Frame(batch.wiring), batch.tables, parameters, self.setting.device)
         values = dict(call.frame.derive(self, lambda: self._fixed_values(call, batch.is_whole)))
         _run(self._always, call, values)
-        return [values[output] for output in self.program.outputs]
+        pairs = zip(self.program.outputs, self._borrowed, strict=True)
+        return [values[node].clone() if borrowed else values[node] for node, borrowed in pairs]
 
     def _fixed_values(self, call: Context, is_reused: bool) -> dict[Node, Tensor]:
         if is_reused:  # the index arrays that these steps derive need not stay
@@ -91,14 +100,22 @@ class Executable:
         """The inputs that must be rows. A parameter that need not is spared a view each call."""
         if isinstance(step, Loop):
             return step.inputs if self.obstacles[step] else ()
+        if self._stacks_matrices(step):
+            return ()
         return {ir.Linear: step.inputs[1:], ir.LinearSum: step.inputs[:-1], ir.Lookup: ()}.get(
             type(step.op), step.inputs
         )
+
+    def _stacks_matrices(self, node: Node) -> bool:
+        is_weight = isinstance(node.op, ir.Concat) and node.space is None and node not in self._flat
+        return is_weight and all(isinstance(part.op, ir.Parameter) for part in node.inputs)
 
     def _instruction(self, step: Step, fixed: Container[Node]) -> Instruction:
         if isinstance(step, Loop):
             run = self._by_torch(step) if self.obstacles[step] else self._by_kernel(step)
             return Instruction(run, step.inputs, step.outputs, None)
+        if self._stacks_matrices(step):
+            return Instruction(_end_to_end, step.inputs, (), step)
         if isinstance(step.op, ir.Parameter) and step not in self._flat:
             number = step.op.number
             return Instruction(lambda call: call.parameters[number], (), (), step)
@@ -144,6 +161,11 @@ def fixed_nodes(program: Program, steps: Sequence[Step], live: Collection[int]) 
         if fixed.issuperset(inputs_of(step, program)) and not any(map(varies, _nodes(step))):
             fixed.update(_nodes(step))
     return fixed
+
+
+def _end_to_end(call: Context, *weights: Tensor) -> Tensor:
+    alike = all(weight.ndim and weight.shape[1:] == weights[0].shape[1:] for weight in weights)
+    return torch.cat(weights if alike else [weight.reshape(-1) for weight in weights])
 
 
 def _nodes(step: Step) -> tuple[Node, ...]:

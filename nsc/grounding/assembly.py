@@ -32,6 +32,10 @@ _EXP_OF_DIFFERENCE = Apply(
 _QUOTIENT = Apply(_TIMES, (Input(0), Apply(Transformation("INVERSE"), (Input(1),))))
 
 
+def _leaf(predicate: Predicate, value: Expression, picks: Ints) -> Stage:
+    return Stage(value, len(picks), (), predicate, picks if isinstance(value, Pick) else None)
+
+
 class Assembly:
     """`answers` has for each queried predicate an atom per query, or -1 if it is another's."""
 
@@ -90,20 +94,22 @@ class Assembly:
 
     def _predicate(self, predicate: Predicate) -> Stage:
         """Each atom takes the first value that it has: computed, stated by a rule, or a fact's."""
+        supplies = self.solver.supplies[predicate]
+        if predicate not in self.solver.logic.clauses and len(supplies) == 1:
+            rows = firsts(supplies[0].atoms, len(self.solver.relation(predicate)))
+            return _leaf(predicate, supplies[0].value, supplies[0].picks[rows])
         taken = self.solver.computed(predicate)
         inputs = []
         if taken.any():
             inputs.append(Edge(self._computed(predicate, taken), Link.of(taken.astype(np.int64))))
         stated = self._stated(predicate, taken)
         self._remark_on_shadowed_facts(predicate, taken, stated)
-        for supply in (*stated, *self.solver.supplies[predicate]):
+        for supply in (*stated, *supplies):
             picks = np.full(len(taken), -1)
             picks[supply.atoms[::-1]] = supply.picks[::-1]
             if (own := (picks >= 0) & ~taken).any():
                 taken = taken | own
-                picks = picks[own]
-                has_table = isinstance(supply.value, Pick)
-                leaf = Stage(supply.value, len(picks), (), predicate, picks if has_table else None)
+                leaf = _leaf(predicate, supply.value, picks[own])
                 inputs.append(Edge(self._add(leaf), Link.of(own.astype(np.int64))))
         return Stage(Fold(UNION), len(taken), tuple(inputs), predicate, atoms=np.arange(len(taken)))
 
@@ -153,7 +159,7 @@ class Assembly:
         orders.append(lambda: group(columns[0], atom_count)[1])
         for find_order in orders:
             if (order := find_order()) is not None:
-                columns = [column[order] for column in columns]
+                self.solver.take_groundings(clause, order)  # which changes `columns`
         return columns
 
     def _order_of_constants(self, clause: Clause, inputs: list[Ints]) -> Ints | None:

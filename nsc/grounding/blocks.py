@@ -25,6 +25,7 @@ from nsc.language.syntax import Rule
 # Folds that take any number of entries in one operation. The others need a block per count.
 OPEN_FOLDS = ELEMENTWISE_FOLDS | {UNION.name, "MAX", "MIN", "COUNT"}
 LONGEST_UNROLLED = 8  # a longer run of like entries is stacked in one operation
+FEW_ROUNDS = 4
 UNKNOWN = -1
 
 Labels: TypeAlias = int | Ints  # a shape's number: one for all rows, or one for each
@@ -47,12 +48,17 @@ class Split:
 
 
 def split_by_shape(
-    graph: Graph, shapes: Shapes, depth: int, describe: Callable[[Stage, int], str]
+    graph: Graph, shapes: Shapes, depth: Callable[[], int], describe: Callable[[Stage, int], str]
 ) -> tuple[Graph, Split]:
-    """The new graph, and where the rows of the one root went. `depth` bounds any recursion."""
+    """The new graph, and where the rows of the one root went. `depth` bounds any recursion, or
+    raises if there is a cycle; it is seldom needed.
+    """
     splitter = _Splitter(graph, shapes, describe)
     for members, cyclic in components(len(graph.stages), graph.edges()):
-        splitter.infer(members, depth + 2 if cyclic else 0)
+        if cyclic and not splitter.guess(members, FEW_ROUNDS):
+            splitter.guess(members, depth() + 2)
+        for number in members:
+            splitter.label(number, guessing=False)
     splits = splitter.build()
     root = splits[graph.roots[0]]
     return Graph(
@@ -71,8 +77,8 @@ class _Splitter:
         self._numbers: dict[Shape, int] = {}
         self._reserved = 0
 
-    def infer(self, members: list[int], rounds: int) -> None:
-        """In a recursion, guess for the rows whose inputs are not known, and repeat until stable.
+    def guess(self, members: list[int], rounds: int) -> bool:
+        """In a recursion, guess for the rows whose inputs are not known, and tell if that settles.
 
         The rows form no cycle, so the one stable labelling is right. A fair guess finds it in a
         few rounds, however deep they are.
@@ -80,15 +86,14 @@ class _Splitter:
         for _ in range(rounds):
             before = [self.labels[number] for number in members]
             for number in members:
-                self._label(number, guessing=True)
+                self.label(number, guessing=True)
             if all(
                 np.array_equal(old, self.labels[n]) for n, old in zip(members, before, strict=True)
             ):
-                break
-        for number in members:
-            self._label(number, guessing=False)
+                return all(np.all(self.labels[number] != UNKNOWN) for number in members)
+        return False
 
-    def _label(self, number: int, guessing: bool) -> None:
+    def label(self, number: int, guessing: bool) -> None:
         stage = self.stages[number]
         cases, results = self._cases(stage), []
         for position, case in enumerate(cases.cases):

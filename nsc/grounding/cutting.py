@@ -76,19 +76,12 @@ class Cutter:
     def __reduce__(self) -> tuple[type[Cutter], tuple[Network]]:
         return Cutter, (self.network,)
 
-    def cut(self, seeds: Mapping[int, Ints], stride: int = ALL) -> Wiring:
-        """`seeds` are rows, maybe repeated, of spaces that no link leads to.
-
-        They are followed to the end `stride` at a time, so what those reach ends up together.
-        """
+    def cut(self, seeds: Mapping[int, Ints]) -> Wiring:
+        """`seeds` are rows, maybe repeated, of spaces that no link leads to."""
         network, table = self.network, self._table
-        arguments = self._columns, len(network.sizes), len(network.links)
         with self._lock:
-            table[loops.SEEDS] = 0
-            for space, rows in seeds.items():
-                self._sow(space, rows)
-            out = np.empty(loops.choose(*arguments, stride), np.int64)
-            loops.emit(*arguments, out)
+            out = np.empty(self._choose(seeds, ALL), np.int64)
+            loops.emit(self._columns, len(network.sizes), len(network.links), out)
             sizes, entries, at_offsets, at_index, at_levels, depths = table[loops.COUNT :].tolist()
         links = [
             Link(
@@ -103,11 +96,34 @@ class Cutter:
         levels = {s: out[at_levels[s] : at_levels[s] + depths[s] + 1] for s in self._levels}
         return Wiring(sizes[: len(network.sizes)], links, levels)
 
-    def chosen(self, space: int, count: int) -> Ints:
-        """The old numbers of the rows that the last cut found in a space without seeds."""
-        rows = self._arrays[loops.CHOSEN][space]
-        assert rows is not None
-        return rows[:count]
+    def reach(self, seeds: Mapping[int, Ints], stride: int) -> tuple[list[Ints], list[Link]]:
+        """The rows of each space that the seeds reach, in no order of levels, and their links.
+
+        The seeds are followed to the end `stride` at a time, so what those reach lies together.
+        The result takes over the working arrays, and the cutter is spent.
+        """
+        self._choose(seeds, stride)
+        counts, entries = self._table[loops.COUNT : loops.ENTRIES + 1].tolist()
+        chosen, marks, offsets, index = (
+            self._arrays.pop(c)
+            for c in (loops.CHOSEN, loops.MARKS, loops.FOUND_OFFSETS, loops.FOUND_INDEX)
+        )
+        links = []
+        for number, (source, target) in enumerate(self.network.ends):
+            bounds, count = offsets[number], entries[number]
+            found = None if marks[target] is None else _first(index[number], count)
+            if bounds is not None:
+                bounds = _first(bounds, counts[source] + 1)
+            links.append(Link(bounds, found, count).simplified())
+        return [
+            seeds[s] if s in seeds else _first(own, counts[s]) for s, own in enumerate(chosen)
+        ], links
+
+    def _choose(self, seeds: Mapping[int, Ints], stride: int) -> int:
+        self._table[loops.SEEDS] = 0
+        for space, rows in seeds.items():
+            self._sow(space, rows)
+        return loops.choose(self._columns, len(self.network.sizes), len(self.network.links), stride)
 
     def _sow(self, space: int, rows: Ints) -> None:
         network = self.network
@@ -131,3 +147,9 @@ class Cutter:
 
 def _room(size: int) -> Ints:
     return np.empty(size, np.int64)
+
+
+def _first(array: Ints | None, count: int) -> Ints:
+    """The start of an array, which keeps no much larger one alive."""
+    assert array is not None
+    return array[:count] if 2 * count > len(array) else array[:count].copy()

@@ -8,7 +8,7 @@ import numpy as np
 
 from nsc.arrays import Ints, offsets_of
 from nsc.grounding.cutting import Network
-from nsc.grounding.propagation import propagate
+from nsc.grounding.propagation import Edges, propagate
 
 
 class Cycle(Exception):
@@ -20,21 +20,37 @@ def levels(network: Network, spaces: Sequence[int], back: Container[int]) -> dic
     """The lowest levels at which no row reads a later one, nor its own through a `back` link."""
     starts = offsets_of(np.array([network.sizes[space] for space in spaces]))
     first = dict(zip(spaces, starts.tolist(), strict=False))
-    inside = [n for n, (a, b) in enumerate(network.ends) if a in first and b in first]
-    links = [(network.links[n], *network.ends[n]) for n in inside]
-    readers = np.concatenate([first[a] + link.owners() for link, a, _ in links])
-    sources = np.concatenate([first[b] + link.targets() for link, _, b in links])
-    lengths = np.repeat([int(n in back) for n in inside], [link.entries for link, _, _ in links])
-    found = propagate(np.bincount(readers, minlength=starts[-1]), sources, readers, lengths)
+    needed, edges = np.zeros(starts[-1], np.int64), []
+    for number, (link, (reader, source)) in enumerate(
+        zip(network.links, network.ends, strict=True)
+    ):
+        if reader in first and source in first:
+            needed[first[reader] : first[reader] + link.rows] += (
+                1 if link.offsets is None else link.counts()
+            )
+            owners = None if link.offsets is None else link.owners()
+            edges.append(
+                Edges(
+                    link.entries,
+                    link.index,
+                    first[source],
+                    owners,
+                    first[reader],
+                    int(number in back),
+                )
+            )
+    found = propagate(needed, edges)
     if (found < 0).any():
-        stuck = found[sources] < 0
         reads = np.empty(len(found), np.int64)
-        reads[readers[stuck]] = sources[stuck]
+        for count, index, source, owners, reader, _ in edges:
+            sources = source + (np.arange(count) if index is None else index)
+            stuck = np.flatnonzero(found[sources] < 0)
+            reads[reader + (stuck if owners is None else owners[stuck])] = sources[stuck]
         path: dict[int, int] = {}
         node = int(np.argmin(found))
         while node not in path:
             path[node], node = len(path), int(reads[node])
         cycle = np.array(list(path)[path[node] :])
-        owners = np.searchsorted(starts, cycle, "right") - 1
-        raise Cycle([(spaces[o], int(n - starts[o])) for n, o in zip(cycle, owners, strict=True)])
+        holders = np.searchsorted(starts, cycle, "right") - 1
+        raise Cycle([(spaces[o], int(n - starts[o])) for n, o in zip(cycle, holders, strict=True)])
     return dict(zip(spaces, np.split(found, starts[1:-1]), strict=True))

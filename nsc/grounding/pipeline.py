@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from nsc.analysis.shapes import Shapes
-from nsc.arrays import Ints
+from nsc.arrays import Ints, Mask
 from nsc.data.columns import Queries
 from nsc.grounding import diagnosis
 from nsc.grounding.answers import answer
@@ -17,6 +17,7 @@ from nsc.grounding.assembly import Assembly
 from nsc.grounding.blocks import split_by_shape
 from nsc.grounding.circuit import Table
 from nsc.grounding.dataset import Grounding
+from nsc.grounding.levels import Cycle
 from nsc.grounding.pruning import prune
 from nsc.grounding.queries import QueryTable
 from nsc.grounding.solver import Solver
@@ -38,24 +39,47 @@ def ground(solver: Solver, shapes: Shapes, passes: Collection[str], *, masked: b
         block, row = queries.blocks[queries.block[first]], int(queries.row[first])
         raise diagnosis.underivable(solver, block, row, int((~true).sum()))
 
-    graph, tables = Graph([], []), _fact_tables(solver)
+    tables, needed = _fact_tables(solver), Graph([], [])
     if true.any():
-        assembly = Assembly(solver, _by_predicate(answers, atoms), int(true.sum()))
-        tables += [Table(None, 0, len(values), SCALAR, values) for values in assembly.evaluations]
-        graph, needed = prune(assembly.graph)
-        assembly.remark_on(needed)
-        del assembly, needed
-        diagnosis.warn_of_added_ones(solver, graph.stages)
-        depth, count = diagnosis.depth_of(graph, solver), len(graph.stages)
-        graph, root = split_by_shape(graph, shapes, depth, partial(diagnosis.describe_row, solver))
-        if len(graph.stages) > count:
-            graph = prune(graph)[0]
-        queries.shapes = [graph.stages[stage].shape for stage in graph.roots]
-        queries.output[true] = np.searchsorted(list(root.blocks), root.labels)
-        queries.place[true] = np.arange(true.sum()) if root.places is None else root.places
+        needed = _needed_stages(solver, _by_predicate(answers, atoms), int(true.sum()), tables)
+    graph = _shaped(needed, solver, shapes, queries, true) if needed.roots else needed
     grounding = Grounding(graph, queries, solver.logic.fingerprint, passes, tables)
-    grounding.circuit(frozenset())
+    try:
+        grounding.circuit(frozenset())
+    except Cycle:
+        diagnosis.depth_of(needed, solver)  # which tells the cycle in the user's atoms
+        raise
     return grounding
+
+
+def _needed_stages(
+    solver: Solver, atoms: dict[Predicate, Ints], count: int, tables: list[Table]
+) -> Graph:
+    """Adds to `tables` those of the `_eval` specials."""
+    assembly = Assembly(solver, atoms, count)
+    tables += [Table(None, 0, len(values), SCALAR, values) for values in assembly.evaluations]
+    graph, by_number = prune(assembly.graph)
+    assembly.remark_on(by_number)
+    solver.forget_groundings()
+    diagnosis.warn_of_added_ones(solver, graph.stages)
+    return graph
+
+
+def _shaped(
+    needed: Graph, solver: Solver, shapes: Shapes, queries: QueryTable, true: Mask
+) -> Graph:
+    """Tells the queries that are true where their values will be."""
+    depth, describe = (
+        partial(diagnosis.depth_of, needed, solver),
+        partial(diagnosis.describe_row, solver),
+    )
+    graph, root = split_by_shape(needed, shapes, depth, describe)
+    if len(graph.stages) > len(needed.stages):
+        graph = prune(graph)[0]
+    queries.shapes = [graph.stages[stage].shape for stage in graph.roots]
+    queries.output[true] = np.searchsorted(list(root.blocks), root.labels)
+    queries.place[true] = np.arange(true.sum()) if root.places is None else root.places
+    return graph
 
 
 def _by_predicate(answers: Sequence[tuple[Queries, Ints]], atoms: Ints) -> dict[Predicate, Ints]:

@@ -9,7 +9,6 @@ import numpy as np
 
 from nsc.grounding.cutting import ALL, Cutter, Network
 from nsc.grounding.stages import Edge, Graph, Stage
-from nsc.grounding.wiring import Link
 
 MOST_LINKS_FOR_ONE_BY_ONE = 256  # each step of each seed looks at all links
 
@@ -30,14 +29,13 @@ def prune(graph: Graph) -> tuple[Graph, dict[int, Stage]]:
     ends = cutter.network.ends
     one_by_one = len(ends) <= MOST_LINKS_FOR_ONE_BY_ONE and any(b >= a for a, b in ends)
     seeds = {root: np.arange(stages[root].size) for root in roots}
-    wiring = cutter.cut(seeds, 1 if one_by_one else ALL)
-    links = iter(wiring.links)
-    for number, (stage, size) in enumerate(zip(stages, wiring.sizes, strict=True)):
-        rows = slice(None) if number in roots else cutter.chosen(number, size)
+    chosen, found = cutter.reach(seeds, 1 if one_by_one else ALL)
+    links = iter(found)
+    for number, (stage, rows) in enumerate(zip(stages, chosen, strict=True)):
         stages[number] = replace(
             stage,
-            size=size,
-            inputs=tuple(Edge(source, _tightened(next(links))) for source, _ in stage.inputs),
+            size=len(rows),
+            inputs=tuple(Edge(source, next(links)) for source, _ in stage.inputs),
             picks=None if stage.picks is None else stage.picks[rows],
             atoms=None if stage.atoms is None else stage.atoms[rows],
         )
@@ -54,11 +52,3 @@ def _renumbered(graph: Graph, order: list[int]) -> list[Stage]:
         )
         for stage in (graph.stages[old] for old in order)
     ]
-
-
-def _tightened(link: Link) -> Link:
-    """A pointer where it can be, in arrays of its own that keep no larger one alive."""
-    index = None if link.index is None else link.index.copy()
-    return (
-        Link(None, index, link.entries) if link.offsets is None else Link.of(link.counts(), index)
-    )

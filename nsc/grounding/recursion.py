@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nsc.arrays import Ints, no_ints, offsets_of
+from nsc.arrays import Ints, Mask, offsets_of
 from nsc.grounding.goals import SAMPLE, Bindings, Goal, determined, guards
 from nsc.grounding.join import OverBudget
-from nsc.grounding.propagation import propagate
+from nsc.grounding.propagation import Edges, propagate
 from nsc.language.terms import Predicate
 
 if TYPE_CHECKING:
@@ -137,40 +137,64 @@ def _candidates(solver: Solver, order: list[Predicate]) -> list[_Candidates]:
                 columns = [found.of(term) for term in goal.terms]
                 found.columns[number] = solver.relation(goal.predicate).find(columns, found.size)
                 found.keep(found.columns[number] >= 0)
+        each.found.columns = {
+            k: column for k, column in each.found.columns.items() if isinstance(k, int)
+        }
     return candidates
 
 
 def _sweep(solver: Solver, facts: dict[Predicate, int], candidates: list[_Candidates]) -> None:
-    """An atom needs one of its groundings, or none if it is a fact; a grounding, all its atoms."""
-    sizes = [len(solver.relation(p)) for p in facts] + [each.found.size for each in candidates]
-    starts = offsets_of(np.array(sizes)).tolist()
-    first = dict(zip(facts, starts, strict=False))
-    needed = np.ones(starts[-1], np.int64)
-    for predicate, count in facts.items():
-        needed[first[predicate] : first[predicate] + count] = 0
-    sources, targets = [no_ints()], [no_ints()]
-    for each, start in zip(candidates, starts[len(facts) :], strict=False):
-        columns, nodes = each.found.columns, np.arange(start, start + each.found.size)
-        needed[start : start + each.found.size] = len(each.inside)
-        sources += [first[each.recipe.goals[n].predicate] + columns[n] for n in each.inside] + [
-            nodes
-        ]
-        targets += [nodes] * len(each.inside) + [first[each.recipe.head.predicate] + columns[_HEAD]]
-    reached = propagate(needed, np.concatenate(sources), np.concatenate(targets)) >= 0
-    true = np.split(reached, starts[1:-1])
-
+    true = _true_atoms(solver, facts, candidates)
     renumbered: dict[Predicate, Ints] = {}
-    for predicate, mask in zip(facts, true, strict=False):
+    for predicate, mask in true.items():
         if not mask.all():
             solver.relations[predicate] = solver.relation(predicate).restricted(
                 np.flatnonzero(mask)
             )
             renumbered[predicate] = np.cumsum(mask) - 1
-    for each, mask in zip(candidates, true[len(facts) :], strict=True):
-        each.found.keep(mask)
-        recipe, columns = each.recipe, each.found.columns
-        for number in (_HEAD, *each.inside):
-            predicate = (recipe.head if number == _HEAD else recipe.goals[number]).predicate
+    for each in candidates:
+        recipe, found = each.recipe, each.found
+        read = {
+            n: (recipe.head if n == _HEAD else recipe.goals[n]).predicate
+            for n in (*each.inside, _HEAD)
+        }
+        for number, predicate in read.items():
             if predicate in renumbered:
-                columns[number] = renumbered[predicate][columns[number]]
-        solver.record(recipe.clause, [columns[n] for n in (_HEAD, *recipe.clause.tracked)])
+                found.keep(true[predicate][found.columns[number]])
+                found.columns[number] = renumbered[predicate][found.columns[number]]
+        solver.record(recipe.clause, [found.columns[n] for n in (_HEAD, *recipe.clause.tracked)])
+
+
+def _true_atoms(
+    solver: Solver, facts: dict[Predicate, int], candidates: list[_Candidates]
+) -> dict[Predicate, Mask]:
+    """An atom needs one of its groundings, or none if it is a fact; a grounding, all its atoms.
+
+    A grounding is a node of its own only if it has several atoms, and its head other groundings.
+    """
+    *starts, total = offsets_of(np.array([len(solver.relation(p)) for p in facts])).tolist()
+    first = dict(zip(facts, starts, strict=True))
+    support = np.zeros(total, np.int64)
+    needed = np.ones(total, np.int64)
+    for each in candidates:
+        predicate = each.recipe.head.predicate
+        counts = np.bincount(each.found.columns[_HEAD])
+        support[first[predicate] : first[predicate] + len(counts)] += counts
+    edges, groundings, nodes = [], [], total
+    for each in candidates:
+        columns, size, inside = each.found.columns, each.found.size, each.inside
+        heads, base = columns[_HEAD], first[each.recipe.head.predicate]
+        target: tuple[Ints | None, int] = heads, base
+        if len(inside) > 1 and (support[base:][heads] > 1).any():
+            groundings.append(np.full(size, len(inside)))
+            edges.append(Edges(size, None, nodes, heads, base))
+            target, nodes = (None, nodes), nodes + size
+        elif len(inside) != 1:
+            needed[base:][heads] = len(inside)
+        edges += [
+            Edges(size, columns[n], first[each.recipe.goals[n].predicate], *target) for n in inside
+        ]
+    for predicate, count in facts.items():
+        needed[first[predicate] : first[predicate] + count] = 0
+    reached = propagate(np.concatenate([needed, *groundings]), edges) >= 0
+    return dict(zip(facts, np.split(reached[:total], starts[1:]), strict=True))

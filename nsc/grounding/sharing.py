@@ -6,7 +6,7 @@ reader keeps all its entries, so no count of groundings changes.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +19,8 @@ from nsc.grounding.stages import Edge, Fold, Graph, Stage, components, given_tab
 
 # Sharing puts a gather between a stage and its readers, so it must save more than that costs.
 LARGEST_SHARE_KEPT = 0.7
+# Combinations of rows that all differ seldom repeat, unless each of them has this many readers.
+MANY_READERS = 32
 
 
 def share_equal_rows(graph: Graph, values: Mapping[int, Floats]) -> tuple[Graph, set[int]]:
@@ -45,7 +47,7 @@ def share_equal_rows(graph: Graph, values: Mapping[int, Floats]) -> tuple[Graph,
                 _equal_folds(stage, stages) if any(s in merged for s, _ in stage.inputs) else None
             )
         else:
-            found = _equal_inputs(stage, stages, most)
+            found = _equal_inputs(stage, stages, merged, most)
         if found is not None and found[1] <= most:
             merged[members[0]] = found[0]
             stages[members[0]] = stage.take(firsts(*found))
@@ -63,12 +65,17 @@ def _equal_values(stage: Stage, values: Floats | None, most: int) -> tuple[Ints,
     return number_runs(np.arange(stage.size + 1) * rows.shape[1], rows)
 
 
-def _equal_inputs(stage: Stage, stages: list[Stage], most: int) -> tuple[Ints, int] | None:
+def _equal_inputs(
+    stage: Stage, stages: list[Stage], merged: Container[int], most: int
+) -> tuple[Ints, int] | None:
     assert not isinstance(stage.op, Fold)
     columns = [link.index for _, link in stage.inputs]
     if not is_pure(stage.op) or any(column is None for column in columns):
         return None
     if any(stages[source].size > most for source, _ in stage.inputs):
+        return None
+    varied = (stages[source].size for source, _ in stage.inputs if source not in merged)
+    if len(columns) > 1 and any(size * MANY_READERS > stage.size for size in varied):
         return None
     columns.append(stage.picks)
     return number_rows([column for column in columns if column is not None], stage.size)

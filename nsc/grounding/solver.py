@@ -157,6 +157,15 @@ class Solver(Store):
             chunks[:] = [[np.concatenate(parts) for parts in zip(*chunks, strict=True)]]
         return chunks[0] if chunks else [no_ints()] * (1 + len(clause.tracked))
 
+    def take_groundings(self, clause: Clause, rows: Ints) -> None:
+        """Keep just these groundings, in this order."""
+        columns = self.groundings(clause)
+        for number, column in enumerate(columns):
+            columns[number] = column[rows]
+
+    def forget_groundings(self) -> None:
+        self._found.clear()
+
     def merge_repeated_groundings(self, recipe: Recipe) -> None:
         """For groundings that were found by several joins, or told apart by hidden literals."""
         telling = recipe.head.variables.union(
@@ -166,7 +175,7 @@ class Solver(Store):
             columns = self.groundings(recipe.clause)
             numbering = Numbering(len(columns))
             rows = firsts(numbering.add(columns, len(columns[0])), len(numbering))
-            self._found[recipe.clause] = [[column[rows] for column in columns]]
+            self.take_groundings(recipe.clause, rows)
 
     def computed(self, predicate: Predicate) -> Mask:
         """Which atoms take their value from a rule with a valued literal."""

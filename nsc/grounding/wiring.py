@@ -43,6 +43,16 @@ class Link:
     def is_identity(self) -> bool:
         return self.offsets is None and self.index is None
 
+    def simplified(self) -> Link:
+        """Without the arrays that only count up."""
+
+        def needed(array: Ints | None) -> Ints | None:
+            if array is None or not len(array) or array[-1] != len(array) - 1:
+                return array
+            return None if (array == np.arange(len(array))).all() else array
+
+        return Link(needed(self.offsets), needed(self.index), self.entries)
+
     def targets(self) -> Ints:
         return np.arange(self.entries) if self.index is None else self.index
 

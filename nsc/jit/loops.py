@@ -1,7 +1,7 @@
 """`@native`: integer loops written in Python and run as machine code.
 
-The subset is small. Every value is a 64-bit integer that wraps around, and an array is the
-address of its first element, so an array may hold other arrays (see `addresses`). There are
+The subset is small. Every value is a 64-bit integer that wraps around. An array is the address of
+its first element, so an array may hold other arrays (see `addresses`), and None is 0. There are
 assignments, `if`, `while`, `for` over `range`, `break`, `continue`, `return`, arithmetic without
 division, single comparisons, `and`, `or`, `not`, `min` and `max`. Nothing checks bounds: callers
 do, before the call.
@@ -66,7 +66,9 @@ def native(function: Callable[P, int]) -> Callable[P, int]:
 
     @wraps(function)
     def call(*arguments: Any, **_: Any) -> int:
-        return compiled()(*[address(a) if isinstance(a, np.ndarray) else a for a in arguments])
+        return compiled()(
+            *[address(a) if a is None or type(a) is np.ndarray else a for a in arguments]
+        )
 
     return call
 

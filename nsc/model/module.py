@@ -136,8 +136,6 @@ class Model(WeightHolder):
             value = value.new_full((len(batch), value.shape[1]), torch.nan).index_copy(
                 0, rows, value
             )
-        else:
-            value = value.clone()  # it may be a weight, or kept for the next call
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             # DistributedDataParallel waits for a gradient of every weight, used here or not.
             value = value + sum(weight.reshape(-1)[:0].sum() for weight in self.parameters())
