@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from nsc.arrays import Ints, Mask, offsets_of
 from nsc.data import values
 from nsc.data.columns import Origin, Queries
+from nsc.data.constants import sorted_labels
 from nsc.data.origins import Chained, Picked
 from nsc.data.values import Values
 from nsc.errors import DataError
@@ -95,21 +96,22 @@ def merge_facts(blocks: Iterable[FactBlock]) -> list[FactBlock]:
 
 def merge_queries(blocks: Sequence[Queries]) -> list[Queries]:
     """Join blocks that differ only in their rows, and give each predicate one list of classes."""
-    classes: dict[Predicate, set[str]] = {}
+    labelled: dict[Predicate, list[Queries]] = {}
     for block in blocks:
-        classes.setdefault(block.predicate, set()).update(block.classes or ())
+        labelled.setdefault(block.predicate, []).append(block)
+    classes = {predicate: _common_classes(own) for predicate, own in labelled.items()}
 
     def relabel(block: Queries) -> Queries:
         if block.classes is None or block.targets is None:
             return block
-        common = tuple(sorted(classes[block.predicate]))
+        common = classes[block.predicate]
         number = {label: float(position) for position, label in enumerate(common)}
         moved = np.array([number[label] for label in block.classes])
         return replace(block, classes=common, targets=moved[block.targets.astype(np.int64)])
 
     def kind(block: Queries) -> Hashable:
         absent = tuple(part is None for part in (block.targets, block.importance, block.times))
-        return block.predicate, block.shape, block.classes, block.names, absent
+        return block.predicate, block.shape, block.classes, block.names, block.text_terms, absent
 
     def join(group: list[Queries]) -> Queries:
         return replace(
@@ -124,6 +126,13 @@ def merge_queries(blocks: Sequence[Queries]) -> list[Queries]:
         )
 
     return _merge(map(relabel, blocks), kind, join)
+
+
+def _common_classes(blocks: Sequence[Queries]) -> tuple[str, ...]:
+    """The labels that were listed, in that order, and then the others."""
+    listed = [label for block in blocks if block.lists_classes for label in block.classes or ()]
+    found = sorted_labels(label for block in blocks for label in block.classes or ())
+    return tuple(dict.fromkeys([*listed, *found]))
 
 
 def _merge(

@@ -47,10 +47,12 @@ class Queries:
     shape: Shape
     targets: Floats | None  # [rows, size]; None: no label given, so 1
     origin: Origin
-    classes: tuple[str, ...] | None = None  # for text labels, sorted; targets are positions here
+    classes: tuple[str, ...] | None = None  # the labels, if the targets are positions among such
     names: tuple[str, ...] | None = None  # of the columns that gave the terms
     importance: Floats | None = None  # [rows]
     times: Floats | None = None  # [rows], from `as_of` or `time`: dates as seconds since 1970
+    lists_classes: bool = False  # the user gave their order; else it is that of `sorted_labels`
+    text_terms: tuple[int, ...] = ()  # positions of the terms whose column was text, not numbers
 
     def __len__(self) -> int:
         return len(self.positions)

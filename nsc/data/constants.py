@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import chain, compress, count, filterfalse
 from operator import not_
-from typing import TypeVar, overload
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from nsc.arrays import Ints, no_ints
 FIRST_NAME = 1 << 62
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -30,6 +32,23 @@ def factorize(items: Sequence[Item]) -> tuple[list[Item], Ints]:
     numbers: dict[Item, int] = defaultdict(count().__next__)
     positions = np.fromiter(map(numbers.__getitem__, items), np.int64, len(items))
     return list(numbers), positions
+
+
+def sorted_labels(labels: Iterable[str]) -> tuple[str, ...]:
+    """The distinct labels: numbers by value, then the others as text."""
+    distinct = sorted(set(labels))
+    numbers = sorted(filter(_DECIMAL.fullmatch, distinct), key=Decimal)
+    return (*numbers, *filterfalse(_DECIMAL.fullmatch, distinct))
+
+
+def as_integers(spellings: Sequence[Any]) -> list[Any]:
+    """Integers, if that changes how none of them is written; else the spellings."""
+    listed = list(spellings)
+    try:
+        numbers = list(map(int, listed))
+    except (TypeError, ValueError):
+        return listed
+    return numbers if list(map(str, numbers)) == listed else listed
 
 
 class Codebook:

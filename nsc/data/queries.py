@@ -13,7 +13,7 @@ from nsc.data.arguments import given
 from nsc.data.atoms import detached
 from nsc.data.blocks import QueryBlock, Times
 from nsc.data.columns import Origin, Queries
-from nsc.data.constants import Codebook, rank_codes
+from nsc.data.constants import Codebook, rank_codes, sorted_labels
 from nsc.data.facts import read_samples, read_terms
 from nsc.data.origins import Picked
 from nsc.data.steps import Steps, Unmatched, latest_events, matching_events, same_rows
@@ -44,6 +44,10 @@ class Request:
     @property
     def columns(self) -> list[Column]:
         return given(*self.terms, *self.target, self.sample, self.time, self.as_of, self.importance)
+
+    @property
+    def lists_classes(self) -> bool:
+        return isinstance(self.classes, Iterable) and not isinstance(self.classes, set | frozenset)
 
     def __post_init__(self) -> None:
         if isinstance(self.ahead, bool) or not isinstance(self.ahead, int) or self.ahead < 0:
@@ -95,6 +99,8 @@ def load_queries(store: Store, table: Table, request: Request) -> None:
         names,
         None if request.importance is None else _importance(table, request.importance)[rows],
         None if moments is None else _seconds(moments[rows]),
+        request.lists_classes,
+        tuple(n for n, column in enumerate(request.terms) if table.gave_text(column)),
     )
     if len(rows):
         cutoffs = None if cutoffs is None else cutoffs[rows]
@@ -214,7 +220,8 @@ def _labels(table: Table, request: Request, answers: Ints) -> tuple[Floats, Shap
     distinct, positions = rank_codes(codes[answers])
     found = book.spellings(distinct)
     listed = request.classes if isinstance(request.classes, Iterable) else found
-    classes = tuple(sorted({*map(spell, listed), *ends}))
+    classes = tuple(dict.fromkeys([*map(spell, listed), *ends]))
+    classes = classes if request.lists_classes else sorted_labels(classes)
     numbers = {label: float(number) for number, label in enumerate(classes)}
     for position, label in enumerate(found):
         if label not in numbers:

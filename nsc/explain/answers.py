@@ -11,6 +11,7 @@ import numpy as np
 
 from nsc.analysis.clauses import is_internal
 from nsc.arrays import Ints, no_ints, offsets_of
+from nsc.data.constants import as_integers
 from nsc.data.dataset import Dataset
 from nsc.errors import NscError
 from nsc.explain.questions import Query, Question, matches, most_general, pose, require_known
@@ -20,7 +21,6 @@ from nsc.language import Template
 from nsc.language.printer import atom_text, brief
 from nsc.language.terms import Predicate, Variable
 from nsc.model import Model
-from nsc.model.prediction import _typed
 
 if TYPE_CHECKING:
     import pandas
@@ -117,11 +117,11 @@ class Answers(Sequence[Answer]):
         import pandas
 
         answers = list(self)
-        bindings = {name: _typed([a.bindings[name] for a in answers]) for name in self._variables}
+        bindings = {v: as_integers([a.bindings[v] for a in answers]) for v in self._variables}
         columns: dict[str, list[Any]] = {}
         if self._solver.data.sample_count > 1:
             samples = [answer.sample for answer in answers]
-            columns["sample"] = _typed(samples) if self._solver.data.sample_names else samples
+            columns["sample"] = as_integers(samples) if self._solver.data.sample_names else samples
         columns |= {"atom": list(map(repr, answers)), **bindings}
         if values:
             columns["value"] = [answer.value for answer in answers]

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nsc.arrays import Floats, Ints
+from nsc.data.columns import Queries
+from nsc.data.constants import as_integers
 from nsc.grounding.queries import QueryTable
 from nsc.language.shapes import tensor_shape
 from nsc.language.terms import Predicate
@@ -77,18 +79,11 @@ class Prediction:
         queries, rows = self._queries, self._rows
         numbers = queries.block[rows].tolist()
         blocks = {number: queries.blocks[number] for number in dict.fromkeys(numbers)}
-        terms: dict[str, list[Any]] = {}
-        for position, (number, constants) in enumerate(zip(numbers, self.terms, strict=True)):
-            names = blocks[number].names or [f"term{i}" for i in range(len(constants))]
-            for i, (name, constant) in enumerate(zip(names, constants, strict=True)):
-                key = name if name not in names[:i] else f"{name}{i}"
-                if key not in terms:
-                    terms[key] = [None] * len(rows)
-                terms[key][position] = constant
+        terms = self._term_columns()
         before: dict[str, list[Any]] = {}
         if queries.sample_count > 1 or queries.sample_names:
-            samples, names = queries.samples[rows].tolist(), queries.sample_names
-            before["sample"] = _typed([names[s] for s in samples]) if names else samples
+            samples, names = queries.samples[rows].tolist(), as_integers(queries.sample_names or ())
+            before["sample"] = [names[s] for s in samples] if names else samples
         if len({block.predicate.name for block in blocks.values()}) > 1:
             before["predicate"] = [blocks[number].predicate.name for number in numbers]
         after = {"value": self.tolist()}
@@ -100,13 +95,26 @@ class Prediction:
         def beside_terms(columns: dict[str, list[Any]]) -> dict[str, list[Any]]:
             return {name + "_" * (name in terms): column for name, column in columns.items()}
 
-        return beside_terms(before) | {n: _typed(c) for n, c in terms.items()} | beside_terms(after)
+        return beside_terms(before) | terms | beside_terms(after)
 
     def to_pandas(self) -> pandas.DataFrame:
         """A row per query: its sample and predicate if they vary, terms, value, label, target."""
         import pandas
 
         return pandas.DataFrame(self.to_dict())
+
+    def _term_columns(self) -> dict[str, list[Any]]:
+        """Ids that were text stay text, so that the table joins the one that they came from."""
+        blocks, numbers = self._queries.blocks, self._queries.block[self._rows].tolist()
+        headers = {number: _headers(blocks[number]) for number in dict.fromkeys(numbers)}
+        columns: dict[str, list[Any]] = {
+            name: [None] * len(self) for names in headers.values() for name in names
+        }
+        for position, (number, constants) in enumerate(zip(numbers, self.terms, strict=True)):
+            for name, constant in zip(headers[number], constants, strict=True):
+                columns[name][position] = constant
+        text = {names[n] for number, names in headers.items() for n in blocks[number].text_terms}
+        return {n: column if n in text else as_integers(column) for n, column in columns.items()}
 
     def _targets(self) -> list[Any]:
         queries = self._queries
@@ -124,17 +132,13 @@ class Prediction:
         return [found[block][row] for block, row in pairs]
 
 
+def _headers(block: Queries) -> list[str]:
+    names = block.names or [f"term{n}" for n in range(block.predicate.arity)]
+    return [name if name not in names[:n] else f"{name}{n}" for n, name in enumerate(names)]
+
+
 def _label(value: Any, classes: Sequence[str]) -> str | None:
     if value is None or not classes or np.isnan(scores := np.ravel(value)).any():
         return None
     position = int(scores[0] > 0) if len(scores) == 1 else int(scores[: len(classes)].argmax())
     return classes[position] if position < len(classes) else None
-
-
-def _typed(spellings: list[Any]) -> list[Any]:
-    """Integers, if that changes how none of them is written."""
-    try:
-        numbers = [int(spelling) for spelling in spellings]
-    except (TypeError, ValueError):
-        return spellings
-    return numbers if list(map(str, numbers)) == spellings else spellings

@@ -11,6 +11,7 @@ import numpy as np
 
 from nsc.arrays import Floats, Ints, Mask
 from nsc.data import Dataset
+from nsc.data.constants import sorted_labels
 from nsc.errors import ArgumentError, DataError, warn
 from nsc.grounding.dataset import Ground
 from nsc.language.shapes import SCALAR, Shape, describe, size
@@ -129,4 +130,4 @@ def _joined(lists: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
     listed = list(lists)
     columns = takewhile(lambda column: len(set(column)) == 1, zip(*listed, strict=False))
     shared = tuple(column[0] for column in columns)
-    return (*shared, *sorted(set().union(*listed).difference(shared)))
+    return (*shared, *sorted_labels(set().union(*listed).difference(shared)))

@@ -178,7 +178,7 @@ def test_classes_are_shared_by_the_tables_of_a_predicate():
     data.add_queries("y", {"c": [3, 10]}, target="c", classes=True)
     data.add_queries("y", {"c": ["m"]}, target="c", classes=["m", "k"])
     assert [target for _, _, target in queries(data)] == ["z", "m", "3", "10", "m"]
-    assert {block.classes for block in data.columns().queries} == {("10", "3", "k", "m", "z")}
+    assert {block.classes for block in data.columns().queries} == {("m", "k", "3", "10", "z")}
     with pytest.raises(DataError, match=r"row 2.*'q' is not among"):
         data.add_queries("y", {"c": ["m", "q"]}, target="c", classes=["m"])
 

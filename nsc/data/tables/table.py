@@ -57,6 +57,7 @@ class Table:
     origin: Origin
     row_labels: Ints | None = None  # a pandas index that survives filtering
     options: Format = field(default_factory=Format)
+    _text_ids: set[int] = field(default_factory=set, init=False)  # positions of columns
 
     def has(self, column: Column) -> bool:
         return bool(self._matches(column))
@@ -67,9 +68,18 @@ class Table:
 
     def ids(self, column: Column, book: Codebook) -> Ints:
         """The codes of the constants in a column."""
-        return (
-            self._read(column, lambda cells: self._ids(cells, book)) if self.length else no_ints()
-        )
+
+        def read(cells: Cells) -> Ints:
+            codes = self._ids(cells, book)
+            if _is_text(cells, codes):
+                self._text_ids.add(self._position(column))
+            return codes
+
+        return self._read(column, read) if self.length else no_ints()
+
+    def gave_text(self, column: Column) -> bool:
+        """Whether the `ids` that were read from a column are text, even those like "7"."""
+        return self._position(column) in self._text_ids
 
     def times(self, column: Column) -> Times:
         return self._read(column, self._times) if self.length else no_ints()
@@ -233,6 +243,12 @@ def _flat(cells: NDArray[Any] | Tensor | RowTensors) -> NDArray[Any]:
 def _coded(array: NDArray[Any]) -> Coded:
     distinct, codes = np.unique(array, return_inverse=True)
     return Coded.of(codes, distinct)
+
+
+def _is_text(cells: Cells, codes: Ints) -> bool:
+    if isinstance(cells, Text):
+        return not cells.untyped or int(codes.max()) >= FIRST_NAME
+    return isinstance(cells, Coded) and not cells.numeric
 
 
 def _holds_labels(cells: Cells) -> bool:
