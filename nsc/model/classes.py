@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from nsc.errors import DataError
+from nsc.errors import DataError, warn
 from nsc.grounding.queries import QueryTable
 from nsc.language.shapes import size
 from nsc.language.terms import Predicate
@@ -32,4 +32,21 @@ def adopt_classes(
                 else f"the model knows {', '.join(map(repr, earlier[:20]))}",
             )
     queries.classes = classes
+    return classes
+
+
+def restore_classes(
+    saved: Mapping[Predicate, tuple[str, ...]], known: Mapping[Predicate, tuple[str, ...]]
+) -> dict[Predicate, tuple[str, ...]]:
+    """The labels that some weights were saved with decide, and the model's others follow them."""
+    classes = dict(known)
+    for predicate, labels in saved.items():
+        earlier = known.get(predicate, ())
+        classes[predicate] = tuple(dict.fromkeys((*labels, *earlier)))
+        if classes[predicate][: len(earlier)] != earlier:
+            warn(
+                f"the loaded weights put the class labels of {predicate} in another order, so "
+                "the .targets of datasets that were grounded before do not fit them",
+                hint="load the weights first, or ground those datasets again",
+            )
     return classes

@@ -16,6 +16,7 @@ from nsc.backends.dispatch import FUSE
 from nsc.compiler.passes import PROGRAM_PASSES
 from nsc.data.columns import Columns
 from nsc.data.dataset import Dataset
+from nsc.data.samples import Sample
 from nsc.errors import ArgumentError, DataError
 from nsc.grounding import diagnosis, pipeline
 from nsc.grounding.batch import Batch
@@ -28,13 +29,19 @@ from nsc.language.shapes import describe, tensor_shape
 from nsc.language.terms import Predicate
 from nsc.limits import Limits
 from nsc.model import inspection
-from nsc.model.classes import adopt_classes
+from nsc.model.classes import adopt_classes, restore_classes
 from nsc.model.parameters import WeightHolder
 from nsc.model.prediction import Prediction
 from nsc.model.runtime import BACKENDS, Runtime
 from nsc.seeds import generator
 
 PASSES = (*GROUND_PASSES, *PROGRAM_PASSES, FUSE)
+
+_NO_DATASET = (
+    (list | tuple, "write nsc.Dataset(samples)"),
+    (Sample, "write nsc.Dataset([sample])"),
+    (Batch, "call model(batch), or predict on a part of the ground dataset: ground[positions]"),
+)
 
 
 def compile(
@@ -169,13 +176,25 @@ class Model(WeightHolder):
     def extra_repr(self) -> str:
         return inspection.summary(self)
 
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        """The labels of the outputs travel as metadata, so that every entry stays a tensor."""
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if self._classes and hasattr(destination, "_metadata"):
+            classes = [(*predicate, labels) for predicate, labels in self._classes.items()]
+            destination._metadata[prefix[:-1]]["classes"] = classes
+
+    def _load_from_state_dict(  # type: ignore[override]
+        self, state_dict: Any, prefix: str, local_metadata: Any, *reports: Any
+    ) -> None:
+        super()._load_from_state_dict(state_dict, prefix, local_metadata, *reports)
+        saved = {Predicate(*key): labels for *key, labels in local_metadata.get("classes", ())}
+        self._classes = restore_classes(saved, self._classes)
+
     def _solver(self, data: Dataset | Columns, limits: Limits | None = None) -> Solver:
         limits = _limits(limits, self._limits)
         if not isinstance(data, Dataset | Columns):
-            raise ArgumentError(
-                f"expected a Dataset, not {type(data).__name__}",
-                hint="write nsc.Dataset(samples)" if isinstance(data, list | tuple) else None,
-            )
+            hint = next((hint for kind, hint in _NO_DATASET if isinstance(data, kind)), None)
+            raise ArgumentError(f"expected a Dataset, not {type(data).__name__}", hint=hint)
         return Solver(
             self._logic, data.columns(limits) if isinstance(data, Dataset) else data, limits
         )

@@ -12,6 +12,7 @@ from torch import Tensor
 from nsc.analysis.logic import Logic
 from nsc.analysis.weights import Slot, surroundings
 from nsc.arrays import Floats
+from nsc.errors import ArgumentError
 from nsc.language.initializers import Initializer, gain_of
 from nsc.language.shapes import tensor_shape
 
@@ -119,6 +120,21 @@ class _Views(Mapping[str, Tensor]):
         key, row = self._places[name]
         tensor: Tensor = getattr(self._holder, key)
         return tensor if row is None else tensor[row]
+
+    def __setitem__(self, name: str, values: Any) -> None:
+        """Writes into the weight, which optimisers hold; `weights[name] *= 2` ends here too."""
+        if name not in self._places:
+            raise ArgumentError(f"the model has no learnable weight {name!r}")
+        weight = self[name]
+        try:
+            given = torch.as_tensor(values, dtype=weight.dtype)
+        except (TypeError, ValueError):
+            raise ArgumentError(f"the weight {name} holds numbers, not {values!r:.80}") from None
+        if given.shape != weight.shape:
+            shapes = f"{list(weight.shape)}, not {list(given.shape)}"
+            raise ArgumentError(f"the weight {name} takes a tensor of shape {shapes}")
+        with torch.no_grad():
+            weight.copy_(given)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._places)

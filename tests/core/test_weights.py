@@ -104,3 +104,18 @@ def test_a_fixed_random_weight_is_state_but_no_parameter():
     other.load_state_dict(model.state_dict())
     data = one_sample([R.h], GRAPH)
     assert other.predict(data).tolist() == model.predict(data).tolist()
+
+
+def test_assigning_to_a_weight_writes_into_it():
+    model = model_of("h :- $w={2} a. $u={2} e(x). $v={2} e(y).")
+    parameters = list(model.parameters())
+    for name in ("w", "v"):
+        model.weights[name] = [1, 2]
+        with torch.no_grad():
+            model.weights[name] *= 3
+    data = nsc.Dataset([nsc.Sample([R.h, R.e("y")], [R.a[1]])])
+    assert model.predict(data).tolist() == [[3, 6], [3, 6]]
+    assert all(old is new for old, new in zip(parameters, model.parameters(), strict=True))
+    for name, values, text in (("w", [1], r"w.*\[2\].*\[1\]"), ("w", "a", "'a'"), ("z", 1, "'z'")):
+        with pytest.raises(nsc.NscError, match=text):
+            model.weights[name] = values

@@ -1,6 +1,9 @@
 """Tables all the way to predictions."""
 
+import io
+
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -51,3 +54,62 @@ def test_gradients_reach_only_the_visible_rows_of_a_tensor():
     data.add_queries("y", {"t": np.array([1, 2])}, as_of="t")
     model(model.ground(data)).sum().backward()
     assert source.grad.tolist() == [0, 2, 1]
+
+
+def labelled(labels, **options):
+    rows = {"id": range(len(labels)), "v": np.arange(len(labels)) - 0.5, "y": labels}
+    data = Dataset().add_facts("f", rows, terms="id", values="v")
+    return data.add_queries("y", rows, terms="id", target="y", **options)
+
+
+def classifier(width, seed=0):
+    return nsc.compile(Template([R.y(V.X) <= R.f(V.X)[width, 1]]), seed=seed)
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes", "order"),
+    [
+        (["lo", "hi"], ["lo", "mid", "hi"], ["lo", "mid", "hi"]),
+        (["lo", "hi"], {"lo", "mid", "hi"}, ["hi", "lo", "mid"]),
+        ([2, 11, 10], range(12), list(range(12))),
+        ([10, -1, 2, 1.5], True, [-1, 1.5, 2, 10]),
+        (["b", "10", "9", "a"], None, ["9", "10", "a", "b"]),
+    ],
+)
+def test_listed_classes_keep_their_order_and_numbers_sort_by_value(labels, classes, order):
+    model = classifier(len(order))
+    targets = model.ground(labelled(labels, classes=classes)).targets
+    assert targets.tolist() == [order.index(label) for label in labels]
+    assert model.classes == {"y": tuple(map(str, order))}
+
+
+def test_a_state_dict_carries_the_labels_of_the_outputs():
+    trained, file = classifier(3), io.BytesIO()
+    expected = trained.predict(labelled(["a", "b", "c"])).labels
+    torch.save(torch.nn.Sequential(trained).state_dict(), file)
+    state = torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+    assert all(isinstance(value, torch.Tensor) for value in state.values())
+
+    fresh = classifier(3, seed=1)
+    torch.nn.Sequential(fresh).load_state_dict(state)
+    assert fresh.predict(labelled(["c", "c", "c"])).labels == expected
+
+    used = classifier(3, seed=1)
+    used.ground(labelled(["c"]))
+    with pytest.warns(nsc.NscWarning, match="another order"):
+        used.load_state_dict(trained.state_dict())
+    assert used.classes == trained.classes
+
+
+@pytest.mark.parametrize("ids", [["7", "8"], [7, 8], ["7", "007"]])
+@pytest.mark.parametrize("kind", ["frame", "parquet", "csv"])
+def test_a_prediction_joins_the_table_that_it_came_from(tmp_path, kind, ids):
+    table = frame = pd.DataFrame({"id": ids, "v": [1.0, 2.0]})
+    if kind != "frame":
+        getattr(frame, f"to_{kind}")(table := tmp_path / f"rows.{kind}", index=False)
+    if kind == "csv" and ids == ["7", "8"]:  # such a file does not say that they are text
+        frame = pd.read_csv(table)
+    data = Dataset().add_facts("f", table, terms="id", values="v")
+    model = summing(R.y(V.X) <= R.f(V.X))
+    first = model.ground(data.add_queries("y", table, terms="id"))[[0]]
+    assert model.predict(first).to_pandas().merge(frame)[["value", "v"]].values.tolist() == [[1, 1]]
