@@ -105,7 +105,7 @@ class Stepper:
             output, count = train.module(batch), len(batch)
             own = train.objective(output, batch.positions)
             if own.requires_grad:
-                own.backward()
+                _backward(own)
         loss = own
         if self._ranks.count > 1:
             loss, count = self._ranks.average(self._moved, own.to(train.model._like.dtype), count)
@@ -142,6 +142,19 @@ class Stepper:
 
     def _place(self) -> str:
         return f"in epoch {self._epoch}" + f", batch {self._step + 1}" * (self.count > 1)
+
+
+def _backward(loss: Tensor) -> None:
+    try:
+        loss.backward()
+    except RuntimeError as error:
+        if "through the graph a second time" not in str(error):
+            raise
+        raise TrainingError(
+            "some values were computed before training, and can give their gradients only once",
+            hint="to train an encoder, pass fit a module that calls it on each batch "
+            "(batch.with_values); else detach() its output",
+        ) from error
 
 
 def _generators(device: torch.device) -> list[torch.Generator]:

@@ -152,3 +152,11 @@ def test_a_nan_in_validation_names_its_rule():
     with pytest.raises(TrainingError, match=r"after epoch 1, the validation .* rule y\(X\)"):
         fit(model, dataset([1.0], x=[1.0]), dataset([1.0], x=[-1.0]), loss="mse", epochs=2)
     assert model.training
+
+
+def test_values_from_an_encoder_that_ran_once_say_how_to_train_it():
+    value = torch.nn.Linear(1, 2)(torch.ones(1))
+    model = nsc.compile(nsc.Template([R.y <= R.x[1, 2]]))
+    data = nsc.Dataset([nsc.Sample(R.y[1], R.x[value])])
+    with pytest.raises(nsc.NscError, match=r"(?s)only once.*with_values"):
+        nsc.fit(model, data, loss="mse", epochs=2, progress=False)
