@@ -53,9 +53,8 @@ def assemble(store: Store, limits: Limits) -> Assembly:
             recipes[position] = block.values
         else:
             plain = block.values
-        blocks.append(
-            Facts(block.predicate, block.samples, next(terms), block.shape, plain, block.origin)
-        )
+        own = block.samples, next(terms), block.shape, plain, block.origin, block.window
+        blocks.append(Facts(block.predicate, *own))
     columns = Columns(
         constants,
         samples.count,
@@ -69,6 +68,7 @@ def assemble(store: Store, limits: Limits) -> Assembly:
         ),
         samples.parents,
         tuple(store.sample_names) if store.has_named_samples else None,
+        samples.ticks,
     )
     return Assembly(columns, recipes)
 

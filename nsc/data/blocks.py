@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nsc.arrays import Ints, Mask, offsets_of
 from nsc.data import values
-from nsc.data.columns import Origin, Queries
+from nsc.data.columns import Origin, Queries, Window
 from nsc.data.constants import sorted_labels
 from nsc.data.origins import Chained, Picked
 from nsc.data.values import Values
@@ -42,6 +42,7 @@ class FactBlock:
     values: Values | None
     origin: Origin
     timing: Timing | None = None
+    window: Window | None = None  # the timing in ticks, once the cutoffs are known
 
     def __len__(self) -> int:
         return self.terms.shape[1]

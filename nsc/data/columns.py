@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 from torch import Tensor
 
-from nsc.arrays import Floats, Ints
+from nsc.arrays import Floats, Ints, Mask
 from nsc.data.constants import Spellings
 from nsc.language.shapes import Shape
 from nsc.language.terms import Predicate
@@ -22,6 +23,17 @@ class Origin(Protocol):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Window:
+    """For each fact, the first tick at which it holds, and the first at which it no longer does."""
+
+    since: Ints
+    until: Ints
+
+    def holds(self, rows: Ints, ticks: Ints | int) -> Mask:
+        return (self.since[rows] <= ticks) & (ticks < self.until[rows])
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Facts:
     """Facts of one predicate and one shape, in the order given. Repeats are still there."""
 
@@ -31,6 +43,7 @@ class Facts:
     shape: Shape
     values: Floats | Tensor | None  # [rows, size], all finite; None: no value given, so 1
     origin: Origin
+    window: Window | None = None  # only for a predicate's one block, which has no samples
 
     def __len__(self) -> int:
         return self.terms.shape[1]
@@ -68,3 +81,11 @@ class Columns:
     # `as_of` makes a sample per cutoff. This gives the user's sample that each was cut from.
     parents: Ints | None = None
     sample_names: Sequence[str] | None = None  # of the user's samples, where a column named them
+    ticks: Ints | None = None  # with `parents`: the time of each sample
+
+    def rows_in(self, block: Facts, sample: int) -> Ints:
+        """The facts of a block that hold in one sample."""
+        rows = np.arange(len(block))
+        if block.window is not None and self.ticks is not None:
+            return rows[block.window.holds(rows, self.ticks[sample])]
+        return rows if block.samples is None else rows[block.samples == sample]

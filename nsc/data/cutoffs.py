@@ -1,11 +1,13 @@
 """Queries as of a date: a sample for each distinct set of events that some query may see.
 
 Cutting the facts, rather than masking them later, means that no rule can reach a later event by
-any path, negation and counting included.
+any path, negation and counting included. Events that all samples share are not copied for each:
+they get a window of time, and the grounder takes what its rules ask for.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,7 +15,7 @@ import numpy as np
 
 from nsc.arrays import Ints, no_ints, ranges
 from nsc.data.blocks import FactBlock, QueryBlock, Times, comparable
-from nsc.data.columns import Queries
+from nsc.data.columns import Queries, Window
 from nsc.data.constants import group_rows
 from nsc.data.store import Store
 from nsc.errors import DataError, warn
@@ -29,6 +31,7 @@ class Samples:
     queries: list[Queries]
     types: list[tuple[int, int, str]]
     parents: Ints | None = None
+    ticks: Ints | None = None
 
 
 def apply_cutoffs(store: Store, limits: Limits) -> Samples:
@@ -48,7 +51,11 @@ def apply_cutoffs(store: Store, limits: Limits) -> Samples:
     parents, cut_ticks = np.empty(count, np.int64), np.empty(count, np.int64)
     parents[cuts], cut_ticks[cuts] = samples, ticks
 
-    copied = [index for index in indexes if not index.is_shared]
+    blocks = Counter(block.predicate for block in store.facts)
+    viewed = {
+        i for i in indexes if count > 1 and blocks[i.block.predicate] == 1 and i.can_be_viewed()
+    }
+    copied = [index for index in indexes if not index.is_shared and index not in viewed]
     total = sum(int(index.spans(parents, cut_ticks)[1].sum()) for index in copied)
     limits.check(
         "groundings_per_rule",
@@ -61,7 +68,7 @@ def apply_cutoffs(store: Store, limits: Limits) -> Samples:
     low, high = np.searchsorted(parents, typed), np.searchsorted(parents, typed, "right")
     return Samples(
         count,
-        [index.cut(parents, cut_ticks) for index in indexes],
+        [i.windowed() if i in viewed else i.cut(parents, cut_ticks) for i in indexes],
         [replace(b.queries, samples=p) for b, p in zip(store.queries, pieces, strict=True)],
         [
             (cut, code, label)
@@ -69,6 +76,7 @@ def apply_cutoffs(store: Store, limits: Limits) -> Samples:
             for cut in range(start, stop)
         ],
         parents,
+        cut_ticks,
     )
 
 
@@ -113,6 +121,21 @@ class _Index:
         """Where the run of each sample and cutoff starts, and its length."""
         starts = np.searchsorted(self._keys, samples * self._stride)
         return starts, np.searchsorted(self._keys, samples * self._stride + ticks, "right") - starts
+
+    def can_be_viewed(self) -> bool:
+        """Whether all samples can see this one block. Facts that might disagree are copied."""
+        block = self.block
+        if block.samples is not None or block.timing is None:
+            return False
+        return block.values is None or group_rows(list(block.terms), len(block))[1] == len(block)
+
+    def windowed(self) -> FactBlock:
+        timing, clock = self.block.timing, self._clock
+        assert timing is not None
+        until = np.full(len(self.block), clock.last + 1)
+        if timing.until is not None and timing.final is not None:
+            until = np.where(timing.final, until, clock.ticks(timing.until))
+        return replace(self.block, timing=None, window=Window(clock.ticks(timing.since), until))
 
     def cut(self, parents: Ints, ticks: Ints) -> FactBlock:
         if self.is_shared:

@@ -16,7 +16,7 @@ from nsc.grounding.blockers import substituted
 from nsc.grounding.goals import Bindings
 from nsc.grounding.join import Join
 from nsc.grounding.numbering import number_rows
-from nsc.grounding.propagation import propagate
+from nsc.grounding.propagation import Edges, propagate
 from nsc.grounding.solver import Recipe, Solver
 from nsc.language.syntax import Literal, Rule
 from nsc.language.terms import Predicate
@@ -204,7 +204,7 @@ class Derivation:
                 count += found.size
         sources = np.concatenate([*atoms, np.arange(starts[-1], count)])
         targets = np.concatenate([*firings, *heads])
-        depths = propagate(np.concatenate(needed), sources, targets, np.ones_like(sources))
+        depths = propagate(np.concatenate(needed), [Edges(len(sources), sources, 0, targets, 0, 1)])
         ranks = needed[0] * np.iinfo(np.int64).max
         np.minimum.at(ranks, np.concatenate(heads), depths[starts[-1] :])
         return dict(zip(component, np.split(ranks, starts[1:-1]), strict=True))
@@ -227,7 +227,8 @@ def _inputs_of(solver: Solver, root: Atom) -> dict[Predicate, Ints]:
     predicates = [root.predicate, *sorted(reached - {root.predicate})]
     starts = offsets_of(np.array([len(solver.relation(p)) for p in predicates])).tolist()
     first, count = dict(zip(predicates, starts, strict=False)), starts[-1]
-    sources, targets = [no_ints()], [no_ints()]
+    sources: list[Ints] = []
+    targets: list[Ints] = []
     for clause in (c for p in predicates for c in solver.logic.clauses.get(p, ()) if c.valued):
         predicate, (heads, *inputs) = clause.head.predicate, solver.groundings(clause)
         readers = first[predicate] + heads
@@ -243,6 +244,7 @@ def _inputs_of(solver: Solver, root: Atom) -> dict[Predicate, Ints]:
                 targets.append(first[clause.body[number].predicate] + atoms)
     needed = np.ones(count, np.int64)
     needed[root.row] = 0
-    found = propagate(needed, np.concatenate(sources), np.concatenate(targets)) >= 0
+    edges = (Edges(len(a), a, 0, b, 0) for a, b in zip(sources, targets, strict=True))
+    found = propagate(needed, edges) >= 0
     parts = zip(predicates, np.split(found, starts[1:]), strict=False)
     return {predicate: np.flatnonzero(part) for predicate, part in parts if part.any()}

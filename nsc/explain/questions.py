@@ -254,15 +254,16 @@ def _as_of(dataset: Dataset, model: Model, sample: str, date: Any) -> Columns:
 
 def _narrowed(data: Columns, view: int) -> Columns:
     def narrow(block: Facts) -> Facts:
-        if block.samples is None:
+        if block.samples is None and block.window is None:
             return block
-        rows = np.flatnonzero(block.samples == view)
+        rows = data.rows_in(block, view)
         return replace(
             block,
             samples=None,
             terms=np.ascontiguousarray(block.terms[:, rows]),
             values=None if block.values is None else block.values[rows],
             origin=Picked(block.origin, rows),
+            window=None,
         )
 
     types = tuple((-1, term, label) for sample, term, label in data.types if sample in (-1, view))

@@ -94,7 +94,7 @@ class Assembly:
 
     def _predicate(self, predicate: Predicate) -> Stage:
         """Each atom takes the first value that it has: computed, stated by a rule, or a fact's."""
-        supplies = self.solver.supplies[predicate]
+        supplies = self.solver.supplies_of(predicate)
         if predicate not in self.solver.logic.clauses and len(supplies) == 1:
             rows = firsts(supplies[0].atoms, len(self.solver.relation(predicate)))
             return _leaf(predicate, supplies[0].value, supplies[0].picks[rows])

@@ -18,6 +18,7 @@ from nsc.errors import DataError, TemplateError
 from nsc.grounding.constants import Constants
 from nsc.grounding.numbering import firsts, number_rows
 from nsc.grounding.relation import Relation
+from nsc.grounding.views import View
 from nsc.language.printer import atom_text, brief
 from nsc.language.shapes import tensor_shape
 from nsc.language.terms import Predicate
@@ -43,12 +44,16 @@ class Store:
         self.constants = Constants(data.constants)
         self.relations: dict[Predicate, Relation] = {}
         self.supplies: dict[Predicate, list[Supply]] = defaultdict(list)
+        self.views: dict[Predicate, tuple[View, int]] = {}  # each with the number of its block
         self.per_sample = _per_sample(logic, data) if data.sample_count > 1 else set()
         blocks: dict[Predicate, list[int]] = defaultdict(list)
         for number, block in enumerate(data.facts):
             blocks[block.predicate].append(number)
         for predicate, numbers in blocks.items():
-            self._add_data(predicate, numbers)
+            if data.facts[numbers[0]].window is None:
+                self._add_data(predicate, numbers)
+            else:
+                self._add_view(predicate, numbers[0])
         for predicate in logic.facts:
             self._add_template_facts(predicate)
         if DOMAIN in logic.clauses:
@@ -105,6 +110,30 @@ class Store:
     def _interned(self, rows: Sequence[Sequence[str]], arity: int) -> Ints:
         constants = [self.constants.intern(name) for row in rows for name in row]
         return np.array(constants, np.int64).reshape(len(rows), arity).T
+
+    def reveal(self, predicate: Predicate, known: dict[int, Ints], count: int) -> None:
+        """Add the facts of a view that have these keys."""
+        view, number = self.views[predicate]
+        block, (samples, rows) = self.data.facts[number], view.seen(known, count)
+        atoms, _ = self._add(predicate, samples, block.terms[:, rows])
+        self.supplies[predicate].append(Supply(atoms, Pick(Given(number, block.shape)), rows))
+
+    def supplies_of(self, predicate: Predicate) -> list[Supply]:
+        """With all that a view has revealed as one."""
+        supplies = self.supplies[predicate]
+        if predicate in self.views and len(supplies) > 1:
+            atoms = np.concatenate([supply.atoms for supply in supplies])
+            picks = np.concatenate([supply.picks for supply in supplies])
+            supplies[:] = [Supply(atoms, supplies[0].value, picks)]
+        return supplies
+
+    def _add_view(self, predicate: Predicate, number: int) -> None:
+        logic, ticks = self.logic, self.data.ticks
+        assert ticks is not None
+        self.views[predicate] = View(self.data.facts[number], ticks, self.limits), number
+        if predicate in logic.clauses or predicate in logic.facts or DOMAIN in logic.clauses:
+            self.reveal(predicate, {}, 1)  # these need all the facts before anything is asked
+            del self.views[predicate]
 
     def _add_data(self, predicate: Predicate, numbers: list[int]) -> None:
         blocks, supplies = [self.data.facts[n] for n in numbers], self.supplies[predicate]
@@ -194,7 +223,7 @@ def describe_fact(block: Facts, row: int) -> str:
 def _per_sample(logic: Logic, data: Columns) -> set[Predicate]:
     """The predicates that can differ by sample. All others are grounded once, for all."""
     found = {SAMPLES, DOMAIN} | logic.impure
-    found |= {block.predicate for block in data.facts if block.samples is not None}
+    found |= {block.predicate for block in data.facts if block.samples is not None or block.window}
     found |= {type_predicate(label) for sample, _, label in data.types if sample >= 0}
     for component in logic.graph.components:
         reads = (other for p in component.predicates for other in (p, *logic.graph.graph[p]))

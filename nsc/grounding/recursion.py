@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nsc.arrays import Ints, Mask, offsets_of
+from nsc.grounding.demand import Demand
 from nsc.grounding.goals import SAMPLE, Bindings, Goal, determined, guards
 from nsc.grounding.join import OverBudget
 from nsc.grounding.propagation import Edges, propagate
@@ -26,17 +27,18 @@ if TYPE_CHECKING:
 CANDIDATES_PER_ATOM = 256
 
 
-def solve_recursion(solver: Solver, predicates: Sequence[Predicate]) -> None:
+def solve_recursion(solver: Solver, predicates: Sequence[Predicate], demand: Demand) -> None:
+    """The atoms that are true already count as facts."""
     facts = {predicate: len(solver.relation(predicate)) for predicate in predicates}
     order = _sweep_order(solver, predicates)
     try:
-        candidates = None if order is None else _candidates(solver, order)
+        candidates = None if order is None else _candidates(solver, order, demand)
     except OverBudget:
         candidates = None
         for predicate, count in facts.items():
             solver.relations[predicate] = solver.relation(predicate).restricted(np.arange(count))
     if candidates is None:
-        _semi_naive(solver, predicates)
+        _semi_naive(solver, predicates, demand)
     else:
         _sweep(solver, facts, candidates)
     for predicate in predicates:
@@ -50,13 +52,15 @@ def _positions(recipe: Recipe, predicates: Collection[Predicate]) -> list[int]:
     ]
 
 
-def _semi_naive(solver: Solver, predicates: Sequence[Predicate]) -> None:
+def _semi_naive(solver: Solver, predicates: Sequence[Predicate], demand: Demand) -> None:
     """Each round joins, for each literal in turn, its new atoms with old ones to its left."""
     recipes = [(r, _positions(r, predicates)) for p in predicates for r in solver.recipes[p]]
+    old = {predicate: len(solver.relation(predicate)) for predicate in predicates}
     for recipe, inside in recipes:
-        if not inside:
-            solver.conclude(recipe, solver.join(recipe).run())
-    old = dict.fromkeys(predicates, 0)
+        join = solver.join(recipe, demand.start(recipe.head))
+        join.below = {number: old[recipe.goals[number].predicate] for number in inside}
+        if all(join.below.values()):
+            solver.conclude(recipe, demand.unanswered(recipe.head, join.run()))
     while (known := {p: len(solver.relation(p)) for p in predicates}) != old:
         for recipe, inside in recipes:
             read = {number: recipe.goals[number].predicate for number in inside}
@@ -116,18 +120,18 @@ class _Candidates:
 _HEAD = -1
 
 
-def _candidates(solver: Solver, order: list[Predicate]) -> list[_Candidates]:
-    atoms = sum(map(len, solver.relations.values()))
+def _candidates(solver: Solver, order: list[Predicate], demand: Demand) -> list[_Candidates]:
+    atoms = sum(map(len, [*solver.relations.values(), *solver.data.facts]))
     budget = min(CANDIDATES_PER_ATOM * (atoms + 1), solver.limits.groundings_per_rule)
     candidates = []
     for done, predicate in enumerate(order):
         for recipe in solver.recipes[predicate]:
             later, inside = _positions(recipe, order[done:]), _positions(recipe, order)
-            join = solver.join(recipe)
+            join = solver.join(recipe, demand.start(recipe.head))
             join.pending = [number for number in join.pending if number not in later]
             join.kept = recipe.head.variables.union(*(recipe.goals[n].variables for n in later))
             join.tracked, join.budget = {*recipe.clause.tracked, *inside}, budget
-            found = join.run()
+            found = demand.unanswered(recipe.head, join.run())
             found.columns[_HEAD] = solver.heads(recipe, found)
             candidates.append(_Candidates(recipe, inside, found))
     for each in candidates:

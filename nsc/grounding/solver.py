@@ -2,25 +2,28 @@
 
 A predicate whose rules are all guarded costs no more than its input, and is solved in full.
 Any other is *lazy*: joins ask it for the atoms with the constants that they have bound, and those
-bindings are pushed on into its own rules. Recursive components are solved in full.
+bindings are pushed on into its own rules. A recursion is lazy only above a lazy predicate, and
+takes only the bindings that all its rules pass on unchanged, such as a sequence's key.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from nsc.analysis.clauses import DOMAIN, EXACT_SHIFT, Clause, Condition
+from nsc.analysis.graph import Component
 from nsc.analysis.logic import Logic
 from nsc.arrays import Ints, Mask, no_ints
 from nsc.data.columns import Columns
+from nsc.grounding.demand import Demand
 from nsc.grounding.facts import SAMPLES, Store
 from nsc.grounding.goals import SAMPLE, Bindings, Goal, guards
 from nsc.grounding.join import Join
-from nsc.grounding.numbering import Numbering, firsts
+from nsc.grounding.numbering import Numbering, firsts, number_rows
 from nsc.grounding.recursion import solve_recursion
 from nsc.language.printer import brief
 from nsc.language.syntax import Literal
@@ -37,6 +40,10 @@ class Recipe:
     clause: Clause
     head: Goal
     goals: tuple[Goal, ...]
+
+    @property
+    def is_guarded(self) -> bool:
+        return not any(goal.variables for goal in self.goals) or bool(guards(self.goals))
 
     @property
     def distinct(self) -> bool:
@@ -56,7 +63,8 @@ class Solver(Store):
         self.invents = any(g.special and g.predicate.name == EXACT_SHIFT for b in bodies for g in b)
         self.lazy = self._lazy_predicates()
         self._found: dict[Clause, list[list[Ints]]] = defaultdict(list)
-        self._asked: dict[Predicate, dict[tuple[int, ...], Numbering]] = defaultdict(dict)
+        self._asked: dict[Component, dict[tuple[int, ...], Numbering]] = defaultdict(dict)
+        self._solving: set[Component] = set()
         self._prepared: set[Predicate] = set()
         self._total = 0
 
@@ -78,38 +86,35 @@ class Solver(Store):
         self._prepared |= needed
         for component in self.logic.graph.components:
             predicate = component.predicates[0]
-            if predicate not in needed or predicate in self.lazy:
-                continue
-            if component.recursive:
-                solve_recursion(self, component.predicates)
-                continue
-            for recipe in self.recipes.get(predicate, ()):
-                self.conclude(recipe, self.join(recipe).run())
+            if predicate in needed and predicate in self.recipes and predicate not in self.lazy:
+                self._solve(component, Demand())
 
     def demand(
         self, predicate: Predicate, positions: tuple[int, ...], columns: Sequence[Ints], count: int
     ) -> None:
         """Make sure that the relation has every true atom with these keys at these positions."""
-        if predicate not in self.lazy or () in (asked := self._asked[predicate]) or not count:
+        if predicate not in self.lazy or not count:
             return
-        recipes, shift = self.recipes[predicate], predicate in self.per_sample
-        grouped = {p + shift for recipe in recipes for p in recipe.clause.group_positions}
-        known = {
-            p: column for p, column in zip(positions, columns, strict=True) if p not in grouped
-        }
-        earlier = {other: keys for other, keys in asked.items() if other != tuple(known)}
-        keys = asked.setdefault(tuple(known), Numbering(len(known)))
-        before = len(keys)
-        keys.add(list(known.values()), count)
-        for recipe in recipes if len(keys) > before else ():
-            start = Bindings(len(keys) - before)
-            new = [np.ascontiguousarray(keys.column(i)[before:]) for i in range(len(known))]
-            start.unify([recipe.head.terms[position] for position in known], new)
-            found = self.join(recipe, start).run()
-            for other, answered in earlier.items():
-                heads = [found.of(recipe.head.terms[position]) for position in other]
-                found.keep(answered.find(heads, found.size) < 0)
-            self.conclude(recipe, found)
+        component, usable = self.lazy[predicate]
+        if component in self._solving:
+            return
+        known = {p: column for p, column in zip(positions, columns, strict=True) if p in usable}
+        if not (demand := Demand.new(self._asked[component], known, count)):
+            return
+        if predicate in self.views:
+            self.reveal(predicate, demand.known, demand.count)
+        else:
+            self._solve(component, demand)
+
+    def _solve(self, component: Component, demand: Demand) -> None:
+        if component.recursive:
+            self._solving.add(component)
+            solve_recursion(self, component.predicates, demand)
+            self._solving.remove(component)
+            return
+        for recipe in self.recipes[component.predicates[0]]:
+            found = self.join(recipe, demand.start(recipe.head)).run()
+            self.conclude(recipe, demand.unanswered(recipe.head, found))
 
     def join(self, recipe: Recipe, start: Bindings | None = None) -> Join:
         clause, kept = recipe.clause, recipe.head.variables
@@ -127,7 +132,13 @@ class Solver(Store):
         goals = self.goals(condition.body)
         self.prepare(goal.predicate for goal in goals if not goal.special)
         kept = {*variables, SAMPLE} & set().union(*(goal.variables for goal in goals))
-        return Join(self, condition.check, goals, kept).run()
+        start = None
+        if self.views and SAMPLE in kept:  # to look at every date would undo what views save
+            assert self.data.ticks is not None and self.data.parents is not None
+            order = np.lexsort([-self.data.ticks, self.data.parents])
+            latest = order[firsts(*number_rows([self.data.parents[order]], len(order)))]
+            start = Bindings(len(latest), {SAMPLE: latest})
+        return Join(self, condition.check, goals, kept, bindings=start).run()
 
     def heads(self, recipe: Recipe, found: Bindings) -> Ints:
         """Make the heads of these substitutions true, and give their atoms."""
@@ -189,15 +200,35 @@ class Solver(Store):
         head = self.goal(clause.head)
         return Recipe(clause, head, self.goals(clause.body, head))
 
-    def _lazy_predicates(self) -> set[Predicate]:
-        depths: dict[Predicate, int] = {}
-        for component in self.logic.graph.components:
-            predicate = component.predicates[0]
-            if component.recursive or predicate == DOMAIN or predicate not in self.recipes:
+    def _lazy_predicates(self) -> dict[Predicate, tuple[Component, frozenset[int]]]:
+        """Each with its component, and the positions whose bindings can be pushed into that."""
+        lazy = {
+            p: (Component((p,), recursive=False), frozenset(range(p.arity + 1))) for p in self.views
+        }
+        depths, graph = dict.fromkeys(lazy, 1), self.logic.graph
+        for component in graph.components:
+            predicates = component.predicates
+            if DOMAIN in predicates or predicates[0] not in self.recipes:
                 continue
-            below = max((depths.get(p, 0) for p in self.logic.graph.graph[predicate]), default=0)
-            bodies = (recipe.goals for recipe in self.recipes[predicate])
-            unguarded = any(any(g.variables for g in body) and not guards(body) for body in bodies)
-            if (below or unguarded) and below < DEEPEST_DEMAND:
-                depths[predicate] = below + 1
-        return set(depths)
+            recipes = [recipe for predicate in predicates for recipe in self.recipes[predicate]]
+            below = max((depths.get(q, 0) for p in predicates for q in graph.graph[p]), default=0)
+            usable = _pushable(recipes, predicates, predicates[0] in self.per_sample)
+            if component.recursive:
+                is_lazy = bool(below and usable)
+            else:
+                is_lazy = bool(below) or not all(recipe.is_guarded for recipe in recipes)
+            if is_lazy and below < DEEPEST_DEMAND:
+                depths |= dict.fromkeys(predicates, below + 1)
+                lazy |= dict.fromkeys(predicates, (component, usable))
+        return lazy
+
+
+def _pushable(recipes: Sequence[Recipe], own: Collection[Predicate], shift: int) -> frozenset[int]:
+    """The positions that part a component's atoms into sets that never need each other."""
+    positions = set(range(min(len(recipe.head.terms) for recipe in recipes)))
+    for recipe in recipes:
+        positions -= {position + shift for position in recipe.clause.group_positions}
+        for goal in recipe.goals:
+            if goal.positive and goal.predicate in own:
+                positions = {p for p in positions if goal.terms[p] == recipe.head.terms[p]}
+    return frozenset(positions)

@@ -13,8 +13,8 @@ def facts(dataset, name=None):
     for block in columns.facts:
         if name not in (None, block.predicate.name):
             continue
-        for row in range(len(block)):
-            for sample in samples if block.samples is None else [samples[block.samples[row]]]:
+        for number, sample in enumerate(samples):
+            for row in columns.rows_in(block, number):
                 sample[_atom(columns, block, row)] = _value(block.values, block.shape, row)
     return samples
 

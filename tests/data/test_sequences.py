@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import nsc
 from nsc import Dataset, R, Sample
 from nsc.errors import ArgumentError, DataError, LimitError, NscWarning
-from nsc.limits import Limits
 from tests.data.readable import facts, queries, seen
 
 EVENTS = pd.DataFrame(
@@ -180,10 +180,12 @@ def test_cutoffs_that_see_the_same_events_share_a_sample():
 def test_as_of_counts_its_copies_before_making_them():
     rows = {"t": np.arange(100_000)}
     data = Dataset().add_sequence("x", rows, time="t").add_queries("y", rows, as_of="t")
+    with pytest.raises(LimitError, match="10,000,000,000 facts of x/1"):
+        nsc.compile(nsc.Template.parse("y :- x(T).")).ground(data)
+    rows["s"] = np.zeros(100_000, int)
+    data = Dataset().add_sequence("x", rows, time="t", sample="s")
     with pytest.raises(LimitError, match="5,000,050,000 facts"):
-        data.columns()
-    with pytest.raises(LimitError):
-        events().add_queries("y", EVENTS, as_of="day").columns(Limits(groundings_per_rule=11))
+        data.add_queries("y", rows, as_of="t", sample="s").columns()
 
 
 def test_as_of_needs_events_with_comparable_times():

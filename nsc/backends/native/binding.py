@@ -30,7 +30,9 @@ class Binding:
         else:  # all rows are one level
             self.depth, ends = 1, [n for space in plan.spaces for n in (0, frame.rows(space))]
             start = self._address(np.array(ends, np.int64), len(ends))
-            self.levels = list(range(start, start + len(ends) * _INT64.itemsize, 2 * _INT64.itemsize))
+            self.levels = list(
+                range(start, start + len(ends) * _INT64.itemsize, 2 * _INT64.itemsize)
+            )
         for space, bounds in zip(plan.spaces, self.levels, strict=True):
             claims += bounds, self.depth, 0, frame.rows(space), frame.rows(space)
 
