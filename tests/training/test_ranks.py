@@ -1,4 +1,4 @@
-"""Two gloo ranks on loopback, against one process on the joined batches."""
+"""Two gloo ranks under torchrun on loopback, against one process on the joined batches."""
 
 import os
 import subprocess
@@ -14,7 +14,10 @@ import nsc
 from tests.training.problems import BITS, NUMBERS, WORDS, ByHand, X, dataset, fit, network
 from tests.training.two_ranks import BY_WORD, two_rules, with_extra
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks, and binds to lo")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="binds to the interface lo")
+
+TORCHRUN = sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"
+ON_LOOPBACK = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
 
 
 @pytest.fixture(scope="module")
@@ -22,13 +25,13 @@ def seen(tmp_path_factory):
     """For each case, what each rank saw."""
     folder = tmp_path_factory.mktemp("ranks")
     subprocess.run(
-        [sys.executable, "-m", "tests.training.two_ranks", folder],
+        [*TORCHRUN, *ON_LOOPBACK, "--module", "tests.training.two_ranks", folder],
         cwd=Path(__file__).parents[2],
         env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"},
         check=True,
         timeout=300,
     )
-    first, second = (torch.load(folder / f"{rank}.pt") for rank in range(2))
+    first, second = (torch.load(folder / f"{rank}.pt", weights_only=True) for rank in range(2))
     return {case: (first[case], second[case]) for case in first}
 
 

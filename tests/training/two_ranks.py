@@ -1,9 +1,8 @@
-"""Run as a program, two ranks go through all the cases below and save what each has seen."""
+"""Started by torchrun, two ranks go through all the cases below and save what each has seen."""
 
 import contextlib
 import datetime
 import io
-import multiprocessing
 import sys
 from functools import partial
 from pathlib import Path
@@ -118,19 +117,9 @@ def alone(rank, folder):
 CASES = (uneven, empty, words, own_loop, missed_rule, resumed, fault, least_squares, alone)
 
 
-def work(rank, folder):
-    store, timeout = (folder / "store").as_uri(), datetime.timedelta(seconds=120)
-    dist.init_process_group("gloo", store, timeout, world_size=2, rank=rank)
+if __name__ == "__main__":
+    dist.init_process_group("gloo", timeout=datetime.timedelta(seconds=120))
+    rank, folder = dist.get_rank(), Path(sys.argv[1])
     torch.save({case.__name__: case(rank, folder) for case in CASES}, folder / f"{rank}.pt")
     dist.barrier()
     dist.destroy_process_group()
-
-
-if __name__ == "__main__":
-    torch.optim.Adam([torch.zeros(1)])  # its slow imports, once for both ranks
-    other = multiprocessing.get_context("fork").Process(
-        target=work, args=(1, Path(sys.argv[1])), daemon=True
-    )
-    other.start()
-    work(0, Path(sys.argv[1]))
-    other.join()
