@@ -43,9 +43,11 @@ class Executable:
         self._flat = set(program.outputs)
         for step in reversed(steps):
             self._flat.update(self._needed_flat(step))
-        # Outputs that may be a weight, a fact's tensor or kept for the next call.
+        # Outputs that may be a weight, a fact's tensor or kept for backward or the next call.
+        saved = {node for loop in self.obstacles for node in loop.outputs}
         self._borrowed = [
-            node in fixed or not isinstance(node.op, _ALLOCATING) for node in program.outputs
+            node in fixed or node in saved or not isinstance(node.op, _ALLOCATING)
+            for node in program.outputs
         ]
         once, always = (
             [

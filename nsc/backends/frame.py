@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from functools import reduce
 from typing import TypeVar
 
 from nsc.arrays import Ints
@@ -30,8 +31,8 @@ class Frame:
         """The links of a route as one. The empty route has to be told its `rows`."""
         if len(route) < 2:
             return self.wiring.links[route[0]] if route else Link(None, None, rows)
-        last = self.wiring.links[route[-1]]
-        return self.derive(route, lambda: self.link(route[:-1]).follow(last))
+        links = (self.wiring.links[number] for number in route)
+        return self.derive(route, lambda: reduce(Link.follow, links))
 
     def derive(self, key: Hashable, make: Callable[[], T]) -> T:
         if key not in self._derived:

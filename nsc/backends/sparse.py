@@ -81,9 +81,9 @@ class Matrix:
     """Row `i` has a 1, or the entry's scale, for each entry that the pattern gives row `i`."""
 
     def __init__(self, pattern: Pattern, scales: Tensor | None = None) -> None:
-        moved = scales is not None and pattern.order is not None
-        self.pattern = pattern
-        self.scales = scales.index_select(0, pattern.order) if moved else scales  # type: ignore[union-attr, arg-type]
+        if scales is not None and pattern.order is not None:
+            scales = scales.index_select(0, pattern.order)
+        self.pattern, self.scales = pattern, scales
 
     @cached_property
     def transposed(self) -> Matrix:

@@ -23,7 +23,9 @@ class _Product:
     def __init__(self, own: Sequence[Read], inputs: Sequence[Node], fixed: Container[Node]) -> None:
         self.routes = tuple(read.route for read in own)
         self.source = inputs.index(own[0].source)
-        self.scales = [r.scale and (inputs.index(r.scale), r.scale_route or ()) for r in own]
+        self.scales = [
+            (inputs.index(r.scale), r.scale_route or ()) if r.scale else None for r in own
+        ]
         self.is_constant = all(read.scale is None or read.scale in fixed for read in own)
         self.is_fixed = self.is_constant and own[0].source in fixed
 

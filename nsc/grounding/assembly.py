@@ -175,8 +175,8 @@ class Assembly:
         solver, literal = self.solver, clause.body[position]
         if not literal.special:
             return Edge(self._atoms(literal.predicate), Link.pointer(atoms))
-        pairs = (solver.operands.column(side) for side in (0, 1))
-        values = specials.evaluate(literal.name, *pairs, solver.constants)  # type: ignore[call-arg, arg-type]
+        left, right = solver.operands.column(0), solver.operands.column(1)
+        values = specials.evaluate(literal.name, left, right, solver.constants)
         table = Given(len(solver.data.facts) + len(self.evaluations), SCALAR)
         self.evaluations.append(np.nan_to_num(values)[:, None])
         stage = Stage(Pick(table), len(values), (), clause.rule, np.arange(len(values)))

@@ -9,6 +9,7 @@ from nsc.analysis.clauses import is_internal
 from nsc.analysis.lint import similar
 from nsc.analysis.logic import literals_of
 from nsc.data.columns import Queries
+from nsc.data.provenance import cells_behind
 from nsc.errors import DataError, GroundingError, warn
 from nsc.grounding.blockers import trail
 from nsc.grounding.goals import SAMPLE
@@ -17,11 +18,13 @@ from nsc.grounding.pruning import network_of
 from nsc.grounding.solver import Solver
 from nsc.grounding.stages import Graph, Stage, components
 from nsc.language.printer import brief
+from nsc.language.specials import SPECIALS
 from nsc.language.syntax import Literal, Rule
-from nsc.language.terms import Constant, Predicate
+from nsc.language.terms import Constant, Predicate, Variable
 
 _PLACEHOLDER = re.compile(r"\{([^{}\s]+)\}")
 _LISTED = 8
+_TILDE = "in text, ! negates, and ~ is REVERSE: 1 minus the value"
 
 
 def given_predicates(solver: Solver) -> set[Predicate]:
@@ -34,8 +37,13 @@ def read_predicates(solver: Solver) -> set[Predicate]:
     return {literal.predicate for entry in solver.logic.entries for literal in literals_of(entry)}
 
 
-def warn_of_undefined(solver: Solver, excused: Collection[Predicate] | None) -> None:
-    """Data may lack the `excused` predicates; None excuses all that do not look like a slip."""
+def warn_of_undefined(
+    solver: Solver, excused: Collection[Predicate] | None, seen: Collection[Predicate]
+) -> None:
+    """Data may lack the `excused` predicates; None excuses all that do not look like a slip.
+
+    Another arity of a given name looks like one, unless earlier data had it: it was `seen`.
+    """
     given = given_predicates(solver)
     rules = [entry for entry in solver.logic.entries if isinstance(entry, Rule)]
     uses = {x.predicate: (rule, x) for rule in rules[::-1] for x in rule.body if not x.special}
@@ -43,14 +51,29 @@ def warn_of_undefined(solver: Solver, excused: Collection[Predicate] | None) -> 
         if predicate in given:
             continue
         other = similar(predicate, given - read_predicates(solver))
+        if other is None and predicate not in seen:
+            other = min((p for p in given if p.name == predicate.name), default=None)
         if other is None and (excused is None or predicate in excused):
             continue
         other, mark = other or similar(predicate, given), "_" * literal.hidden
         warn(
             f"no fact or rule gives {mark}{predicate}, which {brief(rule)} reads",
             literal.span if literal.span and literal.span.column else rule.span,
-            hint=other and f"did you mean {mark}{other}?",
+            hint=_suggestion(literal, other),
         )
+
+
+def _suggestion(literal: Literal, other: Predicate | None) -> str | None:
+    if other is not None:
+        return f"did you mean {'_' * literal.hidden}{other}?"
+    if literal.name in SPECIALS:
+        return f"the special predicate is R.special.{literal.name}, or @{literal.name} in text"
+    return _TILDE if _has_tilde(literal) else None
+
+
+def _has_tilde(literal: Literal) -> bool:
+    in_text = literal.span is not None and literal.span.column > 0
+    return in_text and [function.name for function in literal.functions] == ["REVERSE"]
 
 
 def warn_of_added_ones(solver: Solver, needed: Iterable[Stage]) -> None:
@@ -61,6 +84,15 @@ def warn_of_added_ones(solver: Solver, needed: Iterable[Stage]) -> None:
     plain -= logic.facts.keys() | logic.clauses.keys()
     rules = {id(s.origin): s.origin for s in needed if isinstance(s.origin, Rule)} if plain else {}
     for rule in rules.values():
+        for literal in rule.body:
+            if literal.predicate in plain and _has_tilde(literal):
+                plain.remove(literal.predicate)
+                warn(
+                    f"the facts of {literal.predicate} have no value, so {brief(literal)} is 0 "
+                    f"where they are true, and elsewhere {brief(rule)} does not fire",
+                    rule.span,
+                    hint=_TILDE,
+                )
         valued, combination = [x for x in rule.body if x.valued], rule.settings.combination
         if (
             rule.formula
@@ -91,6 +123,8 @@ def run_checks(solver: Solver) -> None:
         message = _PLACEHOLDER.sub(lambda m, names=names: names.get(m[1], m[0]), check.message)  # type: ignore[misc]
         notes = [sample.strip(), f"and {found.size - 1:,} more like it" * (found.size > 1)]
         message += f" ({', '.join(filter(None, notes))})" * any(notes)
+        if cells := cells_behind(solver.data, check.body, names):
+            message += f"\n  {cells}"
         if not check.warn:
             given = given_predicates(solver)
             absent = (x.predicate for x in check.body if x.negated and x.predicate not in given)
@@ -108,15 +142,21 @@ def underivable(solver: Solver, block: Queries, row: int, count: int) -> Groundi
     lines[0] += f", nor can {count - 1:,} more" * (count > 1)
     shown = steps if len(steps) <= _LISTED else [*steps[:3], None, *steps[-2:]]
     lines += [f"  {step}, for {brief(step.rule)}" if step else "  ..." for step in shown]
-    last = steps[-1].literal.predicate if steps else block.predicate
-    given = given_predicates(solver)
-    if (not steps or steps[-1].is_missing_atom) and last not in given:
-        other = similar(last, given)
-        lines.append(
-            f"  no fact or rule gives {last}" + (f"; did you mean {other}?" if other else "")
-        )
+    last, given = steps[-1].written if steps else atom, given_predicates(solver)
+    if (not steps or steps[-1].is_missing_atom) and last.predicate not in given:
+        suggestion = _suggestion(last, similar(last.predicate, given))
+        absent = f"  no fact or rule gives {'_' * last.hidden}{last.predicate}"
+        lines.append(f"{absent}; {suggestion}" if suggestion else absent)
     elif not steps:
         lines.append("  it is no fact, and the head of no rule matches it")
+    elif steps[-1].is_missing_atom:
+        pairs = zip(last.terms, steps[-1].literal.terms, strict=True)
+        known = {v.name: c.name for v, c in pairs if type(v) is Variable and type(c) is Constant}
+        others = (literal for literal in steps[-1].rule.body if literal.predicate != last.predicate)
+        if cells := cells_behind(solver.data, others, known):
+            lines.append(f"  {cells}")
+    if solver.data.parents is not None:
+        lines.append("  a query with as_of= sees no later event")
     return GroundingError(
         "\n".join(lines),
         steps[0].rule.span if steps else None,

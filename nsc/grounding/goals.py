@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Goal:
     def positive(self) -> bool:
         return not self.negated and not self.special
 
-    def solves(self, bound: Container[str]) -> int | None:
+    def solves(self, bound: Container[Argument]) -> int | None:
         """The position of the one free argument, if this special can compute it."""
         if not self.special or self.negated:
             return None
@@ -42,7 +42,7 @@ class Goal:
 
 def determined(bound: Iterable[str], goals: Sequence[Goal]) -> set[str]:
     """These variables, and those that the specials among the goals compute from them."""
-    known = set(bound)
+    known: set[Any] = set(bound)
     while new := [goal for goal in goals if goal.solves(known) is not None]:
         known |= new[0].variables
     return known

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nsc.analysis.expressions import Expression
+from nsc.arrays import Ints
 from nsc.grounding.alignment import align, uniform_stages
 from nsc.grounding.cutting import TABLE, Network
 from nsc.grounding.levels import Cycle, levels
@@ -121,5 +122,7 @@ def _lay_out(
 
 
 def _equal(a: Link, b: Link) -> bool:
-    pairs = ((a.offsets, b.offsets), (a.index, b.index))
-    return a.entries == b.entries and all(x is y or np.array_equal(x, y) for x, y in pairs)  # type: ignore[arg-type]
+    def same(x: Ints | None, y: Ints | None) -> bool:
+        return x is y or (x is not None and y is not None and np.array_equal(x, y))
+
+    return a.entries == b.entries and same(a.offsets, b.offsets) and same(a.index, b.index)

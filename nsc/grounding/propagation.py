@@ -12,7 +12,7 @@ from nsc.jit.loops import native
 class Edges(NamedTuple):
     """From `sources[i] + source_base` to `targets[i] + target_base`. None is 0, 1, 2, ..."""
 
-    count: int
+    size: int
     sources: Ints | None
     source_base: int
     targets: Ints | None
@@ -28,7 +28,7 @@ def propagate(needed: Ints, edges: Iterable[Edges]) -> Ints:
     """
     edges = list(edges)
     last, depths = np.zeros(len(needed), np.int64), np.zeros(len(needed), np.int64)
-    cells, at = np.empty(2 * sum(each.count for each in edges) + 2, np.int64), 2
+    cells, at = np.empty(2 * sum(each.size for each in edges) + 2, np.int64), 2
     for count, sources, source_base, targets, target_base, length in edges:
         at = _list_edges(last, cells, at, count, sources, source_base, targets, target_base, length)
     _propagate(len(needed), needed, last, cells, depths, np.empty(len(needed), np.int64))

@@ -121,7 +121,7 @@ _HEAD = -1
 
 
 def _candidates(solver: Solver, order: list[Predicate], demand: Demand) -> list[_Candidates]:
-    atoms = sum(map(len, [*solver.relations.values(), *solver.data.facts]))
+    atoms = sum(map(len, solver.relations.values())) + sum(map(len, solver.data.facts))
     budget = min(CANDIDATES_PER_ATOM * (atoms + 1), solver.limits.groundings_per_rule)
     candidates = []
     for done, predicate in enumerate(order):
