@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -29,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except (NscError, NscWarning, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {_in_options(error)}", file=sys.stderr)
         return FAILED
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
@@ -37,5 +38,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _in_options(diagnostic: Exception | str) -> str:
+    """Its text, with the options of the command where the hint names arguments of Python."""
+    text, mark, hint = str(diagnostic).rpartition("\nhint: ")
+    if mark:
+        hint = re.sub(r"limits=nsc\.Limits\((\w+)=\.\.\.\)", r"--limit \1=N", hint)
+        hint = re.sub(r'\b(missing|loss|backend)="(\w+)"', r"--\1 \2", hint)
+    return text + mark + hint
+
+
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    print(f"warning: {_in_options(message)}", file=sys.stderr)

@@ -16,11 +16,11 @@ from nsc.data.dataset import Dataset
 from nsc.errors import NscError
 from nsc.explain.questions import Query, Question, matches, most_general, pose, require_known
 from nsc.explain.values import Values, evaluate, undisturbed, value_text
-from nsc.explain.words import counted
 from nsc.language import Template
 from nsc.language.printer import atom_text, brief
 from nsc.language.terms import Predicate, Variable
 from nsc.model import Model
+from nsc.model.inspection import counted
 
 if TYPE_CHECKING:
     import pandas

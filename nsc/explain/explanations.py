@@ -17,11 +17,12 @@ from nsc.explain.obstacles import Obstacles
 from nsc.explain.questions import Query, Question, matches, pose, require_known
 from nsc.explain.rule_graph import rule_graph
 from nsc.explain.values import Values, evaluate, undisturbed, value_text, weights_now
-from nsc.explain.words import counted, functions_of, require_counts, rule_text
+from nsc.explain.words import functions_of, require_counts, rule_text
 from nsc.language import Template
 from nsc.language.printer import brief
 from nsc.language.syntax import Metadata
 from nsc.model import Model
+from nsc.model.inspection import counted
 
 if TYPE_CHECKING:
     import pandas

@@ -19,9 +19,10 @@ from nsc.explain.drawing import (
     label,
     tag,
 )
-from nsc.explain.words import counted, functions_of, operation_of, weight_text
+from nsc.explain.words import functions_of, operation_of, weight_text
 from nsc.language.printer import brief
 from nsc.language.syntax import Metadata
+from nsc.model.inspection import counted
 
 if TYPE_CHECKING:
     from graphviz import Digraph

@@ -12,7 +12,7 @@ from nsc.data.dataset import Dataset
 from nsc.errors import ArgumentError, DataError, NscWarning
 from nsc.explain.derivation import Atom, origin_of
 from nsc.explain.questions import Query, Question, matches, pose
-from nsc.explain.words import counted, require_counts, rule_text
+from nsc.explain.words import require_counts, rule_text
 from nsc.grounding import diagnosis
 from nsc.grounding.blockers import Blocker, Pattern, Search
 from nsc.language import Template
@@ -20,6 +20,7 @@ from nsc.language.printer import brief
 from nsc.language.syntax import Literal, Rule
 from nsc.language.terms import Constant, Variable
 from nsc.model import Model
+from nsc.model.inspection import counted
 
 _CAUSES = 5  # that the text lists
 

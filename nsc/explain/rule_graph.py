@@ -8,12 +8,13 @@ from dataclasses import replace
 
 from nsc.analysis.logic import literals_of
 from nsc.explain.drawing import ALARM, DERIVED, FAINT, GIVEN, LEARNED, Drawing, canvas, label, tag
-from nsc.explain.words import counted, functions_of, operation_of, weight_text
+from nsc.explain.words import functions_of, operation_of, weight_text
 from nsc.language.printer import brief
 from nsc.language.spelling import spell_name
 from nsc.language.syntax import Check, Entry, Literal, Metadata, PredicateSettings, Rule
 from nsc.language.terms import Predicate, Variable
 from nsc.language.weights import Weight
+from nsc.model.inspection import counted
 
 MOST_LIKE_RULES = 3  # more rules that differ only in constants and weights are drawn as one
 

@@ -13,10 +13,6 @@ from nsc.language.syntax import Formula, Literal, Metadata, Rule
 from nsc.language.weights import Weight
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def require_counts(**arguments: object) -> None:
     for name, value in arguments.items():
         if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:

@@ -33,12 +33,16 @@ class Fault:
     hint: str
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def summary(model: Model) -> str:
     logic, runtime = model._logic, model._runtime
     rules = sum(isinstance(entry, Rule) for entry in logic.entries)
     numbers = sum(parameter.numel() for parameter in model.parameters(recurse=False))
-    weights = f"{len(model.weights):,} weights of {numbers:,} numbers"
-    lines = [f"{rules:,} rules, {weights}, {model._like.dtype}"]
+    weights = f"{counted(len(model.weights), 'weight')} of {counted(numbers, 'number')}"
+    lines = [f"{counted(rules, 'rule')}, {weights}, {model._like.dtype}"]
     for component in logic.graph.components:
         own = [p for p in component.predicates if p in logic.graph.recursive and p != DOMAIN]
         clauses = [clause for predicate in own for clause in logic.clauses[predicate]]

@@ -175,3 +175,8 @@ def test_a_fault_in_the_input_exits_with_1_and_harms_no_file(run, line, files, m
 )
 def test_a_fault_in_the_command_line_exits_with_2(run, line):
     assert "usage: nsc" in run(line, 2).err
+
+
+def test_hints_name_options_and_not_arguments_of_python(run):
+    assert "pass --missing mask" in run(f"check rules.txt {DATA}", 1, queries="y(z).").err
+    assert "pass --limit weight_size=N" in run("check rules.txt --limit weight_size=1", 1).err
