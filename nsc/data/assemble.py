@@ -12,7 +12,7 @@ from nsc.data.columns import Columns, Facts
 from nsc.data.constants import number_densely
 from nsc.data.cutoffs import apply_cutoffs
 from nsc.data.store import Store
-from nsc.errors import DataError
+from nsc.errors import DataError, warn
 from nsc.limits import Limits
 
 
@@ -38,6 +38,7 @@ class Assembly:
 
 def assemble(store: Store, limits: Limits) -> Assembly:
     _check_placed(store)
+    _check_variables(store)
     samples = apply_cutoffs(store, limits)
     facts = merge_facts(block for block in samples.facts if len(block))
     queries = merge_queries(samples.queries)
@@ -54,7 +55,7 @@ def assemble(store: Store, limits: Limits) -> Assembly:
         else:
             plain = block.values
         own = block.samples, next(terms), block.shape, plain, block.origin, block.window
-        blocks.append(Facts(block.predicate, *own))
+        blocks.append(Facts(block.predicate, *own, block.names))
     columns = Columns(
         constants,
         samples.count,
@@ -81,3 +82,19 @@ def _check_placed(store: Store) -> None:
                 f"{block.queries.predicate} do not say which is theirs",
                 hint="give sample= to add_queries",
             )
+
+
+def _check_variables(store: Store) -> None:
+    """A query's variable that is spelled like one of the constants was probably meant as that."""
+    for variable, place in store.variables:
+        name = variable.name
+        if name in store.book and (variable.from_string or len(name) > 1):
+            message = f"in {place}, {name} reads as a variable, though the data has such a constant"
+            hint = (
+                f'for the constant, write C("{name}") in Python or "{name}" in a file; '
+                "for a variable, choose another name"
+            )
+            if variable.from_string:
+                raise DataError(message, hint=hint)
+            warn(message, hint=hint)
+            return

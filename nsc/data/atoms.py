@@ -50,11 +50,13 @@ class Atoms:
     groups: list[Group]
     locate: Locate
     typed: list[tuple[int, int, str]] = field(default_factory=list)  # atom, code, label
+    open: dict[int, Literal] = field(default_factory=dict)  # the queries with variables, by atom
 
     def select(self, chosen: Mask) -> Atoms:
         groups = [group.select(chosen) for group in self.groups]
         typed = [entry for entry in self.typed if chosen[entry[0]]]
-        return Atoms([group for group in groups if len(group.atoms)], self.locate, typed)
+        open = {atom: query for atom, query in self.open.items() if chosen[atom]}
+        return Atoms([group for group in groups if len(group.atoms)], self.locate, typed, open)
 
 
 def tabulate(
@@ -62,7 +64,7 @@ def tabulate(
 ) -> Atoms:
     """Check literals, each a query where `asked` and else a fact, and turn them into columns."""
     rows: dict[tuple[Any, ...], tuple[list[int], list[int], list[Any]]] = {}
-    typed = []
+    typed, open = [], {}
     known: dict[str, int] = {}
     key: tuple[str, int, Shape, bool | None]  # the last says whether the value is an array
     for number, (literal, is_query) in enumerate(zip(literals, asked, strict=True)):
@@ -85,6 +87,7 @@ def tabulate(
         for term in literal.terms:
             if isinstance(term, Variable):
                 codes.append(_variable_code(literal, term, is_query))
+                open[number] = literal
                 continue
             code = known.get(term.name)
             if code is None:
@@ -105,7 +108,7 @@ def tabulate(
                 message = f"the value of {_text(literal)} ({place}) holds {fault[1]}"
                 raise DataError(message, literal.span, "data must be finite: no NaN or infinity")
         groups.append(Group(Predicate(name, arity), shape, np.array(numbers), terms, stacked))
-    return Atoms(groups, locate, typed)
+    return Atoms(groups, locate, typed, open)
 
 
 def store_facts(store: Store, atoms: Atoms, samples: Ints) -> None:
@@ -133,9 +136,18 @@ def store_queries(
             group.shape,
             None if group.values is None else detached(group.values),
             atoms.locate(group.atoms),
+            names=_variable_names(atoms, group.predicate),
             importance=None if importance is None else importance[group.atoms],
         )
         store.queries.append(QueryBlock(queries))
+    firsts = {
+        (variable.name, variable.from_string): (variable, atom, query)
+        for atom, query in reversed(atoms.open.items())
+        for variable in query.variables
+    }
+    for variable, atom, query in sorted(firsts.values(), key=lambda first: first[1]):
+        place = atoms.locate(np.array([atom])).describe(0)
+        store.variables.append((variable, f"a query of {query.predicate} ({place})"))
 
 
 def store_types(store: Store, *parts: tuple[Atoms, Ints]) -> None:
@@ -165,6 +177,19 @@ def _stack(rows: list[Floats], shape: Shape) -> Floats:
 
 def _text(literal: Literal) -> str:
     return atom_text(literal.name, [term.name for term in literal.terms])
+
+
+def _variable_names(atoms: Atoms, predicate: Predicate) -> tuple[str, ...] | None:
+    """A term is called as the variable that all the queries of this predicate have there."""
+    queries = [query for query in atoms.open.values() if query.predicate == predicate]
+    if not queries or len(queries) < sum(
+        len(group.atoms) for group in atoms.groups if group.predicate == predicate
+    ):
+        return None
+    return tuple(
+        first.name if isinstance(first, Variable) and set(others) <= {first} else f"term{position}"
+        for position, (first, *others) in enumerate(zip(*(q.terms for q in queries), strict=True))
+    )
 
 
 def _variable_code(literal: Literal, term: Variable, is_query: bool) -> int:

@@ -43,6 +43,7 @@ class FactBlock:
     origin: Origin
     timing: Timing | None = None
     window: Window | None = None  # the timing in ticks, once the cutoffs are known
+    names: tuple[str | None, ...] = ()
 
     def __len__(self) -> int:
         return self.terms.shape[1]
@@ -50,8 +51,8 @@ class FactBlock:
     def take(self, rows: Ints, samples: Ints | None) -> FactBlock:
         """These rows, as timeless facts of `samples`."""
         picked = None if self.values is None else values.take(self.values, rows)
-        origin = Picked(self.origin, rows)
-        return FactBlock(self.predicate, samples, self.terms[:, rows], self.shape, picked, origin)
+        own = samples, self.terms[:, rows], self.shape, picked, Picked(self.origin, rows)
+        return FactBlock(self.predicate, *own, names=self.names)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -89,6 +90,7 @@ def merge_facts(blocks: Iterable[FactBlock]) -> list[FactBlock]:
             samples=_joined(block.samples for block in group),
             terms=np.concatenate([block.terms for block in group], axis=1),
             values=values.join(parts, 0) if parts else None,
+            names=group[0].names if all(b.names == group[0].names for b in group) else (),
             origin=_chained([(block.origin, len(block)) for block in group]),
         )
 

@@ -44,6 +44,7 @@ class Facts:
     values: Floats | Tensor | None  # [rows, size], all finite; None: no value given, so 1
     origin: Origin
     window: Window | None = None  # only for a predicate's one block, which has no samples
+    names: tuple[str | None, ...] = ()  # of the columns that gave the terms; None for a step
 
     def __len__(self) -> int:
         return self.terms.shape[1]
@@ -61,7 +62,7 @@ class Queries:
     targets: Floats | None  # [rows, size]; None: no label given, so 1
     origin: Origin
     classes: tuple[str, ...] | None = None  # the labels, if the targets are positions among such
-    names: tuple[str, ...] | None = None  # of the columns that gave the terms
+    names: tuple[str, ...] | None = None  # of the columns, or the variables, that gave the terms
     importance: Floats | None = None  # [rows]
     times: Floats | None = None  # [rows], from `as_of` or `time`: dates as seconds since 1970
     lists_classes: bool = False  # the user gave their order; else it is that of `sorted_labels`

@@ -17,7 +17,7 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from nsc.arrays import Ints, no_ints
+from nsc.arrays import Ints, Mask, no_ints
 
 FIRST_NAME = 1 << 62
 
@@ -62,6 +62,9 @@ class Codebook:
         twin = Codebook()
         twin.names, twin._codes = self.names.copy(), self._codes.copy()
         return twin
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._codes
 
     def code(self, spelling: str) -> int:
         code = self._codes.get(spelling)
@@ -118,6 +121,17 @@ class Spellings(Sequence[str]):
 
     def __iter__(self) -> Iterator[str]:
         return chain(map(str, self.integers.tolist()), self.names)
+
+    def among(self, spellings: Iterable[str]) -> Mask:
+        """For each constant, whether it is one of these."""
+        book = Codebook()
+        codes, names = book.codes(list(spellings)), set(book.names)
+        named = np.fromiter(map(names.__contains__, self.names), np.bool_, len(self.names))
+        return np.concatenate([np.isin(self.integers, codes), named])
+
+    def find(self, spelling: str) -> int:
+        """Its position, or -1."""
+        return int(next(iter(np.flatnonzero(self.among([spelling]))), -1))
 
     @overload
     def __getitem__(self, index: int) -> str: ...

@@ -56,6 +56,7 @@ def load_facts(
         rows,
         table.origin,
         None if time is None else Timing(table.times(time)),
+        names=tuple(map(table.name, terms)),
     )
     store.facts.append(block)
 
@@ -105,10 +106,11 @@ def load_events(
         timing: Timing | None,
         rows: Values | None = None,
         shape: Shape = SCALAR,
+        category: Sequence[str] = (),
     ) -> None:
-        predicate = Predicate(name, len(terms))
-        block = FactBlock(predicate, events.samples, terms, shape, rows, table.origin, timing)
-        store.facts.append(block)
+        predicate, names = Predicate(name, len(terms)), (*events.key_names, None, *category)
+        own = events.samples, terms, shape, rows, table.origin, timing
+        store.facts.append(FactBlock(predicate, *own, names=names))
 
     rows, shape = table.values(value_columns) if value_columns else (None, SCALAR)
     if elapsed is not None and elapsed is not False:
@@ -121,7 +123,8 @@ def load_events(
             rows, shape = values.join([rows, gaps], axis=1), (size(shape) + 1, 1)
     add(events.name, terms, timing, rows, shape)
     for name, column in categories.items():
-        add(name, np.vstack([terms, table.ids(column, store.book)]), timing)
+        cells = table.ids(column, store.book)
+        add(name, np.vstack([terms, cells]), timing, category=[table.name(column)])
     if last is None:
         return
     final = events.successors < 0

@@ -14,6 +14,7 @@ from nsc.arrays import Ints
 from nsc.data.blocks import FactBlock, QueryBlock
 from nsc.data.constants import Codebook, rank_codes
 from nsc.data.steps import Steps
+from nsc.language.terms import Variable
 
 
 @dataclass(slots=True, eq=False)
@@ -25,6 +26,7 @@ class Store:
     queries: list[QueryBlock] = field(default_factory=list)
     types: list[tuple[int, int, str]] = field(default_factory=list)  # sample, code, label
     sequences: list[Steps] = field(default_factory=list)
+    variables: list[tuple[Variable, str]] = field(default_factory=list)  # each with its query
     sample_names: list[str] = field(default_factory=list)
     query_count: int = 0
     has_named_samples: bool = False
@@ -37,7 +39,7 @@ class Store:
     def transaction(self) -> Iterator[None]:
         """Keep all that is added inside, or none of it."""
         lists: list[list[Any]] = [self.facts, self.queries, self.types, self.sequences]
-        lists.append(self.sample_names)
+        lists += [self.variables, self.sample_names]
         lengths = [len(items) for items in lists]
         names, counters = len(self.book.names), (self.query_count, self.has_named_samples)
         try:

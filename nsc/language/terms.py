@@ -6,7 +6,7 @@ import numbers
 import operator
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -23,6 +23,7 @@ _TYPED = re.compile(r"([a-z][\w-]*):([\w.+-]+)")
 class Variable:
     name: str
     type: str | None = None
+    from_string: bool = field(default=False, compare=False)  # written "X", so perhaps an id
 
     __iter__ = None  # or Python would iterate through __getitem__
 
@@ -133,7 +134,7 @@ def _plain_term(value: str | int) -> Term:
     if isinstance(value, int):
         return Constant(str(value))
     if value[:1].isupper():
-        return Variable(value)
+        return Variable(value, from_string=True)
     if ":" not in value or not (typed := _TYPED.fullmatch(value)):
         return Constant(value)
     label, name = typed.groups()

@@ -29,6 +29,7 @@ from nsc.language.shapes import describe, tensor_shape
 from nsc.language.terms import Predicate
 from nsc.limits import Limits
 from nsc.model import inspection
+from nsc.model.categories import warn_of_unseen
 from nsc.model.classes import adopt_classes, restore_classes
 from nsc.model.parameters import WeightHolder
 from nsc.model.prediction import Prediction
@@ -209,10 +210,11 @@ class Model(WeightHolder):
         _require_one_of("missing", missing, ("error", "mask"))
         solver, runtime = self._solver(data, limits), self._runtime
         diagnosis.run_checks(solver)
-        diagnosis.warn_of_undefined(solver, excused)
+        diagnosis.warn_of_undefined(solver, excused, self._seen)
         grounding = pipeline.ground(
             solver, runtime.shapes, runtime.passes, masked=missing == "mask"
         )
+        warn_of_unseen(self._logic, solver.data)
         self._classes = adopt_classes(self._classes, grounding.queries)
         self._seen |= {block.predicate for block in solver.data.facts}
         rows = np.arange(len(grounding.queries))

@@ -39,6 +39,28 @@ def test_a_wrong_arity_warns_with_both():
         model_of([SELF, R.h / 2 | [Transformation.TANH]])
 
 
+def test_a_wrong_arity_warns_in_predict_unless_earlier_data_had_both():
+    model, data = model_of([SELF, R.h(V.X) <= R.f(V.Y, V.X)]), one_sample([R.h(1)], GRAPH)
+    with pytest.warns(NscWarning, match=r"(?s)f/2.*f/1"):
+        model.predict(data)
+    model.ground(one_sample([R.h(1)], [*GRAPH, R.f(2, 1)[5]]))
+    assert model.predict(data).tolist() == [1]
+
+
+def test_a_special_without_its_mark_is_pointed_out():
+    with pytest.raises(NscError, match=r"gives next/2.*@next"):
+        model_of("h(X) :- f(Y), next(Y, X).").predict(one_sample([R.h(2)], GRAPH))
+
+
+def test_a_tilde_that_was_meant_to_negate_is_pointed_out():
+    model = model_of("h(X) :- f(X), ~bad(X).")
+    with pytest.warns(NscWarning, match=r"(?s)~bad\(X\) is 0.*! negates"):
+        assert model.predict(one_sample([R.h(1)], [*GRAPH, R.bad(1)])).tolist() == [1]
+    with pytest.raises(NscError, match="! negates"):
+        model.predict(one_sample([R.h(1)], GRAPH))
+    assert model.predict(one_sample([R.h(1)], [*GRAPH, R.bad(1)[0.25]])).tolist() == [1.75]
+
+
 def test_a_weight_of_the_wrong_width_is_an_error_with_the_right_one():
     with pytest.raises(NscError, match=r"(?s)\[4,2\].*f\(X\).*width 3.*write \[4,3\]"):
         values([R.h(V.X) <= R.f(V.X)[4, 2]], [R.h(1)], [R.f(1)[[1, 2, 3]]])
@@ -162,7 +184,7 @@ def test_a_query_on_a_fact_gives_its_value():
 def test_a_query_with_a_variable_gives_each_binding_in_order():
     facts = [R.f("b")[1], R.f(10)[2], R.f(9)[3]]
     frame = model_of([SELF]).predict(one_sample([R.h(V.C)], facts)).to_pandas()
-    assert frame.to_dict("list") == {"term0": ["9", "10", "b"], "value": [3, 2, 1]}
+    assert frame.to_dict("list") == {"C": ["9", "10", "b"], "value": [3, 2, 1]}
     with pytest.warns(NscWarning, match="no answer"):
         assert values([SELF, R.g(V.X) <= (R.f(V.X), R._f(7))], [R.g(V.C)], facts) == []
 

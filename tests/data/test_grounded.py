@@ -113,3 +113,49 @@ def test_a_prediction_joins_the_table_that_it_came_from(tmp_path, kind, ids):
     model = summing(R.y(V.X) <= R.f(V.X))
     first = model.ground(data.add_queries("y", table, terms="id"))[[0]]
     assert model.predict(first).to_pandas().merge(frame)[["value", "v"]].values.tolist() == [[1, 1]]
+
+
+def test_a_capitalised_id_in_a_query_is_not_taken_for_a_variable(tmp_path):
+    model, rows = summing(R.y(V.X) <= R.f(V.X)), {"who": ["Bob", "C"], "v": [1, 5]}
+
+    def predict(data):
+        return model.predict(data.add_facts("f", rows, terms="who", values="v")).to_dict()
+
+    with pytest.raises(DataError, match=r'(?s)y/1.*Bob reads as a variable.*C\("Bob"\)'):
+        predict(Dataset([nsc.Sample(R.y("Bob"))]))
+    (path := tmp_path / "queries.txt").write_text("y(Bob).")
+    with pytest.warns(nsc.NscWarning, match=r"queries.txt:1.*Bob reads as a variable"):
+        assert predict(Dataset.from_files(queries=path))["value"] == [1, 5]
+    assert predict(Dataset([nsc.Sample(R.y(V.C))])) == {"C": ["Bob", "C"], "value": [1, 5]}
+    assert predict(Dataset([nsc.Sample(R.y("X"))]))["X"] == ["Bob", "C"]
+    assert predict(Dataset([nsc.Sample([R.y(V.X), R.y(nsc.C("C"))])]))["term0"] == ["Bob", "C", "C"]
+
+
+def test_an_unseen_category_names_its_column_and_value():
+    def data(asked):
+        rows = {"item": ["a", "a", "b"], "Colour": ["red", "teal", "pink"]}
+        facts = Dataset().add_facts("has", rows, terms=["item", "Colour"])
+        return facts.add_queries("y", {"item": [asked]}, terms="item")
+
+    look_up = R.y(V.X) <= (R.e(V.K), R._has(V.X, V.K))
+    model = nsc.compile(Template([R.e("red")[2], R.e("blue")[3], look_up]))
+    with pytest.raises(nsc.NscError, match=r"row 3.*'pink' in column 'Colour'"):
+        model.predict(data("b"))
+    with pytest.warns(nsc.NscWarning, match=r"row 2.*'teal' in column 'Colour'.*e/1.*skips"):
+        assert model.predict(data("a")).tolist() == [2]
+    with pytest.raises(nsc.NscError, match=r"row 2.*'teal' in column 'Colour'"):
+        nsc.compile(nsc.modules.Embedding(["red", "pink"], 2, "y", "has")).predict(data("a"))
+
+
+def test_a_new_entity_needs_no_embedding_of_its_own():
+    model = nsc.compile(Template([R.e("old")[2], R.y(V.X) <= (R.e(V.Y), R._link(V.X, V.Y))]))
+    data = Dataset().add_facts("link", {"a": ["new", "old"], "b": ["old", "new"]}, terms=["a", "b"])
+    assert model.predict(data.add_queries("y", {"a": ["new"]}, terms="a")).tolist() == [2]
+
+
+def test_a_query_from_before_all_events_mentions_its_cutoff():
+    rows = {"who": [*"ab"], "day": [5, 1], "v": [1, 2]}
+    data = Dataset().add_sequence("x", rows, key="who", time="day", values="v")
+    data.add_queries("y", {"who": ["a"], "on": [3]}, terms="who", as_of="on")
+    with pytest.raises(nsc.NscError, match=r"(?s)x\(a, T\) is missing.*as_of"):
+        summing(R.y(V.X) <= R.x(V.X, V.T)).predict(data)
