@@ -185,8 +185,16 @@ def test_day_and_month_are_told_apart_by_the_column_or_an_argument():
         (["31.12.68", "01.01.69"], "century"),
         (["2024-01-01", "NaT"], "row 2.*missing"),
         (["soon"], "date_format="),
+        (["12.2023", "1.2024"], '(?s)ambiguous.*date_format="%m.%Y"'),
+        (["15012024", "01022024"], '(?s)ambiguous.*date_format="%d%m%Y"'),
     ],
 )
 def test_what_is_no_single_date_is_refused(cells, words):
     with pytest.raises(DataError, match=words):
         moments(cells)
+
+
+def test_an_argument_says_whether_digits_are_dates_or_numbers():
+    assert moments(["12.2023", "1.2024"], date_format="%m.%Y")[1] == np.datetime64("2024-01-01")
+    assert moments(["15012024", "01022024"], date_format="%d%m%Y")[1] == np.datetime64("2024-02-01")
+    assert moments(["12.2023", "1.2024"], decimal=".").astype(int).tolist() == [12202, 1202]

@@ -45,6 +45,23 @@ def numeric_date_format(text: Text) -> str | None:
     return None
 
 
+def refuse_dates_as_numbers(text: Text) -> None:
+    """As numbers, these spellings of dates would be in the wrong order."""
+    months = f"regexp_full_match(cell, '(0?[1-9]|1[0-2])[.]{_YEAR}')"
+    days = f"regexp_full_match(cell, '[0-3][0-9][0-3][0-9]{_YEAR}')"
+    if text.every(months):
+        formats = '"%m.%Y"'
+    elif text.every(days) and text.first("cell LIKE '0%'"):
+        formats = '"%d%m%Y" or "%m%d%Y"'
+    else:
+        return
+    raise BadCells(
+        f"{text.at(0)!r} is ambiguous: it may be a number or a date",
+        0,
+        f'pass date_format={formats} for dates, or decimal="." for numbers',
+    )
+
+
 def parse_dates(text: Text, dayfirst: bool | None, date_format: str | None) -> NDArray[Any]:
     if date_format is not None:
         return _parse_formatted(text, date_format)

@@ -19,7 +19,7 @@ from nsc.data.blocks import Times
 from nsc.data.columns import Origin
 from nsc.data.constants import FIRST_NAME, Codebook
 from nsc.data.tables.cells import BadCells, Coded, RowTensors, missing, refuse_missing
-from nsc.data.tables.dates import numeric_date_format, parse_dates
+from nsc.data.tables.dates import numeric_date_format, parse_dates, refuse_dates_as_numbers
 from nsc.data.tables.numbers import IS_ABSENT, IS_INTEGER, IS_NUMBER, parse_numbers
 from nsc.data.tables.options import Format
 from nsc.data.tables.sql import Text
@@ -202,6 +202,8 @@ class Table:
     def _parse_times(self, text: Text) -> Times:
         date_format = self.options.get("date_format") or numeric_date_format(text)
         if date_format is None:
+            if self.options.get("decimal") is None:
+                refuse_dates_as_numbers(text)
             if text.every(IS_INTEGER):
                 return text.select("cell::BIGINT")[0]
             if text.first(f"position = 0 AND {IS_NUMBER}"):
