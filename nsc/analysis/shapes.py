@@ -43,10 +43,26 @@ class Shapes:
             case Pick(table):
                 return table.shape
             case Apply(function, operands):
-                shape = self.result(function, [self.of(operand, inputs) for operand in operands])
+                shapes = [self.of(operand, inputs) for operand in operands]
+                try:
+                    shape = self.result(function, shapes)
+                except Mismatch as mismatch:
+                    mismatch.hint = mismatch.hint or self._scaled_matrix(operands, inputs)
+                    raise
             case Weigh(weight, operand):
                 shape = _weighed(expression, self.of(weight, inputs), self.of(operand, inputs))
         return self.bounded(shape)
+
+    def _scaled_matrix(self, operands: Sequence[Expression], inputs: Sequence[Shape]) -> str | None:
+        """A weight on too narrow an input is no error in itself, so the trouble shows later."""
+        for operand in (each for each in operands if isinstance(each, Weigh)):
+            weight, given = self.of(operand.weight, inputs), self.of(operand.operand, inputs)
+            if weight and weight[1] > 1 and size(given) == 1:
+                return (
+                    f"the weight of {brief(operand.literal)} takes {weight[1]} inputs, but it is "
+                    f"given {describe(given)}, which only scales it"
+                )
+        return None
 
     def bounded(self, shape: Shape) -> Shape:
         try:

@@ -99,7 +99,7 @@ class Printer:
         if rule.settings.offset is not None:
             body += f", {self.weight(rule.settings.offset)}"
         settings = self.settings(item for item in rule.settings.items() if item[0] != "offset")
-        return f"{head} :- {body}." + ("" if settings == "[]" else f" {settings}")
+        return f"{head}{' :- ' * bool(body)}{body}." + ("" if settings == "[]" else f" {settings}")
 
     def operands(self, operands: Iterable[Operand]) -> str:
         """A leaf that comes again is `#n`, the n-th literal of the body."""

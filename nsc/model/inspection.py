@@ -109,7 +109,8 @@ def _describe(model: Model, node: ir.Node, is_nan: bool) -> Fault:
         if isinstance(origin, Rule)
         else f"the predicate {origin}"
     )
-    hint = "scale the inputs down (nsc.modules.Standardize), or compile with dtype=torch.float64"
+    hint = "scale the inputs down (nsc.modules.Standardize)"
+    hint += ", or compile with dtype=torch.float64" * (model._like.dtype != torch.float64)
     if node.op in (ir.Unary("log"), ir.Unary("sqrt"), ir.Unary("reciprocal"), ir.Binary("div")):
         name = getattr(node.op, "name", "")
         function = {"log": "LOG", "sqrt": "SQRT"}.get(name, "a division")

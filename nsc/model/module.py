@@ -184,7 +184,7 @@ class Model(WeightHolder):
             classes = [(*predicate, labels) for predicate, labels in self._classes.items()]
             destination._metadata[prefix[:-1]]["classes"] = classes
 
-    def _load_from_state_dict(  # type: ignore[override]
+    def _load_from_state_dict(
         self, state_dict: Any, prefix: str, local_metadata: Any, *reports: Any
     ) -> None:
         super()._load_from_state_dict(state_dict, prefix, local_metadata, *reports)

@@ -66,6 +66,17 @@ def test_a_weight_of_the_wrong_width_is_an_error_with_the_right_one():
         values([R.h(V.X) <= R.f(V.X)[4, 2]], [R.h(1)], [R.f(1)[[1, 2, 3]]])
 
 
+def test_a_matrix_that_a_scalar_only_scaled_is_blamed_for_the_mismatch():
+    rule = R.h(V.X) <= (R.f(V.X)[3, 2], R.b[3,])
+    with pytest.raises(NscError, match=r"hint: .*f\(X\) takes 2 inputs, but it is given a scalar"):
+        values([rule, R.b], [R.h(1)], GRAPH)
+
+
+def test_a_fact_with_variables_is_quoted_as_a_fact():
+    with pytest.warns(NscWarning, match=r"the value from 5 f\(X\)\. is used"):
+        assert values([SELF, R.f(V.X)[5]], [R.h(1)], GRAPH) == [5]
+
+
 def test_a_shape_error_in_a_file_underlines_the_weight(tmp_path):
     path = tmp_path / "gcn.rules"
     path.write_text("\n\nh(X) :- {16,8} f(Y), *edge(Y, X).\n")
