@@ -214,7 +214,9 @@ class Dataset:
         Target)`, as the size of `y` or `level` ("graph", "node" or "edge") says. `mask`, a field's
         name or a Boolean array, selects queries. `names` renames any of these predicates.
         """
-        renamed = {field: predicate_name(name) for field, name in dict(names or {}).items()}
+        if not isinstance(names, Mapping | None):
+            raise ArgumentError(f"names must map fields to predicates, not be {names!r:.80}")
+        renamed = {field: predicate_name(name) for field, name in (names or {}).items()}
         with self._changing() as store:
             load_graphs(store, graphs, mask, level, renamed)
         return self

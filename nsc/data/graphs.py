@@ -46,7 +46,7 @@ def load_graphs(
 ) -> None:
     if unknown := [field for field in names if field not in _FIELDS]:
         raise ArgumentError(f"names= has {unknown[0]!r}, which is none of {', '.join(_FIELDS)}")
-    if level is not None and level not in _TERM_NAMES:
+    if not isinstance(level, str | None) or level not in (None, *_TERM_NAMES):
         raise ArgumentError(f'level must be "node", "edge" or "graph", not {level!r}')
     graphs = list(_each_graph(graphs))
     if not graphs:

@@ -66,6 +66,8 @@ def compile(
     if initializer is not None and not isinstance(initializer, Initializer):
         raise ArgumentError(f"initializer must be such as nsc.init.He(), not {initializer!r}")
     _require_one_of("backend", backend, BACKENDS)
+    if isinstance(passes, str) or not isinstance(passes, bool | Iterable):
+        raise ArgumentError(f"passes must be True, False or a list of names, not {passes!r}")
     chosen = (PASSES if passes else ()) if isinstance(passes, bool) else tuple(passes)
     for name in chosen:
         _require_one_of("a pass", name, PASSES)

@@ -265,6 +265,8 @@ def test_data_that_was_grounded_for_another_template_is_refused():
         (lambda m, g: nsc.compile(m.template, backend="cuda"), "'cuda'"),
         (lambda m, g: nsc.compile(m.template, dtype=torch.int32), "int32"),
         (lambda m, g: nsc.compile(m.template, passes=["fast"]), "'fast'"),
+        (lambda m, g: nsc.compile(m.template, passes=None), "None"),
+        (lambda m, g: m.predict(g.batches(1)[0]), "model(batch)"),
         (lambda m, g: nsc.compile(m.template, seed=-1), "-1"),
         (lambda m, g: nsc.compile(m.template, initializer="he"), "'he'"),
         (lambda m, g: m.ground(Dataset(), missing="zero"), "'zero'"),

@@ -74,6 +74,8 @@ def test_parallel_edges_are_pointed_out():
         (graph(), {"mask": "test_mask"}, "not a field"),
         (graph(), {"mask": [0, 1, 2]}, "True or False"),
         ([graph(y=torch.ones(1)), graph()], {}, "graph 1 has no y"),
+        (graph(), {"level": ["node"]}, "level must be"),
+        (graph(), {"names": ["feature"]}, "names must map"),
         (HeteroData(), {}, "heterogeneous"),
         ("graph.pt", {}, "edge_index"),
     ],
