@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 _SCRATCH = tempfile.TemporaryDirectory()
+_UP_TO_ROOT = "/.." * 32  # neuralogic appends one of its paths to the working directory
 
 PATHS = (
     *("core", "dataset", "nn", "nn.module", "nn.init", "nn.optim.lr_scheduler"),
@@ -54,7 +55,7 @@ def build(n, entries=(), *, file=None, torch=False, **settings):
     settings = n.Settings(iso_value_compression=False, chain_pruning=False, **settings)
     if n is not library("nsc.compat"):  # or it writes under the working directory
         for key in "outDir", "settingsExportFile", "sourcesExportFile":
-            settings[key] = f"{_SCRATCH.name}/{key}"
+            settings[key] = f"{_UP_TO_ROOT}{_SCRATCH.name}/{key}"
     model.build(settings, torch)
     drawn = {
         number: np.random.default_rng(int(number)).uniform(-1, 1, np.shape(value)).tolist()
