@@ -5,6 +5,7 @@ import json
 import pickle
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from nsc.compat.nn.optim.lr_scheduler import ArithmeticLR
@@ -291,3 +292,14 @@ def _sql_export():
 def test_refusals(attempt, message):
     with pytest.raises(nsc.NscError, match=message):
         attempt()
+
+
+@pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.parametrize("name", ["MSE", "SoftEntropy", "CrossEntropy"])
+def test_a_loss_has_the_gradient_of_its_error(name, width):
+    loss = N.CrossEntropy(with_logits=False) if name == "CrossEntropy" else getattr(N, name)()
+    outputs, targets = np.random.default_rng(0).uniform(0.1, 0.9, (2, 4, width))
+    _, slopes = loss._errors(outputs, targets)
+    for element, step in enumerate(1e-6 * np.eye(width)):
+        above, below = (loss._errors(outputs + sign * step, targets)[0] for sign in (1, -1))
+        assert slopes[:, element] == pytest.approx((above - below) / 2e-6, abs=1e-7)

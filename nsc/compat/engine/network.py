@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import Tensor
 
 import nsc
 from nsc.analysis.expressions import Given
+from nsc.arrays import Floats
 from nsc.compat.engine.numbering import NumberedWeights, as_written, with_defaults
 from nsc.compat.engine.source import Cut, Part, Rows, cuts_of
 from nsc.compat.engine.truth import Neuron, Truth
@@ -31,6 +33,18 @@ if TYPE_CHECKING:
 
 Result = tuple[Any, Any, float]  # target, output, error
 Cuts = list[tuple[Cut, list[int]]]
+
+
+@dataclass
+class _Score:
+    results: list[Any]
+    scale: float = 1.0  # reduces the sum of the errors
+    outputs: list[Tensor] = field(default_factory=list)  # those that depend on a weight
+    slopes: list[Tensor] = field(default_factory=list)  # of that sum, for each of them
+
+    @property
+    def loss(self) -> float:
+        return sum(error for _, _, error in self.results) * self.scale
 
 
 class Network:
@@ -68,7 +82,8 @@ class Network:
         with torch.no_grad():
             for cut, positions in _cuts(samples):
                 for part, values in self.run(cut):
-                    for position, value in zip(part.positions, _listed(values, part), strict=True):
+                    listed = _listed(values.detach().numpy(), part)
+                    for position, value in zip(part.positions, listed, strict=True):
                         found[positions[position]] = value
         return found
 
@@ -86,9 +101,9 @@ class Network:
 
     def validate(self, samples: Sequence[NeuralSample]) -> tuple[list[Result], float]:
         self.model.eval()
-        with torch.no_grad():
-            results, total, scale = self._score(_cuts(samples), len(samples))
-        return results, float(total) * scale
+        with torch.no_grad(), np.errstate(all="ignore"):
+            score = self._score(_cuts(samples))
+        return score.results, score.loss
 
     def train(self, chosen: Selection, epochs: int) -> list[Result]:
         """The results of the last epoch. A lone sample is one update, and not an epoch."""
@@ -101,7 +116,7 @@ class Network:
                 _ = cut.labels  # a bad target is an error before any weight moves
         self.model.train()
         results: list[Result] = []
-        with torch.enable_grad():
+        with torch.enable_grad(), np.errstate(all="ignore"):  # a step reports what is not finite
             for _ in range(1 if chosen.is_single else epochs):
                 if not chosen.is_single:
                     self._epochs += 1
@@ -147,34 +162,37 @@ class Network:
                 values = torch.where(kept, values, squashed)
             yield part, values
 
-    def _score(self, cuts: Cuts, count: int) -> tuple[list[Result], Tensor, float]:
-        """The results, the sum of their errors, and the factor that reduces it."""
-        loss, elements, sums = self.settings.error_function, 0, []
-        results: list[Any] = [None] * count
+    def _score(self, cuts: Cuts) -> _Score:
+        loss, elements = self.settings.error_function, 0
+        score = _Score([None] * sum(len(positions) for _, positions in cuts))
         for cut, positions in cuts:
             for (part, values), labels in zip(self.run(cut), cut.labels, strict=True):
-                errors = loss._errors(values, labels.targets)
-                if labels.importance is not None:
-                    errors = errors * labels.importance
-                sums.append(errors.sum())
-                elements += values.numel()
-                own = zip(labels.values, _listed(values, part), errors.tolist(), strict=True)
+                rows = values.detach().numpy()
+                errors, slopes = loss._errors(rows, labels.targets)
+                if (importance := labels.importance) is not None:
+                    errors, slopes = errors * importance, slopes * importance[:, None]
+                if values.requires_grad:
+                    score.outputs.append(values)
+                    score.slopes.append(torch.from_numpy(slopes))
+                elements += rows.size
+                own = zip(labels.values, _listed(rows, part), errors.tolist(), strict=True)
                 for position, result in zip(part.positions, own, strict=True):
-                    results[positions[position]] = result
-        total = sum(sums[1:], sums[0]) if sums else torch.zeros(())
-        return results, total, 1 / elements if loss.reduction == "mean" and elements else 1.0
+                    score.results[positions[position]] = result
+        if loss.reduction == "mean" and elements:
+            score.scale = 1 / elements
+        return score
 
     def _step(self, cuts: Cuts, batched: bool) -> list[Result]:
-        results, total, scale = self._score(cuts, sum(len(positions) for _, positions in cuts))
-        if not math.isfinite(total.item()):
+        score = self._score(cuts)
+        if not math.isfinite(score.loss):
             raise self._divergence(cuts[0][0])
         trained = self.trained([cut for cut, _ in cuts])
         tensors = [tensor for tensor, _ in trained]
         gradients: Sequence[Tensor | None] = [None] * len(tensors)
-        if tensors and total.requires_grad:
-            gradients = torch.autograd.grad(total, tensors, allow_unused=True)
-        self.updater.step(self.settings, trained, gradients, scale, batched)
-        return results
+        if tensors and score.outputs:
+            gradients = torch.autograd.grad(score.outputs, tensors, score.slopes, allow_unused=True)
+        self.updater.step(self.settings, trained, gradients, score.scale, batched)
+        return score.results
 
     def _divergence(self, cut: Cut) -> TrainingError:
         message = f"the loss of {cut.source.queries.describe(cut.rows[0])} is not finite"
@@ -187,5 +205,5 @@ def _cuts(samples: Sequence[NeuralSample]) -> Cuts:
     return cuts_of([sample._place for sample in samples])
 
 
-def _listed(values: Tensor, part: Part) -> list[Any]:
-    return values.detach().numpy().reshape(len(values), *tensor_shape(part.shape)).tolist()
+def _listed(rows: Floats, part: Part) -> list[Any]:
+    return rows.reshape(len(rows), *tensor_shape(part.shape)).tolist()

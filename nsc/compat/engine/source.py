@@ -13,7 +13,7 @@ from torch import Tensor
 
 import nsc
 from nsc.analysis.expressions import Given, Learned, Pick, walk
-from nsc.arrays import Ints, Mask
+from nsc.arrays import Floats, Ints, Mask
 from nsc.data.columns import Columns, Facts
 from nsc.errors import DataError, GroundingError, warn
 from nsc.grounding.batch import Batch
@@ -116,8 +116,8 @@ class Part:
 @dataclass(frozen=True)
 class Labels:
     values: list[Any]
-    targets: Tensor  # a row each
-    importance: Tensor | None
+    targets: Floats  # a row each
+    importance: Floats | None
 
 
 class Cut:
@@ -150,11 +150,9 @@ class Cut:
                         hint="give a target for each element; classes are one-hot vectors",
                     )
             values = [source.target(row) for row in rows]
-            targets = torch.from_numpy(np.array([np.ravel(value) for value in values]))
+            targets = np.array([np.ravel(value) for value in values])
             weights = queries.importance
-            found.append(
-                Labels(values, targets, None if weights is None else torch.tensor(weights[rows]))
-            )
+            found.append(Labels(values, targets, None if weights is None else weights[rows]))
         return found
 
     @cached_property

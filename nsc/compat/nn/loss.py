@@ -1,13 +1,16 @@
-"""The error of a query's output against its target."""
+"""The error of a query's output against its target.
+
+Each loss gives its own gradient, since autograd would cost an update on one query a fifth more.
+"""
 
 from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
 
-from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
+import numpy as np
 
+from nsc.arrays import Floats
 from nsc.errors import ArgumentError
 
 __all__ = ["MSE", "CrossEntropy", "ErrorFunction", "SoftEntropy"]
@@ -32,22 +35,25 @@ class ErrorFunction(ABC):
         return False
 
     @abstractmethod
-    def _errors(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """One for each row."""
+    def _errors(self, outputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        """The error of each row, and its gradient with respect to that row."""
 
 
 class MSE(ErrorFunction):
-    def _errors(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return (outputs - targets).square().sum(1)
+    def _errors(self, outputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        difference = outputs - targets
+        return (difference * difference).sum(1), 2 * difference
 
 
 class SoftEntropy(ErrorFunction):
     """Cross-entropy of the sigmoid of a scalar output, or of the softmax of a vector."""
 
-    def _errors(self, outputs: Tensor, targets: Tensor) -> Tensor:
+    def _errors(self, outputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
         if outputs.shape[1] == 1:
-            return binary_cross_entropy_with_logits(outputs, targets, reduction="none")[:, 0]
-        return -(targets * outputs.log_softmax(1)).sum(1)
+            if_true, if_false = np.logaddexp(0, -outputs), np.logaddexp(0, outputs)
+            return (targets * if_true + (1 - targets) * if_false)[:, 0], np.exp(-if_true) - targets
+        logs = outputs - np.logaddexp.reduce(outputs, 1, keepdims=True)
+        return -(targets * logs).sum(1), np.exp(logs) * targets.sum(1, keepdims=True) - targets
 
 
 class CrossEntropy(SoftEntropy):
@@ -64,10 +70,16 @@ class CrossEntropy(SoftEntropy):
     def _takes_probabilities(self) -> bool:
         return not self.with_logits
 
-    def _errors(self, outputs: Tensor, targets: Tensor) -> Tensor:
+    def _errors(self, outputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
         if self.with_logits:
             return super()._errors(outputs, targets)
-        terms = targets * outputs.clamp(min=_TINY).log()
-        if outputs.shape[1] == 1:
-            terms = terms + (1 - targets) * (1 - outputs).clamp(min=_TINY).log()
-        return -terms.sum(1)
+        errors, slopes = _surprise(outputs, targets)
+        if outputs.shape[1] > 1:
+            return errors, slopes
+        if_false, falling = _surprise(1 - outputs, 1 - targets)
+        return errors + if_false, slopes - falling
+
+
+def _surprise(chances: Floats, targets: Floats) -> tuple[Floats, Floats]:
+    bounded = np.maximum(chances, _TINY)
+    return -(targets * np.log(bounded)).sum(1), -targets / bounded * (chances >= _TINY)
