@@ -15,7 +15,8 @@ _ALIASES = {
     "core": "core.builder core.builder.builder core.builder.components core.builder.dataset "
     "core.enums core.template core.neural_module core.constructs.metadata",
     "core.constructs.relation": "core.constructs.predicate core.constructs.term",
-    "core.constructs.function": "core.constructs.function.function core.constructs.function.enum",
+    "core.constructs.function": "core.constructs.function.function core.constructs.function.enum "
+    "core.constructs.function.function_container",
     "dataset": "dataset.base dataset.csv dataset.db dataset.file dataset.pddl",
     "environment": "setup",
     "inference": "inference.inference_engine inference.evaluation_inference_engine",
@@ -36,6 +37,7 @@ _SQL = "SQL export", "evaluate in Python; DBDataset and nsc.Dataset.add_facts re
 _PDDL = "PDDL", "write the domain as rules, and the state as the facts of a Sample"
 _REFUSED = {
     **dict.fromkeys(["core.constructs.java_objects", "core.sources", "nn.java", "nn.base"], _JAVA),
+    **dict.fromkeys(["core.builder.dataset_builder", "core.settings.settings_proxy"], _JAVA),
     **dict.fromkeys(["db", "db.pg", "db.converter", "experimental", "experimental.db"], _SQL),
     **dict.fromkeys(["experimental.db.pg", "experimental.db.converter"], _SQL),
     **dict.fromkeys(["utils.pddl", "utils.pddl.domain", "utils.pddl.problem"], _PDDL),

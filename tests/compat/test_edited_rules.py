@@ -82,6 +82,12 @@ def test_a_rule_equals_nscs_own_and_its_copies_are_apart():
         assert twin != rule == own
 
 
+def test_a_module_of_compat_serves_nscs_own_template():
+    template = nsc.Template(N.Linear(2, 3, "h", "x"))
+    assert nsc.Template.parse(str(template)) == template
+    assert R.x(1).attach_activation_function(N.F.tanh).to_str(True) == f"{N.F.tanh(nsc.R.x(1))}."
+
+
 def test_bad_edits_are_errors():
     rule, model = R.y <= R.a, N.Model()
     with pytest.raises(AttributeError, match="meta_data"):

@@ -33,6 +33,10 @@ class ModuleRule(Rule):
     """A rule of a built-in module. The default functions of `Settings` leave it alone."""
 
     __slots__ = ()
+    __hash__ = Rule.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return recast(self, Rule) == recast(other, Rule) if isinstance(other, Rule) else False
 
 
 def recast(record: Any, kind: type) -> Any:

@@ -40,6 +40,9 @@ class _Atom(Literal):
     def __le__(self, body: Any) -> Any:
         return Rule(self, body)
 
+    def attach_activation_function(self, function: Any) -> Literal:
+        return self._transformed(function)
+
     def to_str(self, end: bool = False) -> str:
         return f"{self}{'.' * end}"
 

@@ -19,6 +19,10 @@ class Rule:
 
     __slots__ = ("_kind", "_span", "body", "head", "metadata")  # so a misspelt name is an error
 
+    head: syntax.Literal
+    body: list[syntax.Operand]
+    metadata: syntax.Metadata | None
+
     def __init__(self, head: syntax.Literal, body: Any) -> None:
         self._become(make_rule(head, body))
 
@@ -55,7 +59,7 @@ class Rule:
     def _become(self, rule: syntax.Rule) -> Self:
         settings = dict(rule.settings.items())
         self.head, self.body = rule.head, list(operands_of(rule))
-        self.metadata: syntax.Metadata | None = Metadata(**settings) if settings else None
+        self.metadata = Metadata(**settings) if settings else None
         self._kind, self._span = type(rule), rule.span
         return self
 
