@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 
@@ -18,16 +19,22 @@ from nsc.backends.sums import work_by_order
 from nsc.compiler import ir
 from nsc.compiler.ir import Node, Program
 from nsc.compiler.regions import fuse_regions, settle_sides
-from nsc.compiler.schedule import schedule
+from nsc.compiler.schedule import LARGEST_WEIGHT, Loop, schedule
 from nsc.grounding.batch import Batch
 
 FUSE = "fuse_regions"
-HEAVY = 1 << 21  # multiply-adds of a product; a sum is heavy with 8 times as many additions
+HEAVY_PRODUCT = 1 << 21  # multiply-adds
+HEAVY_SUM = 1 << 24  # additions
 NARROWEST = 32  # torch is no faster for a product with fewer outputs than this
-LARGEST_WEIGHT = 1 << 16  # elements; a larger one does not stay in the cache
 NODES = range(8, 128)  # fewer save less than a kernel's call costs; more take too long to compile
 
-Choices = tuple[tuple[bool, bool, bool], ...]  # per product or sum: see `_choose`
+
+class Load(NamedTuple):
+    """What a batch asks of one product or sum, so coarsely that most batches agree."""
+
+    weight_first: bool = False
+    heavy_product: bool = False
+    heavy_sum: bool = False
 
 
 class Dispatcher:
@@ -36,7 +43,7 @@ class Dispatcher:
     ) -> None:
         self.program, self.setting, self.live = program, setting, live
         self._fuse = fuse and setting.native
-        self._variants: dict[tuple[bool, Choices], Executable] = {}
+        self._variants: dict[tuple[bool, tuple[Load, ...]], Executable] = {}
 
     @cached_property
     def plain(self) -> Executable:
@@ -48,67 +55,63 @@ class Dispatcher:
         if not (self._fuse and batch.plan.is_large and torch.is_grad_enabled()):
             return self.plain
         frame = Frame(batch.wiring)
-        key = frame.derive(self, lambda: (batch.is_whole, self._choose(frame)))
-        if key not in self._variants:
-            self._variants[key] = self._fused(*key)
+        loads = frame.derive(
+            self, lambda: tuple(_load(frame, *each) for each in self._sized.items())
+        )
+        if (key := (batch.is_whole, loads)) not in self._variants:
+            self._variants[key] = self._fused(
+                batch.is_whole, dict(zip(self._sized, loads, strict=True))
+            )
         return self._variants[key]
 
     @cached_property
-    def _deciding(self) -> list[tuple[Node, list[int]]]:
-        """The products and sums outside recursion, each with the links that its size follows."""
-        return [
-            (
-                step,
-                [n for read in ir.reads(step) for n in read.route if n not in self.program.narrow],
-            )
+    def _sized(self) -> dict[Node, list[int]]:
+        """The products and sums outside recursion, each with its links that fan out."""
+        return {
+            step: [n for read in ir.reads(step) for n in read.route if n not in self.program.narrow]
             for step in self.plain.steps
             if isinstance(step, Node) and isinstance(step.op, ir.Linear | ir.LinearSum | ir.Reduce)
-        ]
+        }
 
-    def _choose(self, frame: Frame) -> Choices:
-        """For each: whether its weight goes first, its product is heavy, and its sum is."""
-        choices = []
-        for node, links in self._deciding:
-            rows, source = frame.rows(node.space), node.inputs[0]
-            entries = max(rows, sum(frame.wiring.links[link].entries for link in links))
-            weight = {ir.Linear: source.width, ir.LinearSum: node.inputs[-1].width}.get(
-                type(node.op), 0
-            )
-            weight = weight and max(weight, NARROWEST * weight // node.width)
-            first = False
-            if isinstance(node.op, ir.LinearSum):
-                sizes = (frame.rows(source.space), entries, rows), (source.width, node.width)
-                before, after = work_by_order(*sizes, backward=True)
-                first = before + HEAVY // 2 < after  # with a margin, so that batches agree
-            choices.append(
-                (first, rows * weight >= HEAVY, bool(links) and entries * node.width >= 8 * HEAVY)
-            )
-        return tuple(choices)
-
-    def _fused(self, is_reused: bool, choices: Choices) -> Executable:
+    def _fused(self, is_reused: bool, loads: dict[Node, Load]) -> Executable:
         from nsc.backends.native import supports
 
-        chosen = {node: choice for (node, _), choice in zip(self._deciding, choices, strict=True)}
-        program, former = settle_sides(self.program, {n: choice[0] for n, choice in chosen.items()})
+        weight_first = {node: load.weight_first for node, load in loads.items()}
+        program, former = settle_sides(self.program, weight_first)
+        load_of = {node: loads.get(old, Load()) for node, old in former.items()}
         steps = schedule(program)
         kept = fixed_nodes(program, steps, self.live) if is_reused else set()
 
-        def choice(node: Node) -> tuple[bool, bool, bool]:
-            return chosen.get(former[node], (False, False, False))
-
         def can_join(node: Node) -> bool:
-            if isinstance(node.op, ir.Linear) and node.inputs[0].width > LARGEST_WEIGHT:
-                return False
-            if isinstance(node.op, ir.Reduce) and node.op.how == "sum" and choice(node)[2]:
-                return False  # torch's sparse product uses all threads, in both directions
-            is_kept = node in kept and not isinstance(node.op, ir.Repeat)
-            return node.space is not None and supports(node) and not is_kept
+            match node.op:
+                case ir.Linear() if node.inputs[0].width > LARGEST_WEIGHT:
+                    return False
+                case ir.Reduce("sum") if load_of[node].heavy_sum:
+                    return False  # torch's sparse product uses all threads, in both directions
+                case ir.Repeat():
+                    return True
+            return node.space is not None and supports(node) and node not in kept
 
         def is_worth_it(body: Sequence[Node]) -> bool:
-            heavy = any(isinstance(node.op, ir.Linear) and choice(node)[1] for node in body)
+            heavy = any(isinstance(n.op, ir.Linear) and load_of[n].heavy_product for n in body)
             return len(body) in NODES or (heavy and len(body) < NODES.stop)
 
         fused = fuse_regions(program, steps, can_join, is_worth_it)
-        if not any(not isinstance(step, Node) and not step.states for step in fused):
+        if not any(isinstance(step, Loop) and not step.states for step in fused):
             return self.plain
         return Executable(program, fused, self.setting, self.live)
+
+
+def _load(frame: Frame, node: Node, links: Sequence[int]) -> Load:
+    rows = frame.rows(node.space)
+    entries = max(rows, sum(frame.wiring.links[link].entries for link in links))
+    heavy_sum = bool(links) and entries * node.width >= HEAVY_SUM
+    if isinstance(node.op, ir.Reduce):
+        return Load(heavy_sum=heavy_sum)
+    source = node.inputs[1 if isinstance(node.op, ir.Linear) else 0]
+    heavy_product = rows * source.width * max(node.width, NARROWEST) >= HEAVY_PRODUCT
+    if isinstance(node.op, ir.Linear):
+        return Load(heavy_product=heavy_product)
+    sizes = (frame.rows(source.space), entries, rows), (source.width, node.width)
+    weight_first, sum_first = work_by_order(*sizes, backward=True)
+    return Load(weight_first + HEAVY_PRODUCT / 2 < sum_first, heavy_product, heavy_sum)

@@ -20,6 +20,8 @@ from nsc.compiler.ir import (
     Unary,
 )
 
+LARGEST_WEIGHT = 1 << 16  # elements, in a kernel; a larger one does not stay in the cache
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Loop:
@@ -92,5 +94,5 @@ def _is_cheaper_inside(node: Node) -> bool:
     Computed inside, a value and its gradient stay in the cache and need no tensor of their own.
     """
     if isinstance(node.op, Linear):  # each level reads the whole weight, if only for one row
-        return node.inputs[0].width <= 1 << 16
+        return node.inputs[0].width <= LARGEST_WEIGHT
     return isinstance(node.op, Take | Gather | Repeat | Binary | Unary | Concat)

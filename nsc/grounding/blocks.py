@@ -161,7 +161,8 @@ class _Splitter:
             if not isinstance(labels, int):
                 places = np.empty(stage.size, np.int64)
                 for own in rows.values():
-                    places[own] = np.arange(len(own))  # type: ignore[arg-type]
+                    assert own is not None
+                    places[own] = np.arange(len(own))
             self.splits.append(Split({label: self._reserve() for label in rows}, labels, places))
             members.append(rows)
         for number, split in enumerate(self.splits):

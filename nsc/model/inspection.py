@@ -13,6 +13,7 @@ from nsc.arrays import owners_of
 from nsc.backends.context import Setting
 from nsc.backends.dispatch import FUSE, Dispatcher
 from nsc.backends.executable import Executable
+from nsc.backends.frame import Frame
 from nsc.compiler import ir
 from nsc.compiler.printer import Printer, describe_origin
 from nsc.compiler.schedule import Loop
@@ -82,7 +83,7 @@ def first_fault(model: Model, batch: Batch) -> Fault | None:
         found = []
         for position, node in enumerate(nodes):
             if len(rows := (~values[node].isfinite()).any(dim=1).nonzero()):
-                levels = batch.wiring.levels[node.space] if isinstance(step, Loop) else None  # type: ignore[index]
+                levels = Frame(batch.wiring).levels(node.space) if isinstance(step, Loop) else None
                 level = 0 if levels is None else owners_of(levels)[int(rows[0])]
                 found.append((level, position, bool(values[node][int(rows[0])].isnan().any())))
         if found:

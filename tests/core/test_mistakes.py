@@ -209,12 +209,15 @@ def test_a_node_without_neighbours_has_its_own_rule_alone():
 
 @pytest.mark.parametrize("backend", ["native", "torch"])
 @pytest.mark.parametrize(
-    ("body", "steps"), [("x(T), 0.5 h(Z)", 5000), ("0.5 h(Z), <1>", 1500)], ids=["sweep", "rounds"]
+    ("body", "steps"),
+    [("x(K, T), 0.5 h(K, Z)", 5000), ("0.5 h(K, Z), <1>", 1500)],
+    ids=["sweep", "rounds"],
 )
 def test_a_long_sequence_needs_no_deep_recursion(backend, body, steps):
-    text = f"h(0) :- x(1). h(T) :- @next(Z, T), {body}."
-    data = Dataset().add_sequence("x", {"v": np.ones(steps)}, values="v")
-    data.add_queries("h", {"t": [steps]}, terms="t")
+    text = f"h(K, 0) :- x(K, 1). h(K, T) :- @next(Z, T), {body}."
+    events = {"k": ["a"] * steps, "v": np.ones(steps)}
+    data = Dataset().add_sequence("x", events, key="k", values="v")
+    data.add_queries("h", {"k": ["a"], "t": [steps]}, terms=["k", "t"])
     model = model_of(text, backend=backend)
     output = model(model.ground(data))
     assert output.item() == pytest.approx(2)
