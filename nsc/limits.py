@@ -19,6 +19,8 @@ class Limits:
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
+            if isinstance(value, float) and value.is_integer():  # such as 1e9
+                object.__setattr__(self, field.name, value := int(value))
             if isinstance(value, bool) or not isinstance(value, int) or value < 1:
                 raise ArgumentError(f"limit {field.name} must be a positive integer, not {value!r}")
 

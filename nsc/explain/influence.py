@@ -112,7 +112,12 @@ def rank_facts(model: Model, derivation: Derivation, values: Values, element: in
             inputs = list(tensors.values())
             gradients = list(torch.autograd.grad(result[element], inputs, materialize_grads=True))
     parts = [
-        _Part(blocks[number], rows, tensors[number].detach().numpy()[rows], gradient.numpy()[rows])
+        _Part(
+            blocks[number],
+            rows,
+            tensors[number].detach().numpy()[rows],
+            gradient.detach().numpy()[rows],
+        )
         for (number, rows), gradient in zip(read.items(), gradients, strict=True)
     ]
     return Ranking(solver.constants.names, parts)

@@ -12,7 +12,9 @@ from nsc.data.columns import Queries
 from nsc.errors import warn
 from nsc.grounding.numbering import firsts, number_rows
 from nsc.grounding.solver import Solver
-from nsc.language.printer import atom_text
+from nsc.language.printer import brief
+from nsc.language.syntax import Literal
+from nsc.language.terms import Constant, Variable
 
 
 def answer(solver: Solver) -> list[tuple[Queries, Ints]]:
@@ -56,11 +58,7 @@ def _expand(solver: Solver, block: Queries) -> tuple[Queries, Ints]:
     terms[:, is_open] = solver.terms(block.predicate, atoms[is_open])
     order = np.lexsort([*solver.constants.ranks(terms[::-1]), rows])
     if len(empty := np.setdiff1d(np.arange(len(block)), rows)):
-        names = [solver.constants.names[t] if t >= 0 else "_" for t in block.terms[:, empty[0]]]
-        warn(
-            f"the query {atom_text(block.predicate.name, names)} "
-            f"({block.origin.describe(int(empty[0]))}) has no answer, so it gives no output"
-        )
+        _warn_of_no_answer(solver, block, int(empty[0]))
     rows = rows[order]
     chosen = {
         name: None if (column := getattr(block, name)) is None else column[rows]
@@ -68,6 +66,18 @@ def _expand(solver: Solver, block: Queries) -> tuple[Queries, Ints]:
     }
     origin = _Expanded(block, rows)
     return replace(block, terms=terms[:, order], origin=origin, **chosen), atoms[order]  # type: ignore[arg-type]
+
+
+def _warn_of_no_answer(solver: Solver, block: Queries, row: int) -> None:
+    terms = tuple(
+        Constant(solver.constants.names[term]) if term >= 0 else Variable(f"X{-1 - term}")
+        for term in block.terms[:, row].tolist()
+    )
+    warn(
+        f"the query {brief(Literal(block.predicate.name, terms))} ({block.origin.describe(row)}) "
+        "has no answer, so it gives no output",
+        hint="its variables stand for atoms that rules compute; nsc.ask lists facts as well",
+    )
 
 
 def _matches(solver: Solver, block: Queries) -> Iterator[tuple[Ints, Ints]]:

@@ -178,7 +178,7 @@ class Assembly:
         left, right = solver.operands.column(0), solver.operands.column(1)
         values = specials.evaluate(literal.name, left, right, solver.constants)
         table = Given(len(solver.data.facts) + len(self.evaluations), SCALAR)
-        self.evaluations.append(np.nan_to_num(values)[:, None])
+        self.evaluations.append(values[:, None])
         stage = Stage(Pick(table), len(values), (), clause.rule, np.arange(len(values)))
         return Edge(self._add(stage), Link.pointer(atoms))
 

@@ -45,7 +45,7 @@ class Batch:
 
     @property
     def targets(self) -> Tensor:
-        """Class labels as their numbers, and anything else in the model's dtype."""
+        """In the model's dtype; but class labels of a vector are its positions, as int64."""
         if isinstance(self.labels, DataError):
             raise self.labels
         dtype = torch.int64 if self.labels.dtype.kind == "i" else self.dtype
@@ -158,7 +158,10 @@ def swapped(tables: Sequence[Table], name: str, values: Any) -> list[Table]:
     if any(tables[number].shape != shape for number in numbers):
         raise ArgumentError(f"the facts of {name} differ in shape, so no one tensor can hold them")
     if not isinstance(values, Tensor):
-        values = torch.tensor(np.asarray(values, np.float64))
+        try:
+            values = torch.tensor(np.asarray(values, np.float64))
+        except (TypeError, ValueError) as error:
+            raise ArgumentError(f"the new values of {name} must be numbers: {error}") from None
     wanted = (sum(counts), *tensor_shape(shape))
     if values.shape not in (wanted, (sum(counts), size(shape))):
         raise ArgumentError(

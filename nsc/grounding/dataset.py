@@ -94,8 +94,8 @@ class Ground:
 
     @property
     def targets(self) -> Tensor:
-        """Class labels as their numbers, and anything else in the model's dtype."""
-        labels = torch.from_numpy(self.grounding.queries.targets(self.rows))
+        """In the model's dtype; but class labels of a vector are its positions, as int64."""
+        labels = torch.from_numpy(self._labels(self.rows))
         return labels.to(self.device, self.dtype if labels.is_floating_point() else None)
 
     @property
@@ -117,16 +117,17 @@ class Ground:
         return replace(self, tables=swapped(self.tables, name, values))
 
     def split(
-        self, fraction: float, *, by: str | int = "query", seed: int | None = None
+        self, fraction: float, *, by: Any = "query", seed: int | None = None
     ) -> tuple[Ground, Ground]:
         """That fraction and the rest, each in query order.
 
-        `by` keeps whole samples (`"sample"`) or all queries with one value of a term (its name or
-        position) together. `"time"` puts the earliest queries first, and never parts a tie.
+        `by` keeps groups whole: samples (`"sample"`), the values of a term (its name or position),
+        or those of an array with a value per query. `"time"` puts the earliest queries first, and
+        never parts a tie.
         """
         if isinstance(fraction, bool) or not isinstance(fraction, Real) or not 0 <= fraction <= 1:
             raise ArgumentError(f"fraction must be between 0 and 1, not {fraction!r}")
-        if by == "time":
+        if isinstance(by, str) and by == "time":
             times, count = self.grounding.queries.times(self.rows), round(fraction * len(self))
             first = times <= np.sort(times)[count - 1] if count else np.zeros(len(self), bool)
         else:
@@ -135,9 +136,9 @@ class Ground:
         return self[first], self[~first]
 
     def batches(
-        self, size: int, *, by: str | int = "query", shuffle: bool = False, seed: int | None = None
+        self, size: int, *, by: Any = "query", shuffle: bool = False, seed: int | None = None
     ) -> Batches:
-        """Batches of `size` queries, or of that many samples or values of a term."""
+        """Batches of `size` queries, or of that many groups as in `split`."""
         if isinstance(size, bool) or not isinstance(size, Integral) or size < 1:
             raise ArgumentError(f"the size of a batch must be a positive integer, not {size!r}")
         return Batches(self, int(size), *self._groups(by), generator(seed) if shuffle else None)
@@ -153,17 +154,30 @@ class Ground:
     def _live(self) -> frozenset[int]:
         return frozenset(number for number, table in enumerate(self.tables) if table.is_live)
 
-    def _groups(self, by: str | int) -> tuple[Ints, int]:
-        if by == "query":
+    def _groups(self, by: Any) -> tuple[Ints, int]:
+        if isinstance(by, str) and by == "query":
             return np.arange(len(self)), len(self)
-        return self.grounding.queries.groups(self.rows, by)
+        if isinstance(by, str | Integral) and not isinstance(by, bool):
+            return self.grounding.queries.groups(self.rows, by if isinstance(by, str) else int(by))
+        if np.ndim(by) != 1 or len(by) != len(self):
+            raise ArgumentError(
+                f'by must be "query", "sample", a term, or a group for each of the {len(self):,} '
+                f"queries, not {by!r:.60}"
+            )
+        distinct, groups = np.unique(np.asarray(by).astype(str), return_inverse=True)
+        return groups, len(distinct)
+
+    def _labels(self, rows: Ints) -> Floats | Ints:
+        queries = self.grounding.queries
+        labels = queries.targets(rows)
+        return labels if any(queries.shapes) else labels.astype(np.float64, copy=False)
 
     def _batch(self, positions: Ints, cut: tuple[Circuit, Wiring] | None = None) -> Batch:
         queries, rows = self.grounding.queries, self.rows[positions]
         circuit, wiring = cut or self.grounding.cut(rows, self._live)
         labels: Floats | Ints | DataError
         try:
-            labels = queries.targets(rows)
+            labels = self._labels(rows)
         except DataError as error:  # it only matters if they are asked for
             labels = error
         return Batch(

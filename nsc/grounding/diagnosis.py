@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from nsc.analysis.clauses import is_internal
 from nsc.analysis.lint import similar
@@ -17,6 +17,7 @@ from nsc.grounding.levels import Cycle, levels
 from nsc.grounding.pruning import network_of
 from nsc.grounding.solver import Solver
 from nsc.grounding.stages import Graph, Stage, components
+from nsc.language.functions import Aggregation
 from nsc.language.printer import brief
 from nsc.language.specials import SPECIALS
 from nsc.language.syntax import Literal, Rule
@@ -97,6 +98,7 @@ def warn_of_added_ones(solver: Solver, needed: Iterable[Stage]) -> None:
         if (
             rule.formula
             or len(valued) < 2
+            or rule.settings.aggregation == Aggregation.COUNT
             or (combination and combination.name not in ("SUM", "AVG"))
         ):
             continue
@@ -117,10 +119,10 @@ def run_checks(solver: Solver) -> None:
         found = solver.violations(condition, _PLACEHOLDER.findall(check.message))
         if not found.size:
             continue
-        first = {key: int(column[0]) for key, column in found.columns.items()}
+        first = {str(key): int(column[0]) for key, column in found.columns.items()}
         sample = solver.sample_text(first.pop(SAMPLE)) if SAMPLE in first else ""
         names = {key: solver.constants.names[constant] for key, constant in first.items()}
-        message = _PLACEHOLDER.sub(lambda m, names=names: names.get(m[1], m[0]), check.message)  # type: ignore[misc]
+        message = _filled(check.message, names)
         notes = [sample.strip(), f"and {found.size - 1:,} more like it" * (found.size > 1)]
         message += f" ({', '.join(filter(None, notes))})" * any(notes)
         if cells := cells_behind(solver.data, check.body, names):
@@ -132,6 +134,10 @@ def run_checks(solver: Solver) -> None:
             hint = next((f"no fact gives {p}; did you mean {q}?" for p, q in slips if q), None)
             raise DataError(message, check.span, hint)
         warn(message, check.span)
+
+
+def _filled(message: str, names: Mapping[str, str]) -> str:
+    return _PLACEHOLDER.sub(lambda match: names.get(match[1], match[0]), message)
 
 
 def underivable(solver: Solver, block: Queries, row: int, count: int) -> GroundingError:

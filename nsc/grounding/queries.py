@@ -66,6 +66,10 @@ class QueryTable:
             np.array([block.targets is None for block in self.blocks], bool)[self.block[rows]]
         ]
 
+    def number_classes(self, classes: Mapping[Predicate, Sequence[str]]) -> None:
+        self.classes = classes
+        vars(self).pop("_kinds", None)
+
     def block_targets(self, block: Queries) -> Floats | Ints:
         """`[queries, size]`; for class labels, their positions among the model's."""
         if block.targets is None:
@@ -94,20 +98,17 @@ class QueryTable:
             return np.empty(0)
         (kinds, places), arrays = self._kinds
         if len(arrays) > 1 and (odd := rows[kinds[rows] != kinds[rows[0]]]).size:
-            one, other = (
-                f"{self.describe(q)} has "
-                + (
-                    "a class label"
-                    if (b := self.blocks[self.block[q]]).classes
-                    else describe(b.shape)
-                )
-                for q in (rows[0], odd[0])
-            )
+            one, other = map(self._describe_target, (rows[0], odd[0]))
             raise DataError(
                 f"the targets do not form one tensor: {one}, but {other}",
                 hint="index the ground dataset by a list of like queries",
             )
         return arrays[kinds[rows[0]]][places[rows]]
+
+    def _describe_target(self, query: int) -> str:
+        block = self.blocks[self.block[query]]
+        kind = "a class label" if block.classes else describe(block.shape)
+        return f"{self.describe(query)} has {kind}"
 
     def groups(self, rows: Ints, by: str | int) -> tuple[Ints, int]:
         """A number per row, the same within a sample or for a term; numbers follow first use."""

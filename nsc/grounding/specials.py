@@ -56,7 +56,7 @@ _EXACT_FLOATS = 2.0**53  # from here on, floats confuse neighbouring integers, s
 
 
 def evaluate(name: str, left: Ints, right: Ints, constants: Constants) -> Floats:
-    """The value of an `_eval` special; not finite where it does not hold."""
+    """The value of an `_eval` special, where both are numbers."""
     with np.errstate(all="ignore"):
         return _EVALUATIONS[name](constants.numbers[left], constants.numbers[right])
 
@@ -65,7 +65,9 @@ def holds(name: str, arguments: Sequence[Ints], count: int, constants: Constants
     if name in _COMPARISONS:
         return _compare(name, arguments[0], arguments[1], constants)
     if name in _EVALUATIONS:
-        return np.isfinite(evaluate(name, arguments[0], arguments[1], constants))
+        return ~(
+            np.isnan(constants.numbers[arguments[0]]) | np.isnan(constants.numbers[arguments[1]])
+        )
     if name in _EQUATIONS:
         result = _on_numbers(_EQUATIONS[name], arguments, constants)
         if name == EXACT_SHIFT:

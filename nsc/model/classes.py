@@ -31,7 +31,7 @@ def adopt_classes(
                 if not earlier
                 else f"the model knows {', '.join(map(repr, earlier[:20]))}",
             )
-    queries.classes = classes
+    queries.number_classes(classes)
     return classes
 
 

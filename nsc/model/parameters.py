@@ -42,7 +42,7 @@ class WeightHolder(torch.nn.Module):
         places: dict[Slot, tuple[str, int | None]] = {}
         for parameter in logic.weights.parameters:
             first, shape = parameter.slots[0], tensor_shape(parameter.slots[0].shape)
-            self._keys.append(key := self._key(first.name + " ..." * parameter.is_table))
+            self._keys.append(key := self._key(first.name + " and its family" * parameter.is_table))
             for row, slot in enumerate(parameter.slots):
                 places[slot] = key, row if parameter.is_table else None
             stacked = torch.tensor(

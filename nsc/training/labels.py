@@ -119,10 +119,8 @@ def agree_on_classes(model: Model, grounds: Sequence[Ground], ranks: Ranks) -> N
         for predicate in dict.fromkeys(predicate for own in each for predicate in own)
     }
     for ground in grounds if model._classes != classes else ():
-        queries = ground.grounding.queries
-        queries.classes = model._classes
-        vars(queries).pop("_kinds", None)  # both hold targets, numbered the old way
-        vars(ground).pop("whole", None)
+        ground.grounding.queries.number_classes(model._classes)
+        vars(ground).pop("whole", None)  # it holds targets, numbered the old way
 
 
 def _joined(lists: Iterable[tuple[str, ...]]) -> tuple[str, ...]:

@@ -98,3 +98,20 @@ def test_class_labels_keep_their_outputs_across_datasets():
     }
     with pytest.raises(NscError, match="'eel'"):
         model.ground(labelled(["eel"]))
+
+
+def test_groups_may_be_given_for_each_query(ground):
+    groups = np.array(list("abcde")).repeat(4)[::-1]
+    first, rest = (set(groups[positions(part)]) for part in ground.split(0.6, by=groups, seed=0))
+    assert (len(first), len(rest)) == (3, 2)
+    assert [len(batch) for batch in ground.batches(2, by=list(groups))] == [8, 8, 4]
+
+
+def test_two_class_labels_of_a_scalar_suit_a_binary_loss():
+    table = {"n": [0, 1], "v": [-1.0, 1.0], "left": ["no", "yes"]}
+    data = Dataset().add_facts("x", table, terms="n", values="v")
+    model = model_of("y(X) :- x(X).")
+    ground = model.ground(data.add_queries("y", table, terms="n", target="left"))
+    for part in (ground, ground.batches(2)[0]):
+        loss = torch.nn.functional.binary_cross_entropy_with_logits(model(part), part.targets)
+        assert loss.item() == pytest.approx(np.log1p(np.exp(-1)))

@@ -134,7 +134,7 @@ def test_unconnected_variables_warn():
     with pytest.raises(NscError, match=r"h\(X\) :- f\(X\).* 40,000 .*limit of 1,000"):
         model.ground(data, limits=nsc.Limits(groundings_per_rule=1000))
     with pytest.raises(NscError, match="40,000 groundings in all"):
-        model.ground(data, limits=nsc.Limits(groundings=1000))
+        model.ground(data, limits=nsc.Limits(groundings=1e3))
 
 
 def test_a_single_grounding_keeps_its_functions():
@@ -196,7 +196,7 @@ def test_a_query_with_a_variable_gives_each_binding_in_order():
     facts = [R.f("b")[1], R.f(10)[2], R.f(9)[3]]
     frame = model_of([SELF]).predict(one_sample([R.h(V.C)], facts)).to_pandas()
     assert frame.to_dict("list") == {"C": ["9", "10", "b"], "value": [3, 2, 1]}
-    with pytest.warns(NscWarning, match="no answer"):
+    with pytest.warns(NscWarning, match=r"g\(X0\).* no answer"):
         assert values([SELF, R.g(V.X) <= (R.f(V.X), R._f(7))], [R.g(V.C)], facts) == []
 
 
@@ -246,6 +246,16 @@ def test_a_value_that_is_not_finite_warns_with_its_rule():
     assert math.isnan(value)
 
 
+def test_a_division_by_zero_holds_and_is_infinite():
+    with pytest.warns(NscWarning, match="infinity"):
+        found = values("h(X) :- *a(X), @div_eval(1, X).", [R.h(V.X)], [R.a(0), R.a(2), R.a("b")])
+    assert found == [math.inf, 0.5]
+
+
+def test_counting_facts_without_values_does_not_warn():
+    assert values("h :- f(X), f(Y), @lt(X, Y). [aggregation=count]", [R.h], [R.f(1), R.f(2)]) == [1]
+
+
 def test_queries_of_several_shapes_need_predict():
     model = model_of([SELF])
     ground = model.ground(one_sample([R.h(1), R.h(2)], [R.f(1)[1], R.f(2)[[1, 2]]]))
@@ -277,6 +287,8 @@ def test_data_that_was_grounded_for_another_template_is_refused():
         (lambda m, g: m(Dataset()), "model.ground"),
         (lambda m, g: g.split(1.5), "1.5"),
         (lambda m, g: g.split(0.5, by="customer"), "'customer'"),
+        (lambda m, g: g.split(0.5, by=[1, 2, 3]), "[1, 2, 3]"),
+        (lambda m, g: g.with_values("f", ["a", "b"]), "'a'"),
         (lambda m, g: g.batches(0), "0"),
         (lambda m, g: g[[2]], "query 2"),
         (lambda m, g: g[[True]], "mask of 1"),

@@ -45,6 +45,8 @@ def calculate(name, a, b):
     """`a op b` for the special `op` or `op_eval`, or None where there is no such number."""
     if number(a) is None or number(b) is None:
         return None
+    if name in ("div_eval", "mod_eval") and not number(b):
+        return math.inf * number(a) if name == "div_eval" else math.nan
     return ARITHMETIC[name.removesuffix("_eval")](number(a), number(b))
 
 

@@ -24,7 +24,7 @@ def values(template, facts, queries):
         ("h :- a(X). [aggregation=concat]", "1 a(b), 2 a(10), 3 a(9).", "h.", [[3, 2, 1]]),
         ("h(X) :- a(X).", "1 a(b), 2 a(10), 3 a(9), 4 h(1).", "h(X).", [3, 2, 1]),
         ("h(T) :- a(Z), @shift(Z,2,T).", "5 a(1).", "h(3).", [5]),
-        ("h :- *a(X), @div_eval(6,X). [aggregation=sum]", "a(0), a(2).", "h.", [3]),
+        ("h :- *a(X), @div_eval(6,X). [aggregation=sum]", "a(0), a(2).", "h.", [float("inf")]),
         ("2 a(X).", "5 a(1).", "a(1).", [2]),
         ("h :- a. g :- [1,2] b.", "3 a, [1,2] b.", "h.", [3]),
     ],
