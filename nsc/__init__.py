@@ -29,17 +29,48 @@ if TYPE_CHECKING:
     from nsc.model.file import load
     from nsc.training import History, evaluate, fit, fit_least_squares, polynomial
 
-__all__ = ['Aggregation', 'C', 'Check', 'Combination', 'Dataset', 'F', 'History', 'Limits', 'Metadata', 'Model', 'NscError', 'NscWarning', 'R', 'Sample', 'Template', 'Transformation', 'V', 'Weight', 'ask', 'compile', 'draw', 'evaluate', 'fit', 'fit_least_squares', 'init', 'load', 'modules', 'polynomial', 'why', 'why_not',]
+__all__ = [
+    "Aggregation",
+    "C",
+    "Check",
+    "Combination",
+    "Dataset",
+    "F",
+    "History",
+    "Limits",
+    "Metadata",
+    "Model",
+    "NscError",
+    "NscWarning",
+    "R",
+    "Sample",
+    "Template",
+    "Transformation",
+    "V",
+    "Weight",
+    "ask",
+    "compile",
+    "draw",
+    "evaluate",
+    "fit",
+    "fit_least_squares",
+    "init",
+    "load",
+    "modules",
+    "polynomial",
+    "why",
+    "why_not",
+]
 
 _HOMES = {
-    'nsc.language': 'R V C F Transformation Combination Aggregation Metadata Check Weight Template',
-    'nsc.data': 'Sample Dataset',
-    'nsc.model': 'compile Model',
-    'nsc.model.file': 'load',
-    'nsc.training': 'fit evaluate History fit_least_squares polynomial',
-    'nsc.explain': 'ask why why_not draw',
-    'nsc.errors': 'NscError NscWarning',
-    'nsc.limits': 'Limits',
+    "nsc.language": "R V C F Transformation Combination Aggregation Metadata Check Weight Template",
+    "nsc.data": "Sample Dataset",
+    "nsc.model": "compile Model",
+    "nsc.model.file": "load",
+    "nsc.training": "fit evaluate History fit_least_squares polynomial",
+    "nsc.explain": "ask why why_not draw",
+    "nsc.errors": "NscError NscWarning",
+    "nsc.limits": "Limits",
 }
 
 if not TYPE_CHECKING:  # which would take every misspelt name for one of these

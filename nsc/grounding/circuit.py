@@ -88,16 +88,17 @@ class Circuit:
             optimised = spell_out(bypass_unions(optimised))
         if optimised is not graph:
             optimised = prune(optimised)[0]
-        self.plan, network = lay_out(optimised, template, ALIGN in passes)
+        self.plan, self._network = lay_out(optimised, template, ALIGN in passes)
         self._spaces = [self.plan.blocks[output].space for output in self.plan.outputs]
-        self._cutter = Cutter(network)
+        self._cutter: Cutter | None = None  # its working arrays wait until a part is cut
 
     def cut(self, rows: Sequence[Ints]) -> Wiring:
         """What these rows of each output reach."""
-        network = self._cutter.network
+        network = self._network
         pairs = list(zip(self._spaces, rows, strict=True))
         if not network.recursions and all(_is_all(own, network.sizes[s]) for s, own in pairs):
             return Wiring(network.sizes, network.links, {})
+        self._cutter = self._cutter or Cutter(network)
         return self._cutter.cut(dict(pairs))
 
 

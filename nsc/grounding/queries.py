@@ -91,13 +91,17 @@ class QueryTable:
             where[0, positions], where[1, positions] = kind, np.arange(len(positions))
             targets = np.concatenate([self.block_targets(block) for block in blocks])
             arrays.append(targets.reshape(len(positions), *tensor_shape(shape)))
+        if len(arrays) == 1:  # then a query's row is its own number
+            arrays[0] = arrays[0][where[1]]
         return where, arrays
 
     def targets(self, rows: Ints) -> Floats | Ints:
         if not len(rows):
             return np.empty(0)
         (kinds, places), arrays = self._kinds
-        if len(arrays) > 1 and (odd := rows[kinds[rows] != kinds[rows[0]]]).size:
+        if len(arrays) == 1:
+            return arrays[0][rows]
+        if (odd := rows[kinds[rows] != kinds[rows[0]]]).size:
             one, other = map(self._describe_target, (rows[0], odd[0]))
             raise DataError(
                 f"the targets do not form one tensor: {one}, but {other}",

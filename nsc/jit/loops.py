@@ -8,6 +8,7 @@ do, before the call.
 """
 
 import ast
+import ctypes
 import inspect
 import textwrap
 from collections.abc import Callable, Iterable
@@ -21,6 +22,7 @@ from nsc.jit.engine import Library
 
 P = ParamSpec("P")
 
+_INT64 = np.dtype(np.int64)
 _OPERATORS = {
     ast.Add: "add",
     ast.Sub: "sub",
@@ -44,9 +46,12 @@ def address(array: Ints | None) -> int:
     """Where an array starts; 0 for None."""
     if array is None:
         return 0
-    if array.dtype != np.int64 or not array.flags.c_contiguous:
+    if array.dtype != _INT64 or not array.flags.c_contiguous:
         raise TypeError(f"native loops take contiguous int64 arrays, not {array.dtype}")
-    return array.ctypes.data
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # far quicker than the next
+    except (TypeError, ValueError):  # it is read-only, or empty
+        return array.ctypes.data
 
 
 def addresses(arrays: Iterable[Ints | None]) -> Ints:

@@ -11,7 +11,7 @@ from nsc.arrays import Ints
 from nsc.backends.frame import Frame
 from nsc.backends.native.plan import Plan
 from nsc.errors import BackendError
-from nsc.jit.loops import native
+from nsc.jit.loops import address, native
 
 _INT64 = np.dtype(np.int64)
 
@@ -68,7 +68,7 @@ class Binding:
             numbers.dtype == _INT64 and numbers.shape == (length,) and numbers.flags.c_contiguous
         )
         self._arrays.append(numbers)
-        return numbers.ctypes.data
+        return address(numbers)
 
 
 def _require(holds: bool) -> None:
