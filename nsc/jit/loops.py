@@ -49,7 +49,7 @@ def address(array: Ints | None) -> int:
     if array.dtype != _INT64 or not array.flags.c_contiguous:
         raise TypeError(f"native loops take contiguous int64 arrays, not {array.dtype}")
     try:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # far quicker than the next
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))  # the quicker way
     except (TypeError, ValueError):  # it is read-only, or empty
         return array.ctypes.data
 
