@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -72,9 +74,9 @@ def compile(
     for name in chosen:
         _require_one_of("a pass", name, PASSES)
     template, limits = Template(template), _limits(limits, Limits())
-    model = Model(
-        template, dtype, backend, chosen, limits, initializer or Glorot(), generator(seed)
-    )
+    initializer, rng = initializer or Glorot(), generator(seed)
+    with _collector_paused():
+        model = Model(template, dtype, backend, chosen, limits, initializer, rng)
     lint(model._logic)
     return model
 
@@ -242,6 +244,18 @@ class Model(WeightHolder):
                 return self._outputs(batch)
         executable = self._runtime.dispatcher(batch, like, self.training).for_batch(batch)
         return executable(batch, self._tensors())
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A large template makes many objects and no garbage, so collecting would only cost time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _require_one_of(name: str, value: Any, options: Sequence[str]) -> None:
