@@ -119,7 +119,7 @@ ROWS = {row.name: row for row in [
     Row("L4", "growth", "link prediction, {entities:,} entities, {relations} relations, "
         "{queries:,} queries", "scale:links", 12,
         {"entities": 10_000, "relations": 100, "queries": 200_000},
-        {"entities": 50, "relations": 5, "queries": 200}, grows=("queries",)),
+        {"entities": 50, "relations": 5, "queries": 400}, grows=("queries",)),
     Row("L5", "growth", "{count:,} embedding facts", "scale:embedding_facts", 12,
         {"count": 10_000}, {"count": 100}, grows=("count",)),
     Row("L6", "growth", "{count:,} embedding rules", "scale:embedding_rules", 12,

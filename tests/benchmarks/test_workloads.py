@@ -80,8 +80,7 @@ def test_the_program_does_not_grow_with_the_data(name):
     larger = row.load(doubled | {size: 2 * doubled[size] for size in row.grows})
     study.through()
     larger.through()
-    # Whether a gather is needed at all can depend on the data.
-    assert 0 < larger.operations() <= study.operations() + 1
+    assert 0 < study.operations() == larger.operations()
 
 
 def test_trees_are_read_with_children_before_parents(folder):
