@@ -23,10 +23,11 @@ from nsc.analysis.expressions import ONE, Apply, Expression, Input, Weigh, is_pu
 from nsc.analysis.families import Member, families, generalise
 from nsc.analysis.graph import RuleGraph
 from nsc.analysis.shapes import ELEMENTWISE_FOLDS
-from nsc.analysis.weights import Slot, Weights, kind, written_weights
+from nsc.analysis.weights import Slot, Weights, kind
 from nsc.errors import TemplateError
 from nsc.language.functions import Aggregation, Combination, Transformation
 from nsc.language.printer import outline
+from nsc.language.rules import weights_of
 from nsc.language.syntax import Check, Entry, Formula, Literal, Metadata, PredicateSettings, Rule
 from nsc.language.terms import Constant, Predicate, Variable
 from nsc.limits import Limits
@@ -213,7 +214,7 @@ def _without_repeated_rules(entries: Iterable[Entry]) -> list[Entry]:
     """An unnamed weight makes a rule like no other."""
     kept, seen = [], set()
     for entry in entries:
-        if isinstance(entry, Rule | Check) and all(w.name for _, w in written_weights(entry)):
+        if isinstance(entry, Rule | Check) and all(w.name for w in weights_of(entry).values()):
             if entry in seen:
                 continue
             seen.add(entry)

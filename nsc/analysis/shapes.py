@@ -14,6 +14,7 @@ from nsc.language.functions import Function, Transformation
 from nsc.language.printer import brief
 from nsc.language.shapes import SCALAR, Shape, describe, is_column, is_vector, size, tensor_shape
 from nsc.limits import Limits
+from nsc.module_mode import in_mode
 
 ELEMENTWISE_FOLDS = frozenset({"SUM", "AVG", "ELPRODUCT", "ELMAX", "ELMIN"})
 
@@ -185,16 +186,12 @@ def _require(name: str, what: str, first: Shape, odd: Sequence[Shape]) -> None:
 def _probe(module: torch.nn.Module, shape: Shape) -> Shape:
     """What a module makes of two rows of zeros. Its mode and the random state are left alone."""
     like = next((t for t in module.parameters() if t.is_floating_point()), torch.zeros(()))
-    modes = {part: part.training for part in module.modules()}
     name = f"the module {type(module).__name__}"
     try:
-        with torch.no_grad(), torch.random.fork_rng(devices=[]):
-            result = module.eval()(like.new_zeros((2, *(tensor_shape(shape) or (1,)))))
+        with in_mode(module, training=False), torch.no_grad(), torch.random.fork_rng(devices=[]):
+            result = module(like.new_zeros((2, *(tensor_shape(shape) or (1,)))))
     except Exception as error:  # it is the user's code, and may raise anything
         raise Mismatch(f"{name} fails on {describe(shape)}: {error}") from error
-    finally:
-        for part, training in modes.items():
-            part.training = training
     if not isinstance(result, torch.Tensor) or result.shape[:1] != (2,) or result.ndim > 3:
         raise Mismatch(f"{name} must give one tensor, with a scalar, vector or matrix per row")
     made = tuple(result.shape[1:])

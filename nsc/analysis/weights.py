@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,8 +12,9 @@ from nsc.analysis.expressions import Expression, Fixed, Learned, Pick
 from nsc.arrays import Frozen
 from nsc.language.functions import Transformation
 from nsc.language.printer import outline
+from nsc.language.rules import weights_of
 from nsc.language.shapes import Shape, size
-from nsc.language.syntax import Entry, Literal, PredicateSettings, Rule
+from nsc.language.syntax import Entry, PredicateSettings, Rule
 from nsc.language.terms import Predicate
 from nsc.language.weights import Weight
 from nsc.limits import Limits
@@ -49,20 +50,6 @@ class Parameter:
     is_table: bool
 
 
-def written_weights(entry: Entry) -> Iterator[tuple[int, Weight]]:
-    """The weights of an entry in their order, each with its position."""
-    match entry:
-        case Literal():
-            weights = [entry.weight]
-        case Rule(head, body, _, settings):
-            weights = [head.weight, *(literal.weight for literal in body), settings.offset]
-        case PredicateSettings(_, settings):
-            weights = [settings.offset]
-        case _:
-            weights = []
-    return ((position, weight) for position, weight in enumerate(weights) if weight is not None)
-
-
 class Weights:
     """Numbers and names the weights, then gives each its place as expressions ask for it."""
 
@@ -77,7 +64,7 @@ class Weights:
         for entry in entries:
             self.by_entry.append(found := {})
             text = None
-            for position, weight in written_weights(entry):
+            for position, weight in weights_of(entry).items():
                 if weight.name in named:
                     found[position] = named[weight.name]
                     found[position].uses += 1

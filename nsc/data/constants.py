@@ -34,6 +34,13 @@ def factorize(items: Sequence[Item]) -> tuple[list[Item], Ints]:
     return list(numbers), positions
 
 
+def integer_code(spelling: str) -> int | None:
+    """The integer that is its own code, if the spelling is one."""
+    if _INTEGER.fullmatch(spelling) and abs(number := int(spelling)) < FIRST_NAME:
+        return number
+    return None
+
+
 def sorted_labels(labels: Iterable[str]) -> tuple[str, ...]:
     """The distinct labels: numbers by value, then the others as text."""
     distinct = sorted(set(labels))
@@ -69,7 +76,7 @@ class Codebook:
     def code(self, spelling: str) -> int:
         code = self._codes.get(spelling)
         if code is None:
-            if _INTEGER.fullmatch(spelling) and abs(number := int(spelling)) < FIRST_NAME:
+            if (number := integer_code(spelling)) is not None:
                 return number
             code = self._codes[spelling] = FIRST_NAME + len(self.names)
             self.names.append(spelling)

@@ -19,6 +19,7 @@ from nsc.language.shapes import SCALAR, Shape, size, tensor_shape
 from nsc.language.syntax import Literal, Rule
 from nsc.language.terms import Predicate
 from nsc.model import Model
+from nsc.module_mode import in_mode
 
 _SHOWN = 4  # elements of a long value
 
@@ -53,18 +54,13 @@ class Values:
 @contextmanager
 def undisturbed(model: Model, *, gradients: bool = False) -> Iterator[None]:
     """Evaluation mode; afterwards every module's mode and torch's generator are as they were."""
-    modes = {module: module.training for module in model.modules()}
-    try:
-        model.eval()
-        with (
-            torch.random.fork_rng(devices=[]),
-            torch.inference_mode(False),
-            torch.set_grad_enabled(gradients),
-        ):
-            yield
-    finally:
-        for module, training in modes.items():
-            module.training = training
+    with (
+        in_mode(model, training=False),
+        torch.random.fork_rng(devices=[]),
+        torch.inference_mode(False),
+        torch.set_grad_enabled(gradients),
+    ):
+        yield
 
 
 def evaluate(

@@ -9,9 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from nsc.arrays import Floats, Ints, ranges
-from nsc.data.constants import FIRST_NAME, Spellings
+from nsc.data.constants import Spellings, integer_code
 
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,9})?")
 
 
@@ -28,7 +27,7 @@ class Constants:
 
     def intern(self, name: str) -> int:
         integers = self.names.integers
-        if _INTEGER.fullmatch(name) and abs(value := int(name)) < FIRST_NAME:
+        if (value := integer_code(name)) is not None:
             position = int(integers.searchsorted(value))
             if position < len(integers) and integers[position] == value:
                 return position

@@ -48,10 +48,11 @@ def warn_of_undefined(
     given = given_predicates(solver)
     rules = [entry for entry in solver.logic.entries if isinstance(entry, Rule)]
     uses = {x.predicate: (rule, x) for rule in rules[::-1] for x in rule.body if not x.special}
+    unread = given - read_predicates(solver) if uses.keys() - given else set()
     for predicate, (rule, literal) in uses.items():
         if predicate in given:
             continue
-        other = similar(predicate, given - read_predicates(solver))
+        other = similar(predicate, unread)
         if other is None and predicate not in seen:
             other = min((p for p in given if p.name == predicate.name), default=None)
         if other is None and (excused is None or predicate in excused):

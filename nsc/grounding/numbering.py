@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nsc.arrays import Ints, offsets_of
+from nsc.arrays import Ints, offsets_of, owners_of
 from nsc.jit.loops import addresses, native
 
 MIX = 0x2545F4914F6CDD1D
@@ -101,7 +101,7 @@ def sort_runs(offsets: Ints, items: Ints, distinct: int) -> Ints:
     _, by_item = group(items, distinct)
     if by_item is None:
         return items
-    owners = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    owners = owners_of(offsets)
     _, by_owner = group(owners[by_item], len(offsets) - 1)
     return items[by_item if by_owner is None else by_item[by_owner]]
 

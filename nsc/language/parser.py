@@ -111,7 +111,7 @@ class _Reader:
 def _resolve_references(entries: list[Entry]) -> list[Entry]:
     """Replace each `offset=$name` by the first weight of that name, wherever it stands."""
     named: dict[str | None, Weight] = {}
-    for weight in (weight for entry in entries for weight in weights_of(entry)):
+    for weight in (weight for entry in entries for weight in weights_of(entry).values()):
         if not isinstance(weight, Reference):
             named.setdefault(weight.name, weight)
     for position, entry in enumerate(entries):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -98,14 +97,14 @@ def check_entry(entry: Entry) -> None:
     """Refuse what may be written on its own, as data or in a body, but not in a template."""
     if isinstance(entry, Literal) and (problem := why_not_an_atom(entry)):
         raise TemplateError(f"a fact cannot {problem}: {brief(entry)}", entry.span)
-    for weight in weights_of(entry):
+    for weight in weights_of(entry).values():
         if weight.values is not None and not np.isfinite(values := weight.array()).all():
             found = "NaN" if np.isnan(values).any() else "infinity"
             raise TemplateError(f"a weight holds {found}: {brief(entry)}", entry.span)
 
 
-def weights_of(entry: Entry) -> Iterator[Weight]:
-    """In the order in which they are numbered: head, body, offset."""
+def weights_of(entry: Entry) -> dict[int, Weight]:
+    """By position, in the order in which they are numbered: head, body, offset."""
     match entry:
         case Literal():
             weights = [entry.weight]
@@ -116,7 +115,7 @@ def weights_of(entry: Entry) -> Iterator[Weight]:
             weights = [entry.settings.offset]
         case Check():
             weights = []
-    return (weight for weight in weights if weight is not None)
+    return {position: weight for position, weight in enumerate(weights) if weight is not None}
 
 
 def why_not_an_atom(literal: Literal) -> str | None:

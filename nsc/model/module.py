@@ -36,6 +36,7 @@ from nsc.model.classes import adopt_classes, restore_classes
 from nsc.model.parameters import WeightHolder
 from nsc.model.prediction import Prediction
 from nsc.model.runtime import BACKENDS, Runtime
+from nsc.module_mode import in_mode
 from nsc.seeds import generator
 
 PASSES = (*GROUND_PASSES, *PROGRAM_PASSES, FUSE)
@@ -156,16 +157,10 @@ class Model(WeightHolder):
     def predict(self, data: Dataset | Ground, *, missing: str = "error") -> Prediction:
         """The values of the queries, whatever their shapes, in evaluation mode."""
         ground = data if isinstance(data, Ground) else self._ground(data, missing, None, None)
-        modes = {module: module.training for module in self.modules()}
-        try:
-            self.eval()
-            with torch.no_grad():
-                values = [value.double().cpu().numpy() for value in self._outputs(ground.whole)]
-                if not all(np.isfinite(value).all() for value in values):
-                    inspection.warn_of_fault(self, ground.whole)
-        finally:
-            for module, training in modes.items():
-                module.training = training
+        with in_mode(self, training=False), torch.no_grad():
+            values = [value.double().cpu().numpy() for value in self._outputs(ground.whole)]
+            if not all(np.isfinite(value).all() for value in values):
+                inspection.warn_of_fault(self, ground.whole)
         return Prediction(ground.grounding.queries, ground.rows, values, dict(self._classes))
 
     def program(self, data: Batch | Ground, *, optimised: bool = True) -> str:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -18,6 +17,7 @@ from nsc.grounding.dataset import Ground
 from nsc.language.shapes import tensor_shape
 from nsc.model import Model
 from nsc.model.inspection import Fault
+from nsc.module_mode import in_mode
 from nsc.training.arguments import unwrapped
 from nsc.training.faults import loss_fault
 from nsc.training.labels import agree_on_classes, grounded, labelled
@@ -129,16 +129,3 @@ def stop_at_fault(what: str, faults: Iterable[Fault | None]) -> None:
     """Raise the first of the ranks' faults, on all of them alike."""
     for fault in filter(None, faults):
         raise TrainingError(f"{what}: {fault.message}", fault.at, fault.hint)
-
-
-@contextmanager
-def in_mode(module: torch.nn.Module, *, training: bool) -> Iterator[None]:
-    """A part that its owner left in evaluation mode, in a module that trains, stays so."""
-    modes = [(part, part.training) for part in module.modules()]
-    try:
-        if not (training and module.training):
-            module.train(training)
-        yield
-    finally:
-        for part, mode in modes:
-            part.training = mode

@@ -15,10 +15,11 @@ from nsc.data import Dataset
 from nsc.errors import ArgumentError, TrainingError
 from nsc.grounding.dataset import Ground
 from nsc.model.file import Path
+from nsc.module_mode import in_mode
 from nsc.seeds import generator
 from nsc.training.arguments import require_amount, require_count, unwrapped
 from nsc.training.checkpoints import Checkpoint
-from nsc.training.evaluation import Scorer, in_mode
+from nsc.training.evaluation import Scorer
 from nsc.training.history import History
 from nsc.training.labels import Labelled, agree_on_classes, grounded
 from nsc.training.losses import Loss, name_of, require_loss
