@@ -34,7 +34,7 @@ VARIANTS = {
     "spaced thousands": "id|amount\nZoë|1\u00a0234,5\n007|-2,5e-1\n",
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2).rstrip(),
@@ -104,7 +104,7 @@ def test_a_single_column_keeps_its_commas_and_its_gaps(file):
         ("\n\n", "empty"),
         (b"PK\x03\x04", "workbook"),
         (b"PAR1\x15 cut short", "as Parquet"),
-        (gzip.compress(CLEAN.encode())[:-9], "cannot read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cannot read"),
     ],
 )
 def test_faults_name_their_place(file, content, words):
