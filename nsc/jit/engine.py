@@ -1,12 +1,19 @@
 """LLVM IR text in, callable machine code for this processor out."""
 
 import ctypes
+import os
 import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 _COMPILING = threading.Lock()
+if hasattr(os, "register_at_fork"):  # a child would never see another thread release the lock
+    os.register_at_fork(
+        before=_COMPILING.acquire,
+        after_in_parent=_COMPILING.release,
+        after_in_child=_COMPILING.release,
+    )
 
 
 @cache
@@ -25,13 +32,31 @@ def host_architecture() -> str:
     return "aarch64" if name == "arm64" else name
 
 
-@cache
 def host_features() -> frozenset[str]:
     """The instruction sets of this processor, by their LLVM names."""
+    return frozenset(name for name, present in _reported_features().items() if present)
+
+
+def host_processor() -> dict[str, str]:
+    """The `cpu` and `features` with which LLVM uses no instruction that this machine lacks.
+
+    A model's name stands for all of its features, but a virtual machine may turn some off. So
+    the model is named only on x86, where LLVM reports the absent features too. Those come last,
+    since turning a feature on also turns on the ones that it builds on.
+    """
+    reported = _reported_features()
+    present = [f"+{name}" for name in sorted(reported) if reported[name]]
+    absent = [f"-{name}" for name in sorted(reported) if not reported[name]]
+    model = _llvm().get_host_cpu_name() if reported and host_architecture() == "x86_64" else ""
+    return {"cpu": model, "features": ",".join(present + absent)}
+
+
+@cache
+def _reported_features() -> dict[str, bool]:
     try:
-        return frozenset(name for name, has in _llvm().get_host_cpu_features().items() if has)
+        return dict(_llvm().get_host_cpu_features())
     except RuntimeError:  # LLVM cannot ask on every platform
-        return frozenset()
+        return {}
 
 
 class Library:
@@ -41,10 +66,7 @@ class Library:
         llvm = _llvm()
         with _COMPILING:
             machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-                cpu=llvm.get_host_cpu_name(),
-                features=",".join(f"+{name}" for name in sorted(host_features())),
-                opt=optimisation,
-                jit=True,
+                **host_processor(), opt=optimisation, jit=True
             )
             module = llvm.parse_assembly(source)
             module.triple, module.data_layout = machine.triple, str(machine.target_data)
