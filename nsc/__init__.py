@@ -6,6 +6,8 @@ Each name is imported at its first use, so that writing rules does not wait for 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from nsc import forks
+
 if TYPE_CHECKING:
     from nsc import init, modules
     from nsc.data import Dataset, Sample
@@ -72,6 +74,8 @@ _HOMES = {
     "nsc.errors": "NscError NscWarning",
     "nsc.limits": "Limits",
 }
+
+forks.watch()
 
 if not TYPE_CHECKING:  # which would take every misspelt name for one of these
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 from array import array
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
@@ -13,9 +12,8 @@ import torch
 
 from nsc.backends.native.code import INDEX, Function, Value, Variable
 from nsc.backends.native.machine import Machine
+from nsc.forks import torch_is_inherited
 from nsc.jit.engine import Library
-
-_PROCESS = os.getpid()
 
 
 def job_source(work: Function, table_size: int, machine: Machine) -> str:
@@ -54,7 +52,7 @@ def run(function: Callable[..., int], tables: Sequence[list[int]]) -> None:
 
 def thread_count() -> int:
     """A forked child gets one thread: it inherits OpenMP's pool without the threads in it."""
-    return torch.get_num_threads() if os.getpid() == _PROCESS and _openmp() else 1
+    return torch.get_num_threads() if _openmp() and not torch_is_inherited() else 1
 
 
 @cache
