@@ -1,9 +1,14 @@
 """Names for the NumPy arrays that the stages exchange, and the idioms they share."""
 
-from typing import Any, TypeAlias
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Ints: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.floating[Any]]
@@ -56,3 +61,8 @@ class Frozen:
     def __repr__(self) -> str:
         shown = ", ".join(f"{item:g}" for item in self.array[:4])
         return f"[{shown}, ... {len(self)} in all]" if len(self) > 4 else f"[{shown}]"
+
+
+def to_floats(tensor: Tensor) -> Floats:
+    """As float64, which it becomes only on the CPU: some devices have no such type."""
+    return tensor.detach().cpu().double().numpy()

@@ -6,34 +6,30 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nsc.data import values
 from nsc.data.blocks import merge_facts, merge_queries
 from nsc.data.columns import Columns, Facts
 from nsc.data.constants import number_densely
 from nsc.data.cutoffs import apply_cutoffs
+from nsc.data.live import Live
 from nsc.data.store import Store
+from nsc.data.values import first_not_finite
 from nsc.errors import DataError, warn
 from nsc.limits import Limits
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Assembly:
-    """Columns that can be kept: the values that come from tensors are still to be made."""
+    """Columns that can be kept, though the tensors among their values may change."""
 
-    template: Columns
-    recipes: dict[int, values.Recipe]  # by position among the blocks of facts
+    kept: Columns
 
     def columns(self) -> Columns:
-        if not self.recipes:
-            return self.template
-        facts = list(self.template.facts)
-        for position, recipe in self.recipes.items():
-            block, tensor = facts[position], recipe()
-            if fault := values.first_not_finite(tensor):  # tensors may have changed since
+        """Checks that the tensors are still finite."""
+        for block in self.kept.facts:
+            if isinstance(block.values, Live) and (fault := first_not_finite(block.values())):
                 place = block.origin.describe(fault[0])
                 raise DataError(f"{place}: a value of {block.predicate} holds {fault[1]}")
-            facts[position] = replace(block, values=tensor)
-        return replace(self.template, facts=tuple(facts))
+        return self.kept
 
 
 def assemble(store: Store, limits: Limits) -> Assembly:
@@ -47,14 +43,9 @@ def assemble(store: Store, limits: Limits) -> Assembly:
     constants, numbered = number_densely(store.book, codes)
     terms = iter(numbered)
 
-    blocks, recipes = [], {}
-    for position, block in enumerate(facts):
-        plain = None
-        if callable(block.values):
-            recipes[position] = block.values
-        else:
-            plain = block.values
-        own = block.samples, next(terms), block.shape, plain, block.origin, block.window
+    blocks = []
+    for block in facts:
+        own = block.samples, next(terms), block.shape, block.values, block.origin, block.window
         blocks.append(Facts(block.predicate, *own, block.names))
     columns = Columns(
         constants,
@@ -71,7 +62,7 @@ def assemble(store: Store, limits: Limits) -> Assembly:
         tuple(store.sample_names) if store.has_named_samples else None,
         samples.ticks,
     )
-    return Assembly(columns, recipes)
+    return Assembly(columns)
 
 
 def _check_placed(store: Store) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 from torch import Tensor
 
-from nsc.arrays import Floats, Ints, Mask
+from nsc.arrays import Floats, Ints, Mask, to_floats
 from nsc.data import values
 from nsc.data.blocks import FactBlock, QueryBlock
 from nsc.data.columns import Origin, Queries
@@ -168,7 +168,7 @@ def store_types(store: Store, *parts: tuple[Atoms, Ints]) -> None:
 def detached(targets: Values) -> Floats:
     """Targets are plain numbers, even when they were given as tensors."""
     made = values.evaluate(targets)
-    return made.detach().cpu().double().numpy().copy() if isinstance(made, Tensor) else made
+    return to_floats(made).copy() if isinstance(made, Tensor) else made
 
 
 def _stack(rows: list[Floats], shape: Shape) -> Floats:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from torch import Tensor
 
 from nsc.arrays import Floats, Ints, Mask
 from nsc.data.constants import Spellings
+from nsc.data.values import Values
 from nsc.language.shapes import Shape
 from nsc.language.terms import Predicate
 
@@ -41,7 +41,7 @@ class Facts:
     samples: Ints | None  # None: these belong to every sample
     terms: Ints  # [arity, rows], positions in `Columns.constants`
     shape: Shape
-    values: Floats | Tensor | None  # [rows, size], all finite; None: no value given, so 1
+    values: Values | None  # [rows, size], all finite; None: no value given, so 1
     origin: Origin
     window: Window | None = None  # only for a predicate's one block, which has no samples
     names: tuple[str | None, ...] = ()  # of the columns that gave the terms; None for a step

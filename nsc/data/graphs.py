@@ -191,8 +191,9 @@ def _values(
     if fault := values.first_not_finite(made):
         row = fault[0] if chosen is None else int(chosen[fault[0]])
         raise DataError(f"{rows.describe(row)}: {field} holds {fault[1]}")
-    if isinstance(made, Tensor) and not made.requires_grad:  # plain data, which can be shared
-        recipe = made.to("cpu", torch.promote_types(made.dtype, torch.float32), copy=True).numpy()
+    learns = any(t.requires_grad or isinstance(t, torch.nn.Parameter) for t in tensors)
+    if isinstance(made, Tensor) and not learns:  # plain data, which can be shared
+        recipe = made.clone().numpy()
     return recipe, (*each, 1)[:2] if each else SCALAR
 
 

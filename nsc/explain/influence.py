@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 
 from nsc.analysis.expressions import Given, Pick
-from nsc.arrays import Floats, Ints, no_ints, offsets_of
+from nsc.arrays import Floats, Ints, no_ints, offsets_of, to_floats
 from nsc.data.columns import Facts
+from nsc.data.live import as_live
 from nsc.errors import NscWarning
 from nsc.explain.derivation import Derivation
 from nsc.explain.values import Values, evaluate, undisturbed
@@ -105,7 +106,7 @@ def rank_facts(model: Model, derivation: Derivation, values: Values, element: in
         for number in read:
             array = fact_values(blocks[number], np.arange(len(blocks[number])))
             tensors[number] = torch.tensor(array, dtype=torch.float64, requires_grad=True)
-            blocks[number] = replace(blocks[number], values=tensors[number])
+            blocks[number] = replace(blocks[number], values=as_live(tensors[number]))
         result = evaluate(model, solver, {root.predicate: np.array([root.row])}, blocks).elements(0)
         gradients = [torch.zeros_like(tensor) for tensor in tensors.values()]
         if tensors and result.requires_grad:
@@ -152,6 +153,6 @@ def _copies(
     tables = values.table[positions]
     for table in np.unique(tables).tolist():
         own = tables == table
-        rows = values.tables[table].cpu().double().numpy()[values.row[positions[own]]]
+        rows = to_floats(values.tables[table])[values.row[positions[own]]]
         terms = solver.terms(predicate, atoms[own])
         yield Facts(predicate, None, terms, values.shapes[table], rows, _InTemplate())

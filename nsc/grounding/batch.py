@@ -14,6 +14,7 @@ from nsc.arrays import Floats, Ints, no_ints
 from nsc.errors import ArgumentError, DataError
 from nsc.grounding.circuit import Circuit, Table
 from nsc.grounding.plan import Plan
+from nsc.grounding.queries import Classes
 from nsc.grounding.stages import given_table
 from nsc.grounding.wiring import Link, Wiring
 from nsc.language.shapes import describe, size, tensor_shape
@@ -31,6 +32,7 @@ class Batch:
     outputs: Ints  # per query, its output in the plan, or -1
     positions: Ints
     labels: Floats | Ints | DataError
+    classes: Classes  # what integers among the `labels` stand for
     weights: Floats | None
     dtype: torch.dtype
     device: torch.device

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from nsc.analysis.expressions import ONE
 from nsc.arrays import Floats, Ints
+from nsc.data.live import Live
 from nsc.grounding.cutting import Cutter
 from nsc.grounding.plan import lay_out
 from nsc.grounding.pruning import prune
@@ -34,7 +35,7 @@ class Table:
     start: int  # how many facts of the predicate come before
     rows: int
     shape: Shape
-    values: Floats | Tensor | None  # None: all are 1
+    values: Floats | Tensor | Live | None  # None: all are 1
     _converted: dict[Any, Tensor] = field(default_factory=dict, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -43,7 +44,7 @@ class Table:
     @property
     def is_live(self) -> bool:
         """Whether the values may change, or take part in autograd."""
-        return isinstance(self.values, Tensor)
+        return isinstance(self.values, Tensor | Live)
 
     def _tensor(self) -> Tensor:
         values = np.ones((self.rows, 1)) if self.values is None else self.values
@@ -56,6 +57,9 @@ class Table:
 
     def select(self, link: Link, dtype: torch.dtype, device: torch.device) -> Tensor:
         """The rows that a pointer names."""
+        if isinstance(self.values, Live):
+            is_all = link.index is None and link.entries == self.rows
+            return self.values.read(None if is_all else link.targets(), dtype, device)
         if not self.is_live and (device, dtype) not in self._converted:
             self._converted[device, dtype] = self._tensor().to(device, dtype)
         values = self.values if isinstance(self.values, Tensor) else self._converted[device, dtype]

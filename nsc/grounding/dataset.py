@@ -19,7 +19,7 @@ from nsc.errors import ArgumentError, DataError
 from nsc.grounding.batch import Batch, moved, swapped
 from nsc.grounding.circuit import Circuit, Table
 from nsc.grounding.numbering import group
-from nsc.grounding.queries import QueryTable
+from nsc.grounding.queries import ClassOrder, QueryTable
 from nsc.grounding.stages import Graph
 from nsc.grounding.wiring import Wiring
 from nsc.seeds import generator
@@ -62,6 +62,7 @@ class Ground:
     grounding: Grounding
     tables: Sequence[Table]
     rows: Ints  # in the table of queries
+    order: ClassOrder
     dtype: torch.dtype
     device: torch.device
     # Of all its queries at once, by the live tables. `with_values` and `to` share them.
@@ -169,7 +170,7 @@ class Ground:
 
     def _labels(self, rows: Ints) -> Floats | Ints:
         queries = self.grounding.queries
-        labels = queries.targets(rows)
+        labels = queries.targets(rows, self.order)
         return labels if any(queries.shapes) else labels.astype(np.float64, copy=False)
 
     def _batch(self, positions: Ints, cut: tuple[Circuit, Wiring] | None = None) -> Batch:
@@ -191,6 +192,7 @@ class Ground:
             else queries.output[rows],
             positions=positions,
             labels=labels,
+            classes=self.order.classes,
             weights=None if queries.importance is None else queries.importance[rows],
             dtype=self.dtype,
             device=self.device,

@@ -7,13 +7,13 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from torch import Tensor
 
 from nsc.analysis.clauses import DOMAIN, INTERNAL, type_predicate
 from nsc.analysis.expressions import Expression, Given, Pick
 from nsc.analysis.logic import Logic
-from nsc.arrays import Floats, Ints, offsets_of
+from nsc.arrays import Floats, Ints, offsets_of, to_floats
 from nsc.data.columns import Columns, Facts
+from nsc.data.live import Live
 from nsc.errors import DataError, TemplateError
 from nsc.grounding.constants import Constants
 from nsc.grounding.numbering import firsts, number_rows
@@ -209,8 +209,8 @@ class Store:
 def fact_values(block: Facts, rows: Ints) -> Floats:
     if block.values is None:
         return np.ones((len(rows), 1))
-    if isinstance(block.values, Tensor):
-        return block.values.detach().cpu().double().numpy()[rows]
+    if isinstance(block.values, Live):
+        return to_floats(block.values[rows]())
     return block.values[rows]
 
 

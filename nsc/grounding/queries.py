@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,24 @@ from nsc.grounding.numbering import number_rows
 from nsc.language.printer import atom_text
 from nsc.language.shapes import Shape, describe, size, tensor_shape
 from nsc.language.terms import Predicate
+
+Classes: TypeAlias = Mapping[Predicate, tuple[str, ...]]  # labels, in the order of the outputs
+
+
+class ClassOrder:
+    """The positions by which a ground dataset gives its class labels as targets.
+
+    It starts as the order of the model that grounded it. Another model may have another.
+    """
+
+    def __init__(self, queries: QueryTable, classes: Classes) -> None:
+        self._labels = queries.labels
+        self.follow(classes)
+
+    def follow(self, classes: Classes) -> None:
+        self.classes: Classes = {predicate: classes[predicate] for predicate, _ in self._labels}
+        places = {(p, label): n for p, own in self.classes.items() for n, label in enumerate(own)}
+        self.positions = np.array([places[pair] for pair in self._labels], np.int64)
 
 
 class QueryTable:
@@ -33,7 +52,8 @@ class QueryTable:
         # Where each value is computed: an output of the plan (-1 if none), and its row there.
         self.output, self.place = np.full((2, len(self.block)), -1)
         self.shapes: list[Shape] = []  # of the outputs
-        self.classes: Mapping[Predicate, Sequence[str]] = {}
+        pairs = ((block.predicate, label) for block in self.blocks for label in block.classes or ())
+        self.labels = {pair: code for code, pair in enumerate(dict.fromkeys(pairs))}
 
     def __len__(self) -> int:
         return len(self.block)
@@ -66,18 +86,14 @@ class QueryTable:
             np.array([block.targets is None for block in self.blocks], bool)[self.block[rows]]
         ]
 
-    def number_classes(self, classes: Mapping[Predicate, Sequence[str]]) -> None:
-        self.classes = classes
-        vars(self).pop("_kinds", None)
-
     def block_targets(self, block: Queries) -> Floats | Ints:
-        """`[queries, size]`; for class labels, their positions among the model's."""
+        """`[queries, size]`; for class labels, their codes in `labels`."""
         if block.targets is None:
             return np.ones((len(block), size(block.shape)))
         if block.classes is None:
             return block.targets
-        position = {label: number for number, label in enumerate(self.classes[block.predicate])}
-        return np.array([position[label] for label in block.classes])[block.targets.astype(int)]
+        codes = np.array([self.labels[block.predicate, label] for label in block.classes])
+        return codes[block.targets.astype(int)]
 
     @cached_property
     def _kinds(self) -> tuple[Ints, list[np.ndarray]]:
@@ -95,7 +111,12 @@ class QueryTable:
             arrays[0] = arrays[0][where[1]]
         return where, arrays
 
-    def targets(self, rows: Ints) -> Floats | Ints:
+    def targets(self, rows: Ints, order: ClassOrder) -> Floats | Ints:
+        """Integers are the positions of class labels in that order."""
+        targets = self._coded_targets(rows)
+        return order.positions[targets] if targets.dtype.kind == "i" else targets
+
+    def _coded_targets(self, rows: Ints) -> np.ndarray:
         if not len(rows):
             return np.empty(0)
         (kinds, places), arrays = self._kinds

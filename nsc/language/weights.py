@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nsc.arrays import Floats
+from nsc.arrays import Floats, to_floats
 from nsc.errors import ArgumentError, Span
 from nsc.language.initializers import Initializer
 from nsc.language.shapes import SCALAR, Shape
@@ -60,7 +60,7 @@ class Weight:
         """The values, which must exist, as a flat float64 array, even if a tensor holds them."""
         if isinstance(self.values, np.ndarray):
             return self.values
-        return self.values.detach().cpu().double().numpy().reshape(-1)
+        return to_floats(self.values).reshape(-1)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Weight):

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 from nsc.errors import DataError, warn
-from nsc.grounding.queries import QueryTable
+from nsc.grounding.queries import Classes, QueryTable
 from nsc.language.shapes import size
-from nsc.language.terms import Predicate
 
 
-def adopt_classes(
-    known: Mapping[Predicate, tuple[str, ...]], queries: QueryTable
-) -> dict[Predicate, tuple[str, ...]]:
+def extend_classes(known: Classes, queries: QueryTable) -> Classes:
     """The known labels keep their places, and new ones take the outputs that are still free."""
     classes = dict(known)
     for block in queries.blocks:
@@ -29,15 +24,31 @@ def adopt_classes(
                 f"on), but its value has width {width}, which leaves none for {new}",
                 hint=f"give it {len(labels)} outputs"
                 if not earlier
-                else f"the model knows {', '.join(map(repr, earlier[:20]))}",
+                else f"the model knows {_listed(earlier)}",
             )
-    queries.number_classes(classes)
     return classes
 
 
-def restore_classes(
-    saved: Mapping[Predicate, tuple[str, ...]], known: Mapping[Predicate, tuple[str, ...]]
-) -> dict[Predicate, tuple[str, ...]]:
+def meet_classes(known: Classes, given: Classes, *, learns: bool) -> Classes:
+    """A model's labels once it has run on a batch whose targets stand for the `given` ones.
+
+    It takes those of a predicate for which it has none, and further ones only if it `learns`.
+    """
+    classes = known
+    for predicate, labels in given.items():
+        own = known.get(predicate, ())
+        if own[: len(labels)] != labels[: len(own)]:
+            warn(
+                f"the .targets of this data number the class labels of {predicate} as "
+                f"{_listed(labels)}, but the outputs of this model are {_listed(own)}",
+                hint="ground the data with this model, or give add_queries classes=[...]",
+            )
+        elif len(labels) > len(own) and (learns or not own):
+            classes = {**classes, predicate: labels}
+    return classes
+
+
+def restore_classes(saved: Classes, known: Classes) -> Classes:
     """The labels that some weights were saved with decide, and the model's others follow them."""
     classes = dict(known)
     for predicate, labels in saved.items():
@@ -50,3 +61,7 @@ def restore_classes(
                 hint="load the weights first, or ground those datasets again",
             )
     return classes
+
+
+def _listed(labels: tuple[str, ...]) -> str:
+    return ", ".join(map(repr, labels[:20]))

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from nsc.analysis.lint import lint
 from nsc.analysis.logic import Logic
+from nsc.arrays import to_floats
 from nsc.backends.dispatch import FUSE
 from nsc.compiler.passes import PROGRAM_PASSES
 from nsc.data.columns import Columns
@@ -24,6 +25,7 @@ from nsc.grounding import diagnosis, pipeline
 from nsc.grounding.batch import Batch
 from nsc.grounding.circuit import GROUND_PASSES
 from nsc.grounding.dataset import Ground
+from nsc.grounding.queries import Classes, ClassOrder
 from nsc.grounding.solver import Solver
 from nsc.language import Template
 from nsc.language.initializers import Glorot, Initializer
@@ -32,7 +34,7 @@ from nsc.language.terms import Predicate
 from nsc.limits import Limits
 from nsc.model import inspection
 from nsc.model.categories import warn_of_unseen
-from nsc.model.classes import adopt_classes, restore_classes
+from nsc.model.classes import extend_classes, meet_classes, restore_classes
 from nsc.model.parameters import WeightHolder
 from nsc.model.prediction import Prediction
 from nsc.model.runtime import BACKENDS, Runtime
@@ -99,7 +101,7 @@ class Model(WeightHolder):
         logic = Logic(template, modules, limits)
         super().__init__(logic, dtype, initializer, rng)
         self._template, self._logic, self._limits = template, logic, limits
-        self._classes: dict[Predicate, tuple[str, ...]] = {}
+        self._classes: Classes = {}
         self._seen: set[Predicate] = set()  # those that some dataset has given facts of
         layers = torch.nn.ModuleList(modules).to(dtype)
         if modules:
@@ -122,7 +124,9 @@ class Model(WeightHolder):
         self, dataset: Dataset, *, missing: str = "error", limits: Limits | None = None
     ) -> Ground:
         """Derive the dataset's queries. With missing="mask", those that cannot be derived stay."""
-        return self._ground(dataset, missing, limits, excused=self._seen)
+        ground = self._ground(dataset, missing, limits, excused=self._seen)
+        self._meet(ground.order.classes, learns=True)
+        return ground
 
     def forward(self, data: Batch | Ground) -> Tensor:
         """A value per query: `[Q]`, `[Q, n]` or `[Q, m, n]`. A masked query's is NaN."""
@@ -132,6 +136,7 @@ class Model(WeightHolder):
 
     def _forward(self, data: Batch | Ground) -> Tensor:
         batch = self._batch(data)
+        self._meet(batch.classes, learns=self.training and torch.is_grad_enabled())
         values = self._outputs(batch)
         present = [number for number, value in enumerate(values) if len(value)] or [0]
         shapes = [batch.plan.blocks[output].shape for output in batch.plan.outputs] or [()]
@@ -158,10 +163,11 @@ class Model(WeightHolder):
         """The values of the queries, whatever their shapes, in evaluation mode."""
         ground = data if isinstance(data, Ground) else self._ground(data, missing, None, None)
         with in_mode(self, training=False), torch.no_grad():
-            values = [value.double().cpu().numpy() for value in self._outputs(ground.whole)]
+            values = [to_floats(value) for value in self._outputs(ground.whole)]
             if not all(np.isfinite(value).all() for value in values):
                 inspection.warn_of_fault(self, ground.whole)
-        return Prediction(ground.grounding.queries, ground.rows, values, dict(self._classes))
+        self._classes = {**ground.order.classes, **self._classes}
+        return Prediction(ground.grounding.queries, ground.rows, values, self._classes)
 
     def program(self, data: Batch | Ground, *, optimised: bool = True) -> str:
         """The tensor program for this data, as text."""
@@ -214,10 +220,17 @@ class Model(WeightHolder):
             solver, runtime.shapes, runtime.passes, masked=missing == "mask"
         )
         warn_of_unseen(self._logic, solver.data)
-        self._classes = adopt_classes(self._classes, grounding.queries)
+        order = ClassOrder(grounding.queries, extend_classes(self._classes, grounding.queries))
         self._seen |= {block.predicate for block in solver.data.facts}
         rows = np.arange(len(grounding.queries))
-        return Ground(grounding, grounding.tables, rows, self._like.dtype, self._like.device)
+        return Ground(grounding, grounding.tables, rows, order, self._like.dtype, self._like.device)
+
+    def _meet(self, classes: Classes, *, learns: bool) -> None:
+        if (
+            classes
+            and (met := meet_classes(self._classes, classes, learns=learns)) != self._classes
+        ):
+            self._classes = met
 
     def _batch(self, data: Batch | Ground) -> Batch:
         if not isinstance(data, Batch | Ground):

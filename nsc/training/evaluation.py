@@ -48,7 +48,7 @@ def evaluate(
     elif not functions:
         raise ArgumentError("there is nothing to measure", hint='pass "accuracy", or loss="mse"')
     ground = grounded(inner, data, "data")
-    agree_on_classes(inner, [ground], ranks)
+    (ground,) = agree_on_classes(inner, [ground], ranks, learns=False)
     scorer = Scorer("data", module, inner, ground, loss, functions, ranks, batch_size, batch_by)
     return scorer.evaluate("the")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
@@ -14,8 +14,10 @@ from nsc.data import Dataset
 from nsc.data.constants import sorted_labels
 from nsc.errors import ArgumentError, DataError, warn
 from nsc.grounding.dataset import Ground
+from nsc.grounding.queries import ClassOrder
 from nsc.language.shapes import SCALAR, Shape, describe, size
 from nsc.model import Model
+from nsc.model.classes import extend_classes
 from nsc.training.ranks import Ranks
 
 
@@ -61,7 +63,7 @@ class Labelled:
 
 
 def grounded(model: Model, data: Any, name: str) -> Ground:
-    ground = model.ground(data) if isinstance(data, Dataset) else data
+    ground = model._ground(data, "error", None, model._seen) if isinstance(data, Dataset) else data
     if not isinstance(ground, Ground):
         raise ArgumentError(
             f"{name} must be a ground dataset or a Dataset, not {type(data).__name__}",
@@ -97,30 +99,31 @@ def labelled(model: Model, ground: Ground) -> Labelled:
             f"the query {queries.describe(bare[0])}{others} no label, so the target is 1",
             hint="write the target as the query's weight, or give add_queries target=",
         )
-    targets = queries.targets(rows)
-    for number, block in enumerate(queries.blocks):
-        if block.classes is not None and (own := queries.block[rows] == number).any():
-            # Another model may have grounded them, with the labels in another order.
-            position = {label: n for n, label in enumerate(model._classes[block.predicate])}
-            renumbered = [position[label] for label in queries.classes[block.predicate]]
-            targets[own] = np.array(renumbered)[targets[own]]
-    return Labelled(ground, queries.shapes[outputs[0]], targets)
+    return Labelled(ground, queries.shapes[outputs[0]], queries.targets(rows, ground.order))
 
 
-def agree_on_classes(model: Model, grounds: Sequence[Ground], ranks: Ranks) -> None:
-    """Give the model the labels of these datasets, in the same order on every rank."""
-    classes = dict(model._classes)
+def agree_on_classes(
+    model: Model, grounds: Sequence[Ground], ranks: Ranks, *, learns: bool = True
+) -> list[Ground]:
+    """These datasets with their labels in the model's order, which is the same on every rank.
+
+    A model that `learns` from them keeps the labels that are new to it.
+    """
+    own = model._classes
     for ground in grounds:
-        for predicate, labels in ground.grounding.queries.classes.items():
-            classes[predicate] = tuple(dict.fromkeys((*classes.get(predicate, ()), *labels)))
-    each = ranks.gather(classes)
-    model._classes = {
-        predicate: _joined(own[predicate] for own in each if predicate in own)
-        for predicate in dict.fromkeys(predicate for own in each for predicate in own)
+        taken = {**ground.order.classes, **own}
+        own = extend_classes(taken, ground.grounding.queries)
+    each = ranks.gather(own)
+    classes = {
+        predicate: _joined(theirs[predicate] for theirs in each if predicate in theirs)
+        for predicate in dict.fromkeys(predicate for theirs in each for predicate in theirs)
     }
-    for ground in grounds if model._classes != classes else ():
-        ground.grounding.queries.number_classes(model._classes)
+    kept = {p: labels[: len(model._classes.get(p, labels))] for p, labels in classes.items()}
+    model._classes = classes if learns else kept
+    for ground in grounds if classes != own else ():
+        ground.order.follow(classes)  # so that the caller's .targets agree across the ranks
         vars(ground).pop("whole", None)  # it holds targets, numbered the old way
+    return [replace(g, order=ClassOrder(g.grounding.queries, classes)) for g in grounds]
 
 
 def _joined(lists: Iterable[tuple[str, ...]]) -> tuple[str, ...]:

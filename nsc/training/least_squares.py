@@ -43,7 +43,7 @@ def fit_least_squares(
         raise ArgumentError(f"least squares takes the model itself, not a {type(module).__name__}")
     require_amount("ridge", ridge)
     ground, ranks = grounded(inner, ground, "ground"), Ranks(model, distributed)
-    agree_on_classes(inner, [ground], ranks)
+    (ground,) = agree_on_classes(inner, [ground], ranks)
     data = labelled(inner, ground)
     if not sum(ranks.gather(len(data))):
         raise TrainingError("there are no queries to fit")

@@ -89,11 +89,11 @@ def fit(
     given = {"train": train} if valid is None else {"train": train, "valid": valid}
     history = History([*(f"{part}_{n}" for n in ("loss", *functions) for part in given), "lr"])
     watcher = Monitor(history, monitor, maximize, patience)
-    grounds = {name: grounded(inner, data, name) for name, data in given.items()}
-    agree_on_classes(inner, list(grounds.values()), ranks)
+    grounds = [grounded(inner, data, name) for name, data in given.items()]
+    grounds = agree_on_classes(inner, grounds, ranks)
     scorers = {
         name: Scorer(name, module, inner, ground, loss, functions, ranks, batch_size, batch_by)
-        for name, ground in grounds.items()
+        for name, ground in zip(given, grounds, strict=True)
     }
     if not (parameters := [p for p in module.parameters() if p.requires_grad]):
         raise TrainingError("the model has no learnable weights", hint="give a rule a weight")

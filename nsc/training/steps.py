@@ -127,7 +127,7 @@ class Stepper:
         dense = [g.coalesce().values() if g.is_sparse else g for g in gradients]
         norm = math.hypot(*torch.stack(torch._foreach_norm(dense)).tolist())
         if not math.isfinite(norm):  # perhaps only its squares overflowed
-            norm = math.hypot(*(gradient.double().norm().item() for gradient in dense))
+            norm = math.hypot(*(gradient.cpu().double().norm().item() for gradient in dense))
         if not math.isfinite(norm):
             fault = gradient_fault(self._train.module, self._train.model)
             stop_at_fault(f"a gradient is NaN or infinite {self._place()}", [fault])

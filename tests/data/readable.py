@@ -1,8 +1,8 @@
 """Columns turned back into atoms that a test can read."""
 
 import numpy as np
-import torch
 
+from nsc.data.live import Live
 from nsc.language.shapes import tensor_shape
 
 
@@ -46,5 +46,5 @@ def _atom(columns, block, row):
 def _value(values, shape, row):
     if values is None:
         return None
-    value = values[row].detach().numpy() if isinstance(values, torch.Tensor) else values[row]
+    value = (values().detach().numpy() if isinstance(values, Live) else values)[row]
     return np.reshape(value, tensor_shape(shape)).tolist()

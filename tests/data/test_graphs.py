@@ -54,7 +54,7 @@ def test_level_says_what_the_labels_are_of():
 
 def test_features_keep_their_gradients():
     x = torch.ones(3, 2, requires_grad=True)
-    Dataset.from_pyg([graph(x=x), graph(x=x)]).columns().facts[2].values.sum().backward()
+    Dataset.from_pyg([graph(x=x), graph(x=x)]).columns().facts[2].values().sum().backward()
     assert torch.equal(x.grad, torch.full((3, 2), 2.0))
 
 

@@ -134,7 +134,7 @@ def test_tensors_stay_in_the_graph_at_every_use():
     assert facts(data) == [{"f(0)": [1, 2], "f(1)": [3, 4], "f(2)": [5, 6]}]
     for _ in range(2):
         live, plain = data.columns().facts
-        (live.values**2).sum().backward()
+        (live.values() ** 2).sum().backward()
     assert isinstance(plain.values, np.ndarray)
     assert torch.equal(source.grad, 4 * source)
 

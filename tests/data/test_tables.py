@@ -135,7 +135,7 @@ def test_a_tensor_column_keeps_its_gradient():
     data = Dataset().add_facts("f", columns, terms="n", values=["w", "v"])
     probe = torch.arange(9.0).reshape(3, 3)
     for _ in range(2):
-        (data.columns().facts[0].values * probe).sum().backward()
+        (data.columns().facts[0].values() * probe).sum().backward()
     assert torch.equal(source.grad, 2 * probe[:, 1:])
     with torch.no_grad():
         source[1, 0] = torch.nan

@@ -15,6 +15,7 @@ import nsc
 from nsc.analysis.expressions import Given, Learned, Pick, walk
 from nsc.arrays import Floats, Ints, Mask
 from nsc.data.columns import Columns, Facts
+from nsc.data.live import as_live
 from nsc.errors import DataError, GroundingError, warn
 from nsc.grounding.batch import Batch
 from nsc.grounding.facts import fact_values
@@ -96,7 +97,9 @@ class Source:
         for number, block in enumerate(data.facts):
             own = np.ones(len(block)) if block.samples is None else block.samples == sample
             rows = np.flatnonzero(own)
-            values = fact_values(replace(block, values=self.ground.tables[number].values), rows)
+            if number in self.learned:
+                block = replace(block, values=as_live(self.learned[number][0]))
+            values = fact_values(block, rows)
             for (_, name, terms), value in zip(self.keys(block, rows), values, strict=True):
                 atom = Literal(name, tuple(Constant(term, types.get(term)) for term in terms))
                 found.append(atom[value.reshape(block.shape)])
