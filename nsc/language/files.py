@@ -1,22 +1,29 @@
 """Reads a text file however an editor saved it."""
 
-import codecs
+import io
+import json
 import os
+from typing import IO
 
 from nsc.errors import ArgumentError, ParseError, Span
 
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
+_WITH_MARK = ("utf-8-sig", "utf-16", "utf-32")
+
+
+def as_text(stream: IO[bytes], encoding: str | None = None) -> io.TextIOWrapper:
+    """A stream of UTF-8, -16 or -32 as text, without a byte-order mark and with plain line ends.
+
+    `encoding` is that of a stream that has no mark. Reading raises `UnicodeDecodeError` at bytes
+    that do not fit.
+    """
+    # This goes by the first bytes alone. Statistical detectors take some short UTF-8 for UTF-16.
+    found = json.detect_encoding(stream.read(4))
+    stream.seek(0)
+    return io.TextIOWrapper(stream, found if found in _WITH_MARK else encoding or found)
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
-    """The text of a UTF-8, UTF-16 or UTF-32 file, without a BOM and with plain line ends."""
+    """The text of a file of rules or facts."""
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(f"expected the path of a file, not {path!r:.80}")
     file = os.fspath(path)
@@ -26,12 +33,11 @@ def read_text(path: str | os.PathLike[str]) -> str:
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         raise ArgumentError(f"cannot read {file:.300}: {reason}") from None
-    encoding, content = _encoding_of(content)
     try:
-        text = plain_line_ends(content.decode(encoding))
+        text = as_text(io.BytesIO(content)).read()
     except UnicodeDecodeError as error:
-        before = plain_line_ends(content[: error.start].decode(encoding, "replace"))
-        raise _not_text(f"this is not {encoding.upper()} text", file, before) from None
+        before = plain_line_ends(error.object[: error.start].decode(error.encoding, "replace"))
+        raise _not_text(f"this is not {error.encoding.upper()} text", file, before) from None
     if "\0" in text:
         raise _not_text("this is not a text file", file, text[: text.index("\0")])
     return text
@@ -41,21 +47,8 @@ def plain_line_ends(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def _encoding_of(content: bytes) -> tuple[str, bytes]:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if content.startswith(mark):
-            return encoding, content[len(mark) :]
-    # Without a mark, UTF-16 shows by the zero half of its first character.
-    match content[:2].find(0):
-        case 0:
-            return "utf-16-be", content
-        case 1:
-            return "utf-16-le", content
-    return "utf-8", content
-
-
 def _not_text(problem: str, file: str, before: str) -> ParseError:
-    line = before.rpartition("\n")[2]
+    line = before.removeprefix("\ufeff").rpartition("\n")[2]
     shown = "".join(character if character.isprintable() else " " for character in line)
     span = Span(file, before.count("\n") + 1, len(line) + 1, text=shown + "?")
     return ParseError(problem, span, hint="save the file as UTF-8")

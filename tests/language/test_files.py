@@ -7,7 +7,7 @@ from nsc.limits import Limits
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("mark", ["", "\ufeff"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
 def test_files_as_editors_save_them(tmp_path, encoding, mark, line_end):
     path = tmp_path / "a.rules"
     path.write_bytes(f'{mark}% naïve{line_end}h\u00a0:- a("Žofie").{line_end}'.encode(encoding))
@@ -24,6 +24,13 @@ def test_other_files_are_refused(tmp_path, content, message):
     (tmp_path / "a").write_bytes(content)
     with pytest.raises(ParseError, match=message):
         Template.from_file(tmp_path / "a")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32-be"])
+@pytest.mark.parametrize("text", ["", "a.", "a.\nb.\n", "%%%%%%%%\n% é→∑\na.\n"])
+def test_short_files_and_symbols_keep_their_encoding(tmp_path, text, encoding):
+    (tmp_path / "a").write_bytes(text.encode(encoding))
+    assert list(Template.from_file(tmp_path / "a")) == list(Template.parse(text))
 
 
 def test_missing_files_are_named(tmp_path):
