@@ -9,7 +9,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
 from numbers import Integral, Real
+from operator import length_hint
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
@@ -19,8 +21,11 @@ from nsc.language import Aggregation, Transformation
 from nsc.language.initializers import Initializer
 from nsc.language.terms import Constant
 from nsc.limits import Limits
+from nsc.modules.extent import MOST
 
 Normaliser: TypeAlias = Callable[[Any], Any]
+
+_MOST_TERMS = 1000
 
 
 def kind(expected: str, accepts: Callable[[Any], object], convert: Any = None) -> Normaliser:
@@ -41,21 +46,25 @@ def optional(normalise: Normaliser) -> Normaliser:
     return lambda value: None if value is None else normalise(value)
 
 
-def each(normalise: Normaliser, at_least: int = 1) -> Normaliser:
+def each(normalise: Normaliser, at_most: int = MOST.literals) -> Normaliser:
     def normalise_all(values: Any) -> tuple[Any, ...]:
-        items = tuple(values) if _is_collection(values) else ()
-        if not _is_collection(values) or len(items) < at_least:
-            raise ArgumentError(f"a list of {at_least} or more items")
+        if isinstance(values, range):  # which may be too long even for `len`
+            values = values[: at_most + 1]
+        elif _is_collection(values) and not hasattr(values, "__len__"):  # and may never end
+            values = tuple(islice(values, at_most + 1))
+        if not _is_collection(values) or not 0 < len(values) <= at_most:
+            raise ArgumentError(f"a list of 1 to {at_most:,} items")
         try:
-            return tuple(map(normalise, items))
+            return tuple(map(normalise, values))
         except ArgumentError as error:
             raise ArgumentError(f"a list in which each item is {error.message}") from None
 
     return normalise_all
 
 
-def one_or_each(normalise: Normaliser) -> Normaliser:
-    return lambda value: each(normalise)(value) if _is_collection(value) else normalise(value)
+def one_or_each(normalise: Normaliser, at_most: int = MOST.literals) -> Normaliser:
+    several = each(normalise, at_most)
+    return lambda value: several(value) if _is_collection(value) else normalise(value)
 
 
 def _is_collection(value: Any) -> bool:
@@ -96,14 +105,25 @@ def _constant(value: Any) -> Constant:
     return Constant(str(int(value)) if value == int(value) else str(value))
 
 
-def _vocabulary(value: Any) -> tuple[Constant, ...]:
-    if isinstance(value, set | frozenset):
-        value = sorted(value, key=str)
+def _vocabulary(value: Any) -> tuple[Constant, ...] | range:
+    """A range stays one, so that the module can check its size before it lists the constants."""
     values = range(_size(value)) if _is_integer(value) else value
-    return tuple(dict.fromkeys(each(_constant)(values)))
+    if isinstance(values, range) and values:
+        return values
+    return list_vocabulary(values)
+
+
+def list_vocabulary(values: Any) -> tuple[Constant, ...]:
+    """The distinct values as constants, in their order, or sorted if they are a set."""
+    if isinstance(values, set | frozenset):
+        values = sorted(values, key=str)
+    at_most = max(MOST.rows, length_hint(values))  # a column of a table repeats its values
+    return tuple(dict.fromkeys(each(_constant, at_most)(values)))
 
 
 def _lags(value: Any) -> tuple[int, ...]:
+    if not _is_collection(value) and _size(value) > MOST.literals:
+        raise ArgumentError(f"at most {MOST.literals:,}")
     lags = each(_size)(value) if _is_collection(value) else tuple(range(1, _size(value) + 1))
     if len(set(lags)) < len(lags):
         raise ArgumentError("a list without repeats")
@@ -112,8 +132,13 @@ def _lags(value: Any) -> tuple[int, ...]:
 
 def _numbers(normalise: Normaliser) -> Normaliser:
     """Also from an array, a series or a tensor."""
-    plain = one_or_each(normalise)
+    plain = one_or_each(normalise, MOST.rows)
     return lambda value: plain(value.tolist() if hasattr(value, "tolist") else value)
+
+
+def _terms(least: int) -> Normaliser:
+    expected = f"an integer from {least} to {_MOST_TERMS:,}"
+    return kind(expected, lambda value: _is_integer(value) and least <= value <= _MOST_TERMS, int)
 
 
 _size = kind("a positive integer", lambda value: _is_integer(value) and value > 0, int)
@@ -136,6 +161,9 @@ Size: TypeAlias = Annotated[int, _size]
 OptionalSize: TypeAlias = Annotated[int | None, optional(_size)]
 Sizes: TypeAlias = Annotated[Sequence[int], each(_size)]
 Count: TypeAlias = Annotated[int, _count]
+Arity: TypeAlias = Annotated[int, _terms(0)]
+PositiveArity: TypeAlias = Annotated[int, _terms(1)]
+OptionalArity: TypeAlias = Annotated[int | None, optional(_terms(1))]
 Lags: TypeAlias = Annotated[int | Sequence[int] | None, optional(_lags)]
 Number: TypeAlias = Annotated[float, _number]
 Numbers: TypeAlias = Annotated[float | Sequence[float], _numbers(_number)]

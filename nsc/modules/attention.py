@@ -12,17 +12,21 @@ import numpy as np
 from nsc.language import Aggregation, Combination, F, R, V
 from nsc.language.syntax import Entry, Literal
 from nsc.language.terms import Term
+from nsc.limits import Limits
 from nsc.modules.arguments import (
     Flag,
     Fraction,
     Integer,
     Name,
+    OptionalLimits,
     OptionalRelation,
     OptionalSize,
     Positive,
+    PositiveArity,
     Size,
 )
 from nsc.modules.base import Module
+from nsc.modules.extent import Extent
 from nsc.modules.rules import (
     activated,
     atom,
@@ -81,7 +85,7 @@ class Attention(Attends):
     key_name: Name
     value_name: Name
     mask_name: OptionalRelation = None
-    arity: Size = 1
+    arity: PositiveArity = 1
 
     def entries(self) -> Iterator[Entry]:
         query = F.reshape(self.at(self.query_name), self.embed_dim)
@@ -107,7 +111,7 @@ class MultiheadAttention(Attends):
     vdim: OptionalSize = None
     kdim: OptionalSize = None
     mask_name: OptionalRelation = None
-    arity: Size = 1
+    arity: PositiveArity = 1
     _: KW_ONLY
     bias: Flag = False
 
@@ -115,6 +119,10 @@ class MultiheadAttention(Attends):
         super().__post_init__()
         if self.embed_dim % self.num_heads:
             raise self.refusal("num_heads", f"a divisor of embed_dim, {self.embed_dim}")
+
+    def _extent(self) -> Extent:
+        inputs = 2 * self.embed_dim + (self.vdim or self.embed_dim) + (self.kdim or self.embed_dim)
+        return Extent(parts=self.num_heads, weights=self.embed_dim * inputs)
 
     def entries(self) -> Iterator[Entry]:
         name, size, width = self.output_name, self.embed_dim, self.embed_dim // self.num_heads
@@ -144,17 +152,24 @@ class PositionalEncoding(Module):
     """Add sines and cosines of the position, one of the `max_len` integers from `start`.
 
     With `learnable`, each position's column is a weight that starts at those values.
+    The table may hold `weight_size` numbers, by `limits` or by default.
     """
 
     embed_dim: Size
     max_len: Size
     output_name: Name
     input_name: Name
-    arity: Size = 1
+    arity: PositiveArity = 1
     learnable: Flag = False
     _: KW_ONLY
     start: Integer = 0
     base: Positive = 10000.0
+    limits: OptionalLimits = None
+
+    def _check_size(self) -> None:
+        subject = f"PositionalEncoding of {self.max_len:,} positions has a table of {{}} numbers"
+        (self.limits or Limits()).check("weight_size", self.max_len * self.embed_dim, subject)
+        Extent(rows=self.max_len).check(type(self).__name__)
 
     def entries(self) -> Iterator[Entry]:
         table, element = f"{self.output_name}__table", np.arange(self.embed_dim)

@@ -10,6 +10,7 @@ from typing import Any, cast, get_type_hints
 from nsc.errors import ArgumentError
 from nsc.language import Template
 from nsc.language.syntax import Entry
+from nsc.modules.extent import Extent
 
 
 class Module(ABC):
@@ -38,6 +39,14 @@ class Module(ABC):
                     setattr(self, field.name, normalise(value))
                 except ArgumentError as error:
                     raise self.refusal(field.name, error.message) from None
+        self._check_size()
+
+    def _check_size(self) -> None:
+        self._extent().check(type(self).__name__)
+
+    def _extent(self) -> Extent:
+        """How large the arguments make the module. It must cost nothing to work out."""
+        return Extent()
 
     def refusal(self, argument: str, expected: str) -> ArgumentError:
         """The error for an argument whose value is not what was `expected`."""

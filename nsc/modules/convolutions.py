@@ -20,6 +20,7 @@ from nsc.modules.arguments import (
     Relation,
     Size,
 )
+from nsc.modules.extent import Extent
 from nsc.modules.graphs import Convolution, Graph, GraphLayer
 from nsc.modules.rules import activated, fixed, hide, linear, rule, scaled
 
@@ -52,6 +53,9 @@ class SGConv(Convolution):
     add_self_loops: OptionalFlag = None
     normalize: Flag = True
 
+    def _extent(self) -> Extent:
+        return super()._extent()._replace(parts=self.k)
+
     def entries(self) -> Iterator[Entry]:
         return _diffuse(self, self.k)
 
@@ -64,6 +68,9 @@ class TAGConv(Convolution):
     activation: Activation = IDENTITY
     aggregation: Aggregator = SUM
     normalize: Flag = True
+
+    def _extent(self) -> Extent:
+        return Extent(parts=self.k, weights=(self.k + 1) * self.in_channels * self.out_channels)
 
     def entries(self) -> Iterator[Entry]:
         graph = replace(self.edges, normalized=self.normalize, aggregation=self.aggregation)
@@ -90,6 +97,9 @@ class APPNPConv(GraphLayer):
     aggregation: Aggregator = SUM
     add_self_loops: OptionalFlag = None
     normalize: Flag = True
+
+    def _extent(self) -> Extent:
+        return Extent(parts=self.k)
 
     def entries(self) -> Iterator[Entry]:
         graph = _normalized(self, self.graph(self.output_name, self.feature_name, self.edge_name))

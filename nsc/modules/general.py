@@ -16,21 +16,23 @@ from nsc.modules.arguments import (
     Activation,
     Activations,
     Aggregator,
-    Count,
+    Arity,
     Flag,
     Fraction,
     Name,
     Numbers,
+    OptionalArity,
     OptionalInitializer,
     OptionalLimits,
-    OptionalSize,
     Positives,
     Size,
     Sizes,
     Unseen,
     Vocabulary,
+    list_vocabulary,
 )
 from nsc.modules.base import Module
+from nsc.modules.extent import Extent
 from nsc.modules.rules import (
     atom,
     check,
@@ -53,9 +55,12 @@ class Linear(Module):
     output_name: Name
     input_name: Name
     activation: Activation = Transformation.IDENTITY
-    arity: Count = 1
+    arity: Arity = 1
     _: KW_ONLY
     bias: Flag = False
+
+    def _extent(self) -> Extent:
+        return Extent(weights=self.in_channels * self.out_channels)
 
     def entries(self) -> Iterator[Entry]:
         head, x = _atoms(self.arity, self.output_name, self.input_name)
@@ -73,7 +78,7 @@ class MLP(Module):
     output_name: Name
     input_name: Name
     activation: Activations = Transformation.RELU
-    arity: Count = 1
+    arity: Arity = 1
     _: KW_ONLY
     bias: Flag = False
 
@@ -84,6 +89,10 @@ class MLP(Module):
             raise self.refusal("units", "a list of 2 or more widths")
         if isinstance(self.activation, tuple) and len(self.activation) != layers:
             raise self.refusal("activation", f"one function, or {layers}: one per layer")
+
+    def _extent(self) -> Extent:
+        weights = sum(rows * columns for columns, rows in pairwise(self.units))
+        return Extent(parts=len(self.units) - 1, weights=weights)
 
     def entries(self) -> Iterator[Entry]:
         inner = (f"{self.output_name}__mlp{layer}" for layer in range(len(self.units) - 2))
@@ -103,9 +112,9 @@ class Pooling(Module):
     output_name: Name
     input_name: Name
     aggregation: Aggregator
-    input_arity: OptionalSize = None
+    input_arity: OptionalArity = None
     _: KW_ONLY
-    arity: Count = 0
+    arity: Arity = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -148,6 +157,16 @@ class _Lookup(Module):
     unseen: Unseen = "error"
     aggregation: Aggregator = Aggregation.SUM
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.vocabulary, range):
+            self.vocabulary = list_vocabulary(self.vocabulary)
+
+    @property
+    def _rows(self) -> int:
+        values = self.vocabulary  # `len` overflows on a long range
+        return values.index(values[-1]) + 1 if isinstance(values, range) else len(values)
+
     def look_up(self, output_name: str, input_name: str, arity: int, width: int) -> Iterator[Entry]:
         terms = leading_terms(arity)
         head, row = atom(output_name, *terms), atom(f"{output_name}__table", V.V)
@@ -175,9 +194,12 @@ class Embedding(_Lookup):
     embedding_dim: Size
     output_name: Name
     input_name: Name
-    arity: Count = 1
+    arity: Arity = 1
     _: KW_ONLY
     initializer: OptionalInitializer = None
+
+    def _extent(self) -> Extent:
+        return Extent(rows=self._rows, weights=self._rows * self.embedding_dim)
 
     def entries(self) -> Iterator[Entry]:
         weight = Weight.of((self.embedding_dim,), initializer=self.initializer or Normal(std=1.0))
@@ -192,15 +214,13 @@ class OneHot(_Lookup):
 
     output_name: Name
     input_name: Name
-    arity: Count = 1
+    arity: Arity = 1
     _: KW_ONLY
     limits: OptionalLimits = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        size = len(self.vocabulary)
-        subject = f"OneHot of {size:,} values has a table of {{}} numbers"
-        (self.limits or Limits()).check("weight_size", size * size, subject)
+    def _check_size(self) -> None:
+        subject = f"OneHot of {self._rows:,} values has a table of {{}} numbers"
+        (self.limits or Limits()).check("weight_size", self._rows**2, subject)
 
     def entries(self) -> Iterator[Entry]:
         size = len(self.vocabulary)
@@ -217,7 +237,7 @@ class Standardize(Module):
     std: Positives
     output_name: Name
     input_name: Name
-    arity: Count = 1
+    arity: Arity = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -241,7 +261,7 @@ class Dropout(Module):
     p: Fraction
     output_name: Name
     input_name: Name
-    arity: Count = 1
+    arity: Arity = 1
 
     def entries(self) -> Iterator[Entry]:
         head, x = _atoms(self.arity, self.output_name, self.input_name)

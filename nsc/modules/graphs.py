@@ -8,8 +8,9 @@ from dataclasses import KW_ONLY, dataclass, replace
 from nsc.language import Aggregation, Combination, F, Transformation, V
 from nsc.language.syntax import Entry, Literal
 from nsc.language.terms import Term
-from nsc.modules.arguments import Count, Flag, Integer, Name, Relation, Size
+from nsc.modules.arguments import Arity, Flag, Integer, Name, Relation, Size
 from nsc.modules.base import Module
+from nsc.modules.extent import Extent
 from nsc.modules.rules import (
     absent,
     activated,
@@ -135,9 +136,9 @@ class GraphLayer(Module):
     """
 
     _: KW_ONLY
-    arity: Count = 0
+    arity: Arity = 0
     node_term: Integer = -1
-    edge_arity: Count = 0
+    edge_arity: Arity = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -163,6 +164,9 @@ class Convolution(GraphLayer):
     edge_name: Relation
     _: KW_ONLY
     bias: Flag = False
+
+    def _extent(self) -> Extent:
+        return Extent(width=self.out_channels, weights=self.in_channels * self.out_channels)
 
     @property
     def edges(self) -> Graph:

@@ -18,6 +18,7 @@ from nsc.modules.arguments import (
     Size,
 )
 from nsc.modules.base import Module
+from nsc.modules.extent import Extent
 from nsc.modules.general import MLP
 from nsc.modules.graphs import Convolution, Graph, GraphLayer
 from nsc.modules.rules import (
@@ -51,6 +52,10 @@ class GATv2Conv(Convolution):
     heads: Size = 1
     concat: Flag = True
 
+    def _extent(self) -> Extent:
+        width = self.out_channels * self.heads
+        return Extent(parts=self.heads, width=width, weights=self.in_channels * width)
+
     def entries(self) -> Iterator[Entry]:
         graph, width = self.edges, self.out_channels * (self.heads if self.concat else 1)
         edge = hide(graph.looped_edge if self.add_self_loops else graph.edge)
@@ -62,7 +67,7 @@ class GATv2Conv(Convolution):
                 yield from self._head(replace(graph, owner=head.name), edge)
             combination = Combination.CONCAT if self.concat else Combination.AVG
             yield rule(self.output, *heads, combination=combination)
-        whole = replace(self, out_channels=width)
+        whole = replace(self, out_channels=width, heads=1)
         yield from graph.add_loops() if self.add_self_loops else whole.zero_by_default()
         yield whole.finish(self.activation)
 
@@ -129,6 +134,9 @@ class GINEConv(GraphLayer):
     _: KW_ONLY
     bias: Flag = False
 
+    def _extent(self) -> Extent:
+        return Extent(weights=self.in_channels * (self.edge_dim or 0))
+
     def entries(self) -> Iterator[Entry]:
         graph = self.graph(self.nn_name, self.feature_name, self.edge_name)
         head, x, edge = graph.at(self.nn_name), graph.nodes, graph.edge
@@ -157,6 +165,11 @@ class GENConv(Convolution):
     eps: Number = 1e-7
     train_eps: Flag = False
     edge_dim: OptionalSize = None
+
+    def _extent(self) -> Extent:
+        width, inner = self.out_channels, self.out_channels * self.expansion
+        mlp = (self.num_layers - 1) * width * inner
+        return Extent(parts=self.num_layers, weights=self.in_channels * width + mlp)
 
     def entries(self) -> Iterator[Entry]:
         graph, width = self.edges, self.out_channels

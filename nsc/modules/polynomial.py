@@ -18,7 +18,7 @@ from nsc.limits import Limits
 from nsc.modules.arguments import (
     Activation,
     Activations,
-    Count,
+    Arity,
     Flag,
     Lags,
     Name,
@@ -30,6 +30,7 @@ from nsc.modules.arguments import (
     one_of,
 )
 from nsc.modules.base import Module
+from nsc.modules.extent import Extent
 from nsc.modules.rules import (
     activated,
     as_scalar,
@@ -53,7 +54,7 @@ class _Polynomial(Module):
     in_features: Size
     _: KW_ONLY
     out_features: Size = 1
-    arity: Count = 1
+    arity: Arity = 1
     bias: Flag = True
     weight_init_mode: InitMode = "random"
     weight_divisor: Positive = 100.0
@@ -63,7 +64,8 @@ class _Polynomial(Module):
         """How many monomials a unit on `width` inputs has; an error if they pass the limits."""
         limits, n = self.limits or Limits(), width + self.bias
         subject = f"{type(self).__name__} of order {order} on {width} inputs"
-        digits = (math.lgamma(n + order) - math.lgamma(n) - math.lgamma(order + 1)) / math.log(10)
+        Extent(literals=order).check(subject)
+        digits = sum(math.log10(n + k) - math.log10(k + 1) for k in range(order))
         if digits > 100:  # too many even to count quickly
             raise LimitError(f"{subject} has about 1e{digits:.0f} monomials")
         count = math.comb(n + order - 1, order)
@@ -224,6 +226,14 @@ class _Network(_Feedforward):
         if self.output_type != "linear" and self.out_features != 1:
             raise self.refusal("out_features", f"left at 1 with output_type {self.output_type!r}")
 
+    def _check_units(self, orders: Sequence[int]) -> None:
+        """Refuse units of these orders that are too large together, whatever each is alone."""
+        name, literals = type(self).__name__, sum(orders) + len(orders) * len(self._lags)
+        Extent(len(orders), literals, weights=self.out_features * len(orders)).check(name)
+        factors = sum(self.count_monomials(self.width, order, 1) * order for order in orders)
+        subject = f"{name} has {{}} factors in the monomials of its units"
+        (self.limits or Limits()).check("weight_size", factors, subject)
+
     def per_unit(self, argument: str, count: int) -> tuple[Any, ...]:
         values = getattr(self, argument)
         if isinstance(values, tuple) and len(values) != count:
@@ -262,6 +272,7 @@ class HONN(_Network):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._check_units(self.polynomial_orders)
         self._units()
 
     def entries(self) -> Iterator[Entry]:
@@ -299,6 +310,7 @@ class GHONN(_Network):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._check_units([*self.predictor_orders, *self.gate_orders])
         self._units()
 
     def entries(self) -> Iterator[Entry]:

@@ -11,16 +11,18 @@ from nsc.language import Combination, F, Transformation
 from nsc.language.syntax import Entry, Literal
 from nsc.modules.arguments import (
     Activation,
-    Count,
+    Arity,
     Flag,
     Name,
     OptionalName,
     OptionalNames,
     OptionalRelation,
+    PositiveArity,
     Relation,
     Size,
 )
 from nsc.modules.base import Module
+from nsc.modules.extent import Extent
 from nsc.modules.graphs import Graph
 from nsc.modules.rules import atom, bias, leading_terms, rule
 from nsc.modules.steps import Steps
@@ -106,6 +108,9 @@ class _Sized(Module):
     _: KW_ONLY
     bias: Flag = False
 
+    def _extent(self) -> Extent:
+        return Extent(weights=self.hidden_size * (self.input_size + self.hidden_size))
+
 
 @dataclass
 class _OneStep(_Sized):
@@ -124,7 +129,7 @@ class RNNCell(_OneStep):
     """
 
     activation: Activation = TANH
-    arity: Count = 1
+    arity: Arity = 1
 
     def entries(self) -> Iterator[Entry]:
         return self.cell(self.arity).rnn(self.activation)
@@ -137,7 +142,7 @@ class GRUCell(_OneStep):
     Its weights are those of `GRU`.
     """
 
-    arity: Count = 1
+    arity: Arity = 1
 
     def entries(self) -> Iterator[Entry]:
         return self.cell(self.arity).gru()
@@ -151,7 +156,7 @@ class LSTMCell(_OneStep):
     """
 
     cell_state_0_name: OptionalName = None
-    arity: Count = 1
+    arity: Arity = 1
 
     def entries(self) -> Iterator[Entry]:
         cell, state = self.cell(self.arity), f"{self.output_name}__c"
@@ -186,6 +191,10 @@ class _Recurrence(_Sized):
             names = getattr(self, argument)
             if isinstance(names, tuple) and len(names) != runs:
                 raise self.refusal(argument, f"one name, or {runs}: one per layer and direction")
+
+    def _extent(self) -> Extent:
+        stacked = (self.num_layers - 1) * 2 * self.hidden_size**2
+        return Extent(parts=self.num_layers, weights=super()._extent().weights + stacked)
 
     def entries(self) -> Iterator[Entry]:
         steps, width = self.walk(), self.input_size
@@ -236,7 +245,7 @@ class RNN(_Recurrence):
 
     hidden_0_name: OptionalNames = None
     activation: Activation = TANH
-    arity: Count = 1
+    arity: Arity = 1
     next_name: OptionalRelation = None
 
     def step(self, cell: Cell) -> Iterator[Entry]:
@@ -255,7 +264,7 @@ class GRU(_Recurrence):
     """
 
     hidden_0_name: OptionalNames = None
-    arity: Count = 1
+    arity: Arity = 1
     next_name: OptionalRelation = None
 
     def step(self, cell: Cell) -> Iterator[Entry]:
@@ -272,7 +281,7 @@ class LSTM(_Recurrence):
 
     hidden_0_name: OptionalNames = None
     cell_state_0_name: OptionalNames = None
-    arity: Count = 1
+    arity: Arity = 1
     next_name: OptionalRelation = None
 
     _states: ClassVar[dict[str, str]] = {"": "hidden_0_name", "__c": "cell_state_0_name"}
@@ -291,10 +300,10 @@ class GConvGRU(_Recurrence):
 
     edge_name: Relation
     hidden_0_name: OptionalNames = None
-    arity: Size = 1
+    arity: PositiveArity = 1
     next_name: OptionalRelation = None
     _: KW_ONLY
-    edge_arity: Count = 0
+    edge_arity: Arity = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -19,6 +19,7 @@ from nsc.modules.arguments import (
     Relation,
     Size,
 )
+from nsc.modules.extent import Extent
 from nsc.modules.graphs import Graph, GraphLayer
 from nsc.modules.rules import activated, atom, bias, fixed, hide, rule, sized
 
@@ -33,6 +34,9 @@ class _Sized(GraphLayer):
     feature_name: Name
     _: KW_ONLY
     bias: Flag = False
+
+    def _extent(self) -> Extent:
+        return Extent(weights=self.in_channels * self.out_channels)
 
     def project(self, literal: Literal) -> Literal:
         return literal[self.out_channels, self.in_channels]

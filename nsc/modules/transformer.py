@@ -15,9 +15,11 @@ from nsc.modules.arguments import (
     Name,
     OptionalRelation,
     Positive,
+    PositiveArity,
     Size,
 )
 from nsc.modules.attention import Attends, MultiheadAttention
+from nsc.modules.extent import Extent
 from nsc.modules.rules import (
     activated,
     atom,
@@ -46,6 +48,10 @@ class _Blocks(Attends):
         super().__post_init__()
         if self.input_dim % self.num_heads:
             raise self.refusal("num_heads", f"a divisor of input_dim, {self.input_dim}")
+
+    def _extent(self) -> Extent:
+        layer = self.input_dim * (4 * self.input_dim + 2 * self.dim_feedforward)
+        return Extent(parts=self.num_layers * self.num_heads, weights=self.num_layers * layer)
 
     def layers(self, source: str) -> list[tuple[str, str]]:
         """The output and the input of each layer."""
@@ -89,7 +95,7 @@ class TransformerEncoder(_Blocks):
 
     input_name: Name
     mask_name: OptionalRelation = None
-    arity: Size = 1
+    arity: PositiveArity = 1
 
     def entries(self) -> Iterator[Entry]:
         for name, x in self.layers(self.input_name):
@@ -109,7 +115,7 @@ class TransformerDecoder(_Blocks):
     encoder_name: Name
     mask_name: OptionalRelation = None
     memory_mask_name: OptionalRelation = None
-    arity: Size = 1
+    arity: PositiveArity = 1
 
     def entries(self) -> Iterator[Entry]:
         for name, x in self.layers(self.input_name):
@@ -131,7 +137,7 @@ class Transformer(_Blocks):
     src_mask_name: OptionalRelation = None
     tgt_mask_name: OptionalRelation = None
     memory_mask_name: OptionalRelation = None
-    arity: Size = 1
+    arity: PositiveArity = 1
 
     def entries(self) -> Iterator[Entry]:
         encoder, memory, decoder = (

@@ -12,13 +12,14 @@ from nsc.language.terms import Term
 from nsc.modules.arguments import (
     Activation,
     Aggregator,
-    Count,
+    Arity,
     Flag,
     Name,
     Relation,
     Size,
 )
 from nsc.modules.base import Module
+from nsc.modules.extent import Extent
 from nsc.modules.rules import (
     activated,
     atom,
@@ -39,7 +40,7 @@ class _Tree(Module):
 
     _: KW_ONLY
     bias: Flag = False
-    map_arity: Count = 0
+    map_arity: Arity = 0
 
     def __post_init__(self: Any) -> None:
         Module.__post_init__(self)
@@ -68,7 +69,11 @@ class RvNN(_Tree):
     max_children: Size = 2
     activation: Activation = Transformation.TANH
     aggregation: Aggregator = Aggregation.SUM
-    arity: Count = 1
+    arity: Arity = 1
+
+    def _extent(self) -> Extent:
+        children = self.max_children * (self.max_children + 1) // 2  # a rule for each count
+        return Extent(literals=children, weights=self.max_children * self.input_size**2)
 
     def entries(self) -> Iterator[Entry]:
         name, size = self.output_name, self.input_size
@@ -102,7 +107,10 @@ class TreeLSTM(_Tree):
     output_name: Name
     input_name: Name
     parent_map_name: Relation
-    arity: Count = 1
+    arity: Arity = 1
+
+    def _extent(self) -> Extent:
+        return Extent(weights=4 * self.hidden_size * (self.input_size + self.hidden_size))
 
     def entries(self) -> Iterator[Entry]:
         name, size, child = self.output_name, self.hidden_size, self.family(V.P, V.C)

@@ -1,13 +1,14 @@
 """What holds for every module."""
 
 import inspect
+import itertools
 import pickle
 from dataclasses import replace
 
 import pytest
 import torch
 
-from nsc import Aggregation, R, Template, Transformation
+from nsc import Aggregation, Limits, NscError, R, Template, Transformation
 from nsc import modules as m
 from nsc.errors import ArgumentError, TemplateError
 from nsc.language.syntax import Entry
@@ -139,6 +140,57 @@ def test_a_bad_value_is_named(name, argument, value):
         replace(EXAMPLES[name], **{argument: value})
     shown = caught.value.message.rpartition(", not ")[2]
     assert shown.replace("'", "") == repr(value).replace("'", "")
+
+
+# Numbers that are no size, and widths that these modules only pass on to `compile`.
+UNBOUNDED = {"start", "embed_dim of Attention", "in_channels of GINEConv"}
+
+
+@EVERY
+@pytest.mark.parametrize("huge", [10**10, 10**400], ids=["1e10", "1e400"])
+def test_every_absurd_size_is_refused_when_the_module_is_built(name, huge):
+    module = EXAMPLES[name]
+    for argument in inspect.signature(type(module)).parameters:
+        value = getattr(module, argument)
+        if UNBOUNDED & {argument, f"{argument} of {name}"}:
+            continue
+        absurd = [huge] if type(value) is int or argument in ("lags", "vocabulary") else []
+        if type(value) is tuple:
+            absurd += [range(1, huge)]
+            absurd += [[huge] * len(value)] if type(value[0]) is int else []
+        for size in absurd:
+            with pytest.raises(NscError):
+                replace(module, **{argument: size})
+
+
+@pytest.mark.parametrize(
+    ("build", "words"),
+    [
+        (lambda: m.Embedding(10**9, 8, "h", "x"), "Embedding would have 1,000,000,000 rows"),
+        (lambda: m.Embedding(10**7, 10**3, "h", "x"), "10,000,000,000 or more numbers"),
+        (lambda: m.OneHot(10**7, "h", "x"), "OneHot of 10,000,000 values"),
+        (lambda: m.PositionalEncoding(512, 10**6, "h", "x"), "512,000,000 numbers"),
+        (lambda: m.PositionalEncoding(2, 10**8, "h", "x"), "100,000,000 rows"),
+        (lambda: m.PositionalEncoding(2, 3, "h", "x", limits=Limits(weight_size=5)), "6 numbers"),
+        (lambda: m.GRU(2, 10**6, "h", "x"), "numbers in its weights"),
+        (lambda: m.GRU(2, 3, "h", "x", num_layers=10**5), "100,000 layers"),
+        (lambda: m.Transformer(512, 512, 8, "h", "x", "y", num_layers=512), "262,144 layers"),
+        (lambda: m.GCNConv(1, 10**9, "h", "x", "e"), "elements in one value"),
+        (lambda: m.RvNN(2, "h", "x", "tree", max_children=10**4), "children"),
+        (lambda: m.HONU(1, 10**7, "h", "x", bias=False), "factors"),
+        (lambda: m.HONU(1, 1, "h", "x", lags=10**6), "lags must be at most 100,000"),
+        (lambda: m.HONN(1000, [2] * 1000, "h", "x"), "monomials of its units"),
+        (lambda: m.MLP(itertools.repeat(2), "h", "x"), "1 to 100,000 items"),
+    ],
+)
+def test_sizes_that_are_absurd_together_are_refused_with_their_count(build, words):
+    with pytest.raises(NscError, match=words):
+        build()
+
+
+def test_a_large_weight_is_left_to_the_limits_of_compile():
+    assert len(m.Linear(20_000, 20_000, "h", "x")()) == 2
+    assert len(m.Embedding(1000, 10**6, "h", "x").vocabulary) == 1000
 
 
 def test_a_users_module_needs_only_its_entries():

@@ -114,7 +114,7 @@ def test_too_many_monomials_are_counted_and_never_made():
     with pytest.raises(LimitError, match="order 4 on 200 inputs has 70,058,751 monomials"):
         HONU(200, 4, "y", "x")
     with pytest.raises(LimitError, match=r"about 1e\d+ monomials"):
-        HONU(10**6, 10**6, "y", "x")
+        HONU(10**4, 10**4, "y", "x")
     with pytest.raises(LimitError, match="factors"):
         HONU(1, 10**9, "y", "x", bias=False)
 

@@ -15,6 +15,7 @@ from nsc import modules
 from nsc.compat.nn.module.adapter import Adapted, counted
 from nsc.language import Aggregation, Combination, F, Transformation, V
 from nsc.language.syntax import Entry, Literal
+from nsc.modules.extent import Extent
 from nsc.modules.rules import activated, atom, fixed, hidden, rule
 
 
@@ -41,6 +42,9 @@ class SGConv(Adapted, modules.SGConv):
 
 
 class TAGConv(Adapted, modules.TAGConv):
+    def _extent(self) -> Extent:
+        return super()._extent()._replace(literals=self.k * (self.k + 1) // 2)  # a path per length
+
     def entries(self) -> Iterator[Entry]:
         paths = _Paths(self, loops=False)
         yield from paths.structure()

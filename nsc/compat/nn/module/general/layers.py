@@ -9,7 +9,7 @@ from nsc import modules
 from nsc.compat.nn.module.adapter import Adapted
 from nsc.language import Aggregation, F, Transformation, V, Weight
 from nsc.language.syntax import Entry
-from nsc.modules.arguments import Activations, Aggregator, Count, Name, Sizes
+from nsc.modules.arguments import Activations, Aggregator, Arity, Name, Sizes
 from nsc.modules.rules import activated, atom, leading_terms, rule
 
 
@@ -54,7 +54,7 @@ class MLP(Adapted):
     output_name: Name
     input_name: Name
     activation: Activations = Transformation.RELU
-    arity: Count = 1
+    arity: Arity = 1
 
     def entries(self) -> Iterator[Entry]:
         if len(self.units) < 2:
