@@ -42,7 +42,8 @@ def apply_cutoffs(store: Store, limits: Limits) -> Samples:
 
     _check_times(store)
     clock = _Clock(store.facts, store.queries)
-    indexes = [_Index(block, clock) for block in store.facts]
+    alone = len(store.sample_names) == 1 and not store.has_named_samples  # as a single graph is
+    indexes = [_Index(replace(b, samples=None) if alone else b, clock) for b in store.facts]
     samples = np.concatenate([block.queries.samples for block in store.queries])
     ticks = np.concatenate([clock.cutoffs(block) for block in store.queries])
     # Visible events only accumulate, so within a sample their number identifies the set.

@@ -64,7 +64,7 @@ class Dataset:
         *,
         mask: Any = None,
         level: str | None = None,
-        names: Mapping[str, str] | None = None,
+        names: Mapping[str, str | None] | None = None,
     ) -> Dataset:
         """A new dataset with `add_graph(graphs, ...)`."""
         return cls().add_graph(graphs, mask=mask, level=level, names=names)
@@ -205,18 +205,28 @@ class Dataset:
         *,
         mask: Any = None,
         level: str | None = None,
-        names: Mapping[str, str] | None = None,
+        names: Mapping[str, str | None] | None = None,
     ) -> Dataset:
         """Add a sample for a PyG graph or a dict of its fields, or for each of a list of them.
 
-        The facts are `node(N)`, `edge(Source, Target)`, `x(N)`, `pos(N)`, `edge_attr(Source,
-        Target)` and `edge_weight(Source, Target)`. The queries are `y`, `y(N)` or `y(Source,
-        Target)`, as the size of `y` or `level` ("graph", "node" or "edge") says. `mask`, a field's
-        name or a Boolean array, selects queries. `names` renames any of these predicates.
+        The facts are `node(N)`, `edge(Source, Target)`, `x(N)`, `pos(N)`, `node_type(N, Type)`,
+        `edge_type(Source, Type, Target)`, `edge_attr(Source, Target)` and `edge_weight(Source,
+        Target)`. A `TemporalData` adds `t(Source, Target, Step)` and `msg(Source, Target, Step)`,
+        where the steps count the events of that pair in time order.
+
+        The queries are `y`, `y(N)` or `y(Source, Target)`, as the size of `y` or `level` ("graph",
+        "node" or "edge") says. With `level="event"` they are `y(Source, Target, Step)`, and each
+        sees no later event. `mask`, a field's name or a Boolean array, selects queries.
+
+        `names` maps a field to its predicate, or to None to leave it out. Any other field is read
+        only if `names` has it, and is otherwise named in a warning.
         """
         if not isinstance(names, Mapping | None):
             raise ArgumentError(f"names must map fields to predicates, not be {names!r:.80}")
-        renamed = {field: predicate_name(name) for field, name in (names or {}).items()}
+        renamed = {
+            field: None if name is None else predicate_name(name)
+            for field, name in (names or {}).items()
+        }
         with self._changing() as store:
             load_graphs(store, graphs, mask, level, renamed)
         return self
