@@ -6,9 +6,13 @@ import linecache
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+_is_quiet = ContextVar("is_quiet", default=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +107,19 @@ class TrainingError(NscError):
 
 def warn(message: str, at: Span | None = None, hint: str | None = None) -> None:
     """Issue an `NscWarning` on behalf of the user's innermost line."""
+    if _is_quiet.get():
+        return
     frame, depth = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, depth = frame.f_back, depth + 1
     warnings.warn(NscWarning(message, at, hint), stacklevel=depth)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """`warn` does nothing in this thread. A filter of `warnings` would silence all threads."""
+    outer = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(outer)

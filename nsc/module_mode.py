@@ -1,19 +1,138 @@
-"""Put a torch module in training or evaluation mode for a while."""
+"""Training and evaluation mode, when several threads share a torch module.
 
+A model takes its mode from the calling thread, so evaluating it changes nothing in it. Other torch
+modules read their own `training` flag, which must be switched for as long as they are evaluated.
+Threads that want the same mode of such a module run together, and the others wait their turn.
+"""
+
+from __future__ import annotations
+
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Self
 
-import torch
+from torch.nn import Module
+
+_evaluated: ContextVar[frozenset[int]] = ContextVar("evaluated", default=frozenset())  # by `id`
+
+
+class ModeByThread(Module):
+    """A module that computes in the mode `_is_training`. `evaluating` leaves its flag alone."""
+
+    @property
+    def _is_training(self) -> bool:
+        return self.training and id(self) not in _evaluated.get()
+
+    def train(self, mode: bool = True) -> Self:
+        if id(self) in _evaluated.get():
+            for child in self.children():
+                child.train(mode)
+            return self
+        with as_set(self):
+            return super().train(mode)
+
+
+@dataclass(slots=True, eq=False)
+class _Claim:
+    """One thread's use of a module, which it evaluates or takes in the mode that its owner set."""
+
+    module: Module
+    parts: frozenset[int]
+    evaluates: bool
+    thread: int = field(default_factory=threading.get_ident)
+    flags: list[tuple[Module, bool]] | None = None  # the owner's, while they are switched
+
+    def excludes(self, other: _Claim) -> bool:
+        if self.parts.isdisjoint(other.parts) or not (self.evaluates or other.evaluates):
+            return False
+        return not (self.evaluates and other.evaluates and self.module is other.module)
+
+
+_claims: list[_Claim] = []  # in order of arrival, so that no thread waits for ever
+_turn = threading.Condition()
 
 
 @contextmanager
-def in_mode(module: torch.nn.Module, *, training: bool) -> Iterator[None]:
+def evaluating(module: Module) -> Iterator[None]:
+    """Evaluation mode for this thread's calls. Afterwards each part has the mode that it had."""
+    if id(module) in _evaluated.get():
+        yield
+        return
+    with _claimed(module, evaluates=True) as claim:
+        outer = _evaluated.set(_evaluated.get() | claim.parts)
+        try:
+            with _turn:
+                claim.flags = _switched_flags(module)
+                if claim.flags is None:
+                    claim.flags = _flags(module)
+                    module.train(False)
+            yield
+        finally:
+            try:
+                with _turn:
+                    flags, claim.flags = claim.flags, None
+                    if flags is not None and _switched_flags(module) is None:
+                        _restore(flags)
+            finally:
+                _evaluated.reset(outer)
+
+
+@contextmanager
+def as_set(module: Module) -> Iterator[None]:
+    """While this lasts, no other thread has a part of the module switched to evaluation mode."""
+    with _claimed(module, evaluates=False):
+        yield
+
+
+@contextmanager
+def training(module: Module) -> Iterator[None]:
     """A part that its owner left in evaluation mode, in a module that trains, stays so."""
-    modes = [(part, part.training) for part in module.modules()]
+    with as_set(module):
+        flags = _flags(module)
+        if not module.training:
+            module.train()
     try:
-        if not (training and module.training):
-            module.train(training)
         yield
     finally:
-        for part, mode in modes:
-            part.training = mode
+        with as_set(module):
+            _restore(flags)
+
+
+@contextmanager
+def _claimed(module: Module, *, evaluates: bool) -> Iterator[_Claim]:
+    claim = _Claim(module, frozenset(map(id, module.modules())), evaluates)
+
+    def is_its_turn() -> bool:
+        earlier = _claims[: _claims.index(claim)]
+        is_nested = any(e.thread == claim.thread and e.parts & claim.parts for e in earlier)
+        return is_nested or not any(map(claim.excludes, earlier))
+
+    with _turn:
+        _claims.append(claim)
+    try:
+        with _turn:
+            _turn.wait_for(is_its_turn)
+        yield claim
+    finally:
+        with _turn:
+            _claims.remove(claim)
+            _turn.notify_all()
+
+
+def _switched_flags(module: Module) -> list[tuple[Module, bool]] | None:
+    """The owner's flags, if some thread is evaluating this module."""
+    return next((c.flags for c in _claims if c.module is module and c.flags is not None), None)
+
+
+def _flags(module: Module) -> list[tuple[Module, bool]]:
+    return [(part, part.training) for part in module.modules()]
+
+
+def _restore(flags: list[tuple[Module, bool]]) -> None:
+    """By `train`, since a module may do more in it than set its flag. Parents come first."""
+    for part, flag in flags:
+        if part.training != flag:
+            part.train(flag)

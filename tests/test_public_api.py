@@ -24,7 +24,7 @@ MEMBERS = {
     "Template": "parse from_file modules copy",
     "Dataset": "from_files from_pyg append extend add_facts add_sequence add_queries add_graph "
     "vocabulary",
-    "Model": "ground forward predict weights template classes program save",
+    "Model": "ground forward predict weights parameter_of template classes program save",
     "History": "train_loss valid_loss keys to_pandas plot",
     "ground": "targets mask split batches with_values to",
     "batch": "targets mask indices importance fact_rows with_values to",

@@ -14,7 +14,7 @@ from nsc.language.functions import Function, Transformation
 from nsc.language.printer import brief
 from nsc.language.shapes import SCALAR, Shape, describe, is_column, is_vector, size, tensor_shape
 from nsc.limits import Limits
-from nsc.module_mode import in_mode
+from nsc.module_mode import evaluating
 
 ELEMENTWISE_FOLDS = frozenset({"SUM", "AVG", "ELPRODUCT", "ELMAX", "ELMIN"})
 
@@ -184,12 +184,18 @@ def _require(name: str, what: str, first: Shape, odd: Sequence[Shape]) -> None:
 
 
 def _probe(module: torch.nn.Module, shape: Shape) -> Shape:
-    """What a module makes of two rows of zeros. Its mode and the random state are left alone."""
-    like = next((t for t in module.parameters() if t.is_floating_point()), torch.zeros(()))
+    """What a module makes of two rows of zeros. Its mode is left alone.
+
+    So is the random state, unless the module is lazy and draws its first weights here.
+    """
+    held = [*module.parameters(), *module.buffers()]
+    like = next((tensor for tensor in held if tensor.is_floating_point()), torch.zeros(()))
+    same_state = torch.random.fork_rng([], enabled=not any(map(torch.nn.parameter.is_lazy, held)))
     name = f"the module {type(module).__name__}"
     try:
-        with in_mode(module, training=False), torch.no_grad(), torch.random.fork_rng(devices=[]):
-            result = module(like.new_zeros((2, *(tensor_shape(shape) or (1,)))))
+        with evaluating(module), torch.inference_mode(False), torch.no_grad(), same_state:
+            sizes = (2, *(tensor_shape(shape) or (1,)))
+            result = module(torch.zeros(sizes, dtype=like.dtype, device=like.device))
     except Exception as error:  # it is the user's code, and may raise anything
         raise Mismatch(f"{name} fails on {describe(shape)}: {error}") from error
     if not isinstance(result, torch.Tensor) or result.shape[:1] != (2,) or result.ndim > 3:

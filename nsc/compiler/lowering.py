@@ -5,8 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import count
 
-from nsc.analysis.expressions import Apply, Expression, Fixed, Given, Input, Learned, Pick, Weigh
-from nsc.analysis.shapes import Shapes, product
+from nsc.analysis.expressions import (
+    Apply,
+    Expression,
+    Fixed,
+    Given,
+    Input,
+    Learned,
+    Pick,
+    Weigh,
+    is_pure,
+)
+from nsc.analysis.shapes import Mismatch, Shapes, product
 from nsc.compiler import ir
 from nsc.compiler.build import Builder
 from nsc.compiler.functions import REDUCTIONS, Value, combine, multiply, simplex, transform
@@ -14,7 +24,7 @@ from nsc.compiler.ir import Node, Program, Read, Route
 from nsc.grounding.plan import Block, Plan, Wire
 from nsc.grounding.stages import Fold
 from nsc.language.functions import Function, Transformation
-from nsc.language.shapes import size
+from nsc.language.shapes import describe, size
 
 
 def lower(plan: Plan, shapes: Shapes, parameter_sizes: Sequence[int], training: bool) -> Program:
@@ -49,7 +59,9 @@ class _Lowering:
                 )
                 for wire in block.inputs
             ]
-            node = self.value(make, block.op, inputs, block.picks).node
+            node, shape = self.value(make, block.op, inputs, block.picks)
+            if shape != block.shape and not is_pure(block.op):  # the plan is another model's
+                raise Mismatch(f"they gave {describe(block.shape)}, not {describe(shape)}")
         assert node.width == size(block.shape) and node.space in (block.space, None)
         self.nodes.append(node)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, overload
@@ -15,7 +14,7 @@ from nsc.analysis.expressions import Given, Pick
 from nsc.arrays import Floats, Ints, no_ints, offsets_of, to_floats
 from nsc.data.columns import Facts
 from nsc.data.live import as_live
-from nsc.errors import NscWarning
+from nsc.errors import quietly
 from nsc.explain.derivation import Derivation
 from nsc.explain.values import Values, evaluate, undisturbed
 from nsc.grounding.facts import fact_values
@@ -100,8 +99,7 @@ def rank_facts(model: Model, derivation: Derivation, values: Values, element: in
             blocks.append(block)
         start += len(atoms)
 
-    with undisturbed(model, gradients=True), warnings.catch_warnings():
-        warnings.simplefilter("ignore", NscWarning)  # what applies was said when `values` were made
+    with undisturbed(model, gradients=True), quietly():  # `values` gave the warnings that apply
         tensors: dict[int, Tensor] = {}
         for number in read:
             array = fact_values(blocks[number], np.arange(len(blocks[number])))

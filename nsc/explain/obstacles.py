@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
 from nsc.analysis.lint import similar
 from nsc.data.dataset import Dataset
-from nsc.errors import ArgumentError, DataError, NscWarning
+from nsc.errors import ArgumentError, DataError, quietly
 from nsc.explain.derivation import Atom, origin_of
 from nsc.explain.questions import Query, Question, matches, pose
 from nsc.explain.words import require_counts, rule_text
@@ -158,8 +157,7 @@ class Obstacles:
 
     def _failed_check(self) -> Iterator[str]:
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", NscWarning)
+            with quietly():
                 diagnosis.run_checks(self._solver)
         except DataError as error:
             yield f"The data fails a check: {error.message}"

@@ -19,7 +19,7 @@ from nsc.language.shapes import SCALAR, Shape, size, tensor_shape
 from nsc.language.syntax import Literal, Rule
 from nsc.language.terms import Predicate
 from nsc.model import Model
-from nsc.module_mode import in_mode
+from nsc.module_mode import evaluating
 
 _SHOWN = 4  # elements of a long value
 
@@ -55,8 +55,8 @@ class Values:
 def undisturbed(model: Model, *, gradients: bool = False) -> Iterator[None]:
     """Evaluation mode; afterwards every module's mode and torch's generator are as they were."""
     with (
-        in_mode(model, training=False),
-        torch.random.fork_rng(devices=[]),
+        evaluating(model),
+        torch.random.fork_rng([], enabled=bool(model._modules)),
         torch.inference_mode(False),
         torch.set_grad_enabled(gradients),
     ):

@@ -24,11 +24,9 @@ from nsc.language.shapes import tensor_shape
 from nsc.language.terms import Predicate
 from nsc.limits import Limits
 from nsc.model.module import PASSES, Model, _limits, _require_one_of
-from nsc.model.runtime import BACKENDS
+from nsc.model.runtime import BACKENDS, DTYPES, require_dtype
 
 Path: TypeAlias = str | os.PathLike[str]
-
-DTYPES = {name: getattr(torch, name) for name in ("float16", "bfloat16", "float32", "float64")}
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +95,7 @@ MODEL = Format("nsc model", 1)
 
 def save(model: Model, path: Path) -> None:
     """Write the model. Until that has succeeded, an earlier file of that name stays whole."""
+    require_dtype(model._like.dtype)
     tensors = {"template": _encoded(str(model._template))}
     tables: list[list[str]] = []
     for parameter, tensor in zip(model._logic.weights.parameters, model._tensors(), strict=True):

@@ -125,10 +125,11 @@ def _runner(obstacle: str | None) -> str:
 
 
 def _dispatcher(model: Model, batch: Batch) -> Dispatcher:
-    return model._runtime.dispatcher(batch, model._like, model.training)
+    return model._runtime.dispatcher(batch, model._like, model._is_training)
 
 
 def _as_written(model: Model, batch: Batch) -> Executable:
     runtime, like = model._runtime, model._like
     setting = Setting(like.dtype, like.device, runtime.modules, native=False)
-    return Dispatcher(runtime.lowered(batch.plan, model.training), setting, (), fuse=False).plain
+    lowered = runtime.lowered(batch.plan, model._is_training)
+    return Dispatcher(lowered, setting, (), fuse=False).plain

@@ -5,7 +5,8 @@ from __future__ import annotations
 import gc
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,8 +38,8 @@ from nsc.model.categories import warn_of_unseen
 from nsc.model.classes import extend_classes, meet_classes, restore_classes
 from nsc.model.parameters import WeightHolder
 from nsc.model.prediction import Prediction
-from nsc.model.runtime import BACKENDS, Runtime
-from nsc.module_mode import in_mode
+from nsc.model.runtime import BACKENDS, Runtime, require_dtype
+from nsc.module_mode import ModeByThread, as_set, evaluating
 from nsc.seeds import generator
 
 PASSES = (*GROUND_PASSES, *PROGRAM_PASSES, FUSE)
@@ -66,8 +67,7 @@ def compile(
     operations ("torch"), or kernels or else an error ("native"). `passes` is False, or a list of
     names, to leave optimisations out. `limits` are also the default for grounding.
     """
-    if not isinstance(dtype, torch.dtype) or not dtype.is_floating_point:
-        raise ArgumentError(f"dtype must be a floating-point torch.dtype, not {dtype!r}")
+    require_dtype(dtype)
     if initializer is not None and not isinstance(initializer, Initializer):
         raise ArgumentError(f"initializer must be such as nsc.init.He(), not {initializer!r}")
     _require_one_of("backend", backend, BACKENDS)
@@ -84,7 +84,7 @@ def compile(
     return model
 
 
-class Model(WeightHolder):
+class Model(WeightHolder, ModeByThread):
     """Made by `nsc.compile` or `nsc.load`."""
 
     def __init__(
@@ -107,8 +107,6 @@ class Model(WeightHolder):
         if modules:
             self._layers = layers
         self._runtime = Runtime(logic, layers, backend, passes, limits)  # type: ignore[arg-type]
-        self._like: Tensor  # follows `to`, in a model without weights too
-        self.register_buffer("_like", torch.zeros((), dtype=dtype), persistent=False)
 
     @property
     def template(self) -> Template:
@@ -136,7 +134,7 @@ class Model(WeightHolder):
 
     def _forward(self, data: Batch | Ground) -> Tensor:
         batch = self._batch(data)
-        self._meet(batch.classes, learns=self.training and torch.is_grad_enabled())
+        self._meet(batch.classes, learns=self._is_training and torch.is_grad_enabled())
         values = self._outputs(batch)
         present = [number for number, value in enumerate(values) if len(value)] or [0]
         shapes = [batch.plan.blocks[output].shape for output in batch.plan.outputs] or [()]
@@ -162,10 +160,14 @@ class Model(WeightHolder):
     def predict(self, data: Dataset | Ground, *, missing: str = "error") -> Prediction:
         """The values of the queries, whatever their shapes, in evaluation mode."""
         ground = data if isinstance(data, Ground) else self._ground(data, missing, None, None)
-        with in_mode(self, training=False), torch.no_grad():
-            values = [to_floats(value) for value in self._outputs(ground.whole)]
-            if not all(np.isfinite(value).all() for value in values):
-                inspection.warn_of_fault(self, ground.whole)
+        outputs, values = ground.grounding.queries.output[ground.rows], {}
+        with evaluating(self), torch.no_grad():
+            for output in np.flatnonzero(np.bincount(outputs + 1)[1:]).tolist():
+                like = outputs == output  # these have one shape, so one call gives them
+                batch = replace((ground if like.all() else ground[like]).whole, classes={})
+                values[output] = to_floats(self(batch)).copy()
+                if not np.isfinite(values[output]).all():
+                    inspection.warn_of_fault(self, batch)
         self._classes = {**ground.order.classes, **self._classes}
         return Prediction(ground.grounding.queries, ground.rows, values, self._classes)
 
@@ -195,6 +197,15 @@ class Model(WeightHolder):
         super()._load_from_state_dict(state_dict, prefix, local_metadata, *reports)
         saved = {Predicate(*key): labels for *key, labels in local_metadata.get("classes", ())}
         self._classes = restore_classes(saved, self._classes)
+
+    @property
+    def _like(self) -> Tensor:
+        """A model whose only weights are those of its torch modules follows them."""
+        layers = () if self._keys else self._runtime.modules
+        held = (weight for layer in layers for weight in layer.parameters())
+        if (first := next((w for w in held if w.is_floating_point()), None)) is None:
+            return super()._like
+        return torch.zeros((), dtype=first.dtype, device=first.device)
 
     def _solver(self, data: Dataset | Columns, limits: Limits | None = None) -> Solver:
         limits = _limits(limits, self._limits)
@@ -242,23 +253,24 @@ class Model(WeightHolder):
 
     def _outputs(self, batch: Batch) -> list[Tensor]:
         """For each shape of query, a row for each such query of the batch."""
-        like = self._buffers["_like"]
-        assert like is not None
         if torch.is_inference_mode_enabled():  # what the batch keeps must serve training too
             with torch.inference_mode(False), torch.no_grad():
                 return self._outputs(batch)
-        if like.device.type in ("cpu", "cuda") and torch.is_autocast_enabled(like.device.type):
-            with torch.autocast(like.device.type, enabled=False):
-                return self._outputs(batch)
-        executable = self._runtime.dispatcher(batch, like, self.training).for_batch(batch)
-        return executable(batch, self._tensors())
+        with as_set(self) if self._modules else nullcontext():
+            tensors = self._tensors()
+            like = tensors[0] if tensors else self._like
+            dispatcher = self._runtime.dispatcher(batch, like, self._is_training)
+            kind = like.device.type
+            is_mixed = kind in ("cpu", "cuda") and torch.is_autocast_enabled(kind)
+            with torch.autocast(kind, enabled=False) if is_mixed else nullcontext():
+                return dispatcher.for_batch(batch)(batch, tensors)
 
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
     """A large template makes many objects and no garbage, so collecting would only cost time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled := gc.isenabled():
+        gc.disable()
     try:
         yield
     finally:

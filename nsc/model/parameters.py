@@ -1,13 +1,15 @@
-"""The tensors that hold a template's weights, and the weights by name."""
+"""The tensors that hold a template's weights, as parameters and buffers of a torch module."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.prune import BasePruningMethod
+from torch.nn.utils.weight_norm import WeightNorm
 
 from nsc.analysis.logic import Logic
 from nsc.analysis.weights import Slot, surroundings
@@ -15,10 +17,15 @@ from nsc.arrays import Floats
 from nsc.errors import ArgumentError
 from nsc.language.initializers import Initializer, gain_of
 from nsc.language.shapes import tensor_shape
+from nsc.model.states import by_tensor, by_weight, with_rows
+from nsc.model.views import Place, Views
 
 
 class WeightHolder(torch.nn.Module):
     """A module whose `state_dict` has an entry for each weight, even for the rows of a table."""
+
+    _places: Mapping[str, Place] = {}
+    _replaced: frozenset[str] = frozenset()  # weights that are set as attributes under their names
 
     def __init__(
         self, logic: Logic, dtype: torch.dtype, initializer: Initializer, rng: np.random.Generator
@@ -39,7 +46,8 @@ class WeightHolder(torch.nn.Module):
 
         values = {slot: first_values(slot) for slot in logic.weights.slots}
         self._keys: list[str] = []
-        places: dict[Slot, tuple[str, int | None]] = {}
+        self._shapes: list[torch.Size] = []
+        places: dict[Slot, Place] = {}
         for parameter in logic.weights.parameters:
             first, shape = parameter.slots[0], tensor_shape(parameter.slots[0].shape)
             self._keys.append(key := self._key(first.name + " and its family" * parameter.is_table))
@@ -49,6 +57,7 @@ class WeightHolder(torch.nn.Module):
                 np.array([values[slot] for slot in parameter.slots]), dtype=dtype
             )
             tensor = stacked.reshape((-1, *shape) if parameter.is_table else shape).clone()
+            self._shapes.append(tensor.shape)
             if first.learnable:
                 self._parameters[key] = torch.nn.Parameter(tensor)
             else:
@@ -57,6 +66,7 @@ class WeightHolder(torch.nn.Module):
         self._places = {slot.name: places[slot] for slot in held}
         self._learnable = {slot.name: places[slot] for slot in held if slot.learnable}
         self._order_parameters()
+        self._kind = dtype, torch.empty(0).device  # follows `to`, in a model without weights too
 
     def _key(self, name: str) -> str:
         """The name itself, unless torch would take it for a path or it hides an attribute."""
@@ -71,18 +81,93 @@ class WeightHolder(torch.nn.Module):
     @property
     def weights(self) -> Mapping[str, Tensor]:
         """The learnable weights by name, in the order of the template."""
-        return _Views(self, self._learnable)
+        return Views(self, self._learnable)
+
+    def parameter_of(self, name: str) -> torch.nn.Parameter:
+        """The parameter that holds the weight `name`: the weight itself, or its whole table.
+
+        Embeddings of one predicate and shape are the rows of one table, so
+        `model.parameter_of(name).requires_grad_(False)` freezes them all.
+        """
+        if name not in self._learnable:
+            raise ArgumentError(f"the model has no learnable weight {name!r}")
+        found = self._parameters.get(name if name in self._replaced else self._learnable[name][0])
+        if found is None:
+            raise ArgumentError(
+                f"the weight {name} is pruned or parametrized, so other tensors give its value",
+                hint="change those, which named_parameters() lists, or remove the parametrization",
+            )
+        return found
+
+    @property
+    def _like(self) -> Tensor:
+        """A zero of the dtype and on the device in which the model computes."""
+        dtype, device = self._kind
+        if self._keys:
+            first = self._tensors()[0] if self._replaced else self._held(self._keys[0])
+            dtype, device = first.dtype, first.device
+        return torch.zeros((), dtype=dtype, device=device)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        moved = fn(self._like)
+        self._kind = moved.dtype, moved.device
+        return super()._apply(fn, recurse)
+
+    def _held(self, key: str) -> Tensor:
+        """The tensor of this name, as the next call would see it."""
+        if (tensor := self._parameters.get(key)) is not None:
+            return tensor
+        for hook in self._forward_pre_hooks.values():  # these two compute it only before a call
+            if isinstance(hook, BasePruningMethod) and hook._tensor_name == key:
+                return hook.apply_mask(self)
+            if isinstance(hook, WeightNorm) and hook.name == key:
+                return hook.compute_weight(self)
+        return getattr(self, key)
 
     def _tensors(self) -> list[Tensor]:
-        found = self._parameters.get
-        return [
-            tensor if (tensor := found(key)) is not None else getattr(self, key)
-            for key in self._keys
-        ]
+        """One for each parameter of the logic, checked, as kernels take them on trust."""
+        tensors = {key: self._held(key) for key in self._keys}
+        if self._replaced:
+            self._put_replaced(tensors)
+        found = list(tensors.values())
+        for key, tensor, shape in zip(self._keys, found, self._shapes, strict=True):
+            if tensor.shape != shape:
+                raise _misshapen(key, tensor, shape)
+            if tensor.dtype != found[0].dtype or tensor.device != found[0].device:
+                raise ArgumentError(
+                    f"the weight {key} is {tensor.dtype} on {tensor.device}, but the weight "
+                    f"{self._keys[0]} is {found[0].dtype} on {found[0].device}",
+                    hint="model.to(...) gives them all one dtype and device",
+                )
+        return found
+
+    def _put_replaced(self, tensors: dict[str, Tensor]) -> None:
+        tables: dict[str, dict[int, Tensor]] = {}
+        for name in self._replaced:
+            (key, row), tensor = self._places[name], self._held(name)
+            if row is None:
+                tensors[key] = tensor
+            elif tensor.shape != tensors[key].shape[1:]:
+                raise _misshapen(name, tensor, tensors[key].shape[1:])
+            else:
+                tables.setdefault(key, {})[row] = tensor
+        tensors.update({key: with_rows(tensors[key], rows) for key, rows in tables.items()})
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """`torch.func.functional_call` sets the entries of a `state_dict` so, rows included."""
+        super().__setattr__(name, value)
+        is_alias = name in self._places and name != self._places[name][0]
+        if is_alias and isinstance(value, Tensor):
+            self._replaced |= {name}
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        self._replaced -= {name}
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        for name, tensor in _Views(self, self._places).items():
-            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+        own: dict[str, Any] = {}
+        super()._save_to_state_dict(own, "", keep_vars)
+        destination.update({prefix + k: v for k, v in by_weight(own, self._places).items()})
 
     def _load_from_state_dict(
         self,
@@ -94,53 +179,22 @@ class WeightHolder(torch.nn.Module):
         unexpected_keys: list[str],
         error_msgs: list[str],
     ) -> None:
-        with torch.no_grad():
-            for name, tensor in _Views(self, self._places).items():
-                given = state_dict.get(prefix + name)
-                if given is None:
-                    missing_keys.append(prefix + name)
-                elif given.shape != tensor.shape:
-                    shapes = f"{list(given.shape)} in the checkpoint, but {list(tensor.shape)} here"
-                    error_msgs.append(f"size mismatch for the weight {name}: it is {shapes}")
-                else:
-                    tensor.copy_(given)
-        names = (key.removeprefix(prefix) for key in state_dict if key.startswith(prefix))
-        unexpected_keys += [
-            prefix + name
-            for name in names
-            if name not in self._places and name.partition(".")[0] not in self._modules
-        ]
+        """Torch does the loading. A last hook renames the entries, once the user's have run."""
+        own = {**self._parameters, **self._buffers}
+        held = {key: tensor for key in self._keys if (tensor := own.get(key)) is not None}
+        missing: list[str] = []
+
+        def rename(*_: Any) -> None:
+            apart = {name: state_dict.get(prefix + name) for name in self._replaced & own.keys()}
+            by_tensor(state_dict, prefix, self._places, held, missing, error_msgs)
+            state_dict.update({prefix + name: v for name, v in apart.items() if v is not None})
+
+        reports = missing_keys, unexpected_keys, error_msgs
+        with self.register_load_state_dict_pre_hook(rename):
+            super()._load_from_state_dict(state_dict, prefix, local_metadata, strict, *reports)
+        renamed = {prefix + key for key in held}
+        missing_keys[:] = [key for key in missing_keys if key not in renamed] + missing
 
 
-class _Views(Mapping[str, Tensor]):
-    def __init__(self, holder: WeightHolder, places: Mapping[str, tuple[str, int | None]]) -> None:
-        self._holder, self._places = holder, places
-
-    def __getitem__(self, name: str) -> Tensor:
-        key, row = self._places[name]
-        tensor: Tensor = getattr(self._holder, key)
-        return tensor if row is None else tensor[row]
-
-    def __setitem__(self, name: str, values: Any) -> None:
-        """Writes into the weight, which optimisers hold; `weights[name] *= 2` ends here too."""
-        if name not in self._places:
-            raise ArgumentError(f"the model has no learnable weight {name!r}")
-        weight = self[name]
-        try:
-            given = torch.as_tensor(values, dtype=weight.dtype)
-        except (TypeError, ValueError):
-            raise ArgumentError(f"the weight {name} holds numbers, not {values!r:.80}") from None
-        if given.shape != weight.shape:
-            shapes = f"{list(weight.shape)}, not {list(given.shape)}"
-            raise ArgumentError(f"the weight {name} takes a tensor of shape {shapes}")
-        with torch.no_grad():
-            weight.copy_(given)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-    def __repr__(self) -> str:
-        return repr(dict(self))
+def _misshapen(name: str, tensor: Tensor, shape: torch.Size) -> ArgumentError:
+    return ArgumentError(f"the weight {name} has the shape {list(tensor.shape)}, not {list(shape)}")

@@ -25,14 +25,11 @@ class Prediction:
         self,
         queries: QueryTable,
         rows: Ints,
-        values: Sequence[Floats],
+        values: Mapping[int, Floats],
         classes: Mapping[Predicate, Sequence[str]],
     ) -> None:
         self._queries, self._rows, self._classes = queries, rows, classes
-        self._values = [
-            value.reshape(len(value), *tensor_shape(shape)).copy()
-            for value, shape in zip(values, queries.shapes, strict=True)
-        ]
+        self._values = values  # by output: a row for each query that has its value there
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -45,7 +42,7 @@ class Prediction:
 
     def tolist(self) -> list[Any]:
         """A float for a scalar, a flat list for a column, else a list of rows."""
-        values = [iter(value.tolist()) for value in self._values]
+        values = {output: iter(rows.tolist()) for output, rows in self._values.items()}
         return [
             next(values[n]) if n >= 0 else None for n in self._queries.output[self._rows].tolist()
         ]

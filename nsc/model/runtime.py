@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from nsc.analysis.logic import Logic
-from nsc.analysis.shapes import Shapes
+from nsc.analysis.shapes import Mismatch, Shapes
 from nsc.backends.context import Setting
 from nsc.backends.dispatch import FUSE, Dispatcher
 from nsc.compiler.ir import Program
@@ -23,7 +23,15 @@ from nsc.language.shapes import size
 from nsc.limits import Limits
 
 BACKENDS = ("auto", "torch", "native")
+DTYPES = {name: getattr(torch, name) for name in ("float16", "bfloat16", "float32", "float64")}
 PROGRAMS_KEPT = 64
+
+
+def require_dtype(dtype: object) -> None:
+    """Torch has other floating-point types, such as float8, but hardly any operation on them."""
+    if not isinstance(dtype, torch.dtype) or dtype not in DTYPES.values():
+        options = ", ".join(map(str, DTYPES.values()))
+        raise ArgumentError(f"a model's dtype must be floating-point: {options}; not {dtype!r}")
 
 
 class Runtime:
@@ -58,7 +66,13 @@ class Runtime:
                 "this data was grounded for another template", hint="ground it with this model"
             )
         sizes = [len(p.slots) * size(p.slots[0].shape) for p in self.logic.weights.parameters]
-        return lower(plan, self.shapes, sizes, training)
+        try:
+            return lower(plan, self.shapes, sizes, training)
+        except Mismatch as mismatch:
+            raise ArgumentError(
+                f"this data was grounded for torch modules of other sizes: {mismatch.message}",
+                hint="ground it with this model",
+            ) from None
 
     def dispatcher(self, batch: Batch, like: Tensor, training: bool) -> Dispatcher:
         live = tuple(number for number, table in enumerate(batch.tables) if table.is_live)
@@ -66,6 +80,7 @@ class Runtime:
         key = (batch.plan, like.dtype, like.device, training, live)
         if (found := self._dispatchers.get(key)) is not None:
             return found
+        require_dtype(like.dtype)
         program = optimise(self.lowered(batch.plan, training), self.passes)
         obstacle = self.obstacle(like)
         setting = Setting(like.dtype, like.device, self.modules, native=not obstacle)
@@ -77,7 +92,7 @@ class Runtime:
                     f"the recursion through {where} cannot run natively: {obstacle or reason}",
                     hint='use backend="auto" to run it by torch operations',
                 )
-        if len(self._dispatchers) >= PROGRAMS_KEPT:
-            del self._dispatchers[next(iter(self._dispatchers))]
+        for oldest in list(self._dispatchers)[: 1 - PROGRAMS_KEPT]:
+            self._dispatchers.pop(oldest, None)  # unless another thread has
         self._dispatchers[key] = found
         return found

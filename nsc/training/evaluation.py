@@ -17,7 +17,7 @@ from nsc.grounding.dataset import Ground
 from nsc.language.shapes import tensor_shape
 from nsc.model import Model
 from nsc.model.inspection import Fault
-from nsc.module_mode import in_mode
+from nsc.module_mode import evaluating
 from nsc.training.arguments import unwrapped
 from nsc.training.faults import loss_fault
 from nsc.training.labels import agree_on_classes, grounded, labelled
@@ -94,7 +94,7 @@ class Scorer:
     def evaluate(self, title: str) -> dict[str, float]:
         """`title` starts the error about a loss that is not finite."""
         outputs, positions, total, fault = [], [], 0.0, None
-        with in_mode(self.module, training=False), torch.no_grad():
+        with evaluating(self.module), torch.no_grad():
             for batch in self._in_order:
                 outputs.append(output := self.module(batch))
                 positions.append(batch.positions)

@@ -52,6 +52,11 @@ def fit_least_squares(
         raise TrainingError("the queries depend on no learnable weight")
     ranks.copy_from_first([*inner.parameters(), *inner.buffers()])
     tensors = inner._tensors()
+    if computed := [inner._keys[number] for number in numbers if not tensors[number].is_leaf]:
+        raise TrainingError(
+            f"least squares cannot set {computed[0]}, which is pruned or parametrized",
+            hint="use nsc.fit, or freeze it with requires_grad_(False)",
+        )
     count = sum(tensors[number].numel() for number in numbers)
     subject = f"least squares for {count:,} numbers needs a matrix of {{}} elements"
     inner._limits.check("weight_size", count * count, subject)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import zlib
 from collections.abc import Callable, Sequence
@@ -15,7 +16,7 @@ from nsc.data import Dataset
 from nsc.errors import ArgumentError, TrainingError
 from nsc.grounding.dataset import Ground
 from nsc.model.file import Path
-from nsc.module_mode import in_mode
+from nsc.module_mode import training
 from nsc.seeds import generator
 from nsc.training.arguments import require_amount, require_count, unwrapped
 from nsc.training.checkpoints import Checkpoint
@@ -129,7 +130,7 @@ def fit(
     stepper = Stepper(scorers["train"], optimizer, schedule, clip, run.seed, shuffle)
     stepper.skip(len(history))
     bar = _bar(epochs * stepper.count, len(history) * stepper.count, progress and ranks.own == 0)
-    with bar, stepper.own_randomness(), in_mode(module, training=True), torch.enable_grad():
+    with bar, stepper.own_randomness(), training(module), torch.enable_grad():
         while len(history) < epochs and not watcher.is_exhausted:
             epoch, rate = len(history) + 1, float(optimizer.param_groups[0].get("lr", "nan"))
             bar.set_description_str(f"epoch {epoch}/{epochs}", refresh=False)
@@ -223,7 +224,7 @@ def _bar(total: int, done: int, shown: bool) -> Any:
     return tqdm(
         total=total,
         initial=done,
-        disable=not shown,
+        disable=not shown or os.environ.get("TQDM_DISABLE", "").lower() not in ("", "0", "false"),
         mininterval=10 if is_log else 0.1,
         maxinterval=60,
         bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}",

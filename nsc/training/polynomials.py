@@ -15,11 +15,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
-import numpy as np
-
 from nsc.analysis.logic import Logic
 from nsc.analysis.weights import Slot
-from nsc.arrays import Floats
+from nsc.arrays import Floats, to_floats
 from nsc.errors import ArgumentError
 from nsc.language.functions import Function
 from nsc.language.shapes import size
@@ -27,6 +25,7 @@ from nsc.language.spelling import suggestion
 from nsc.language.syntax import Literal, Metadata, Rule
 from nsc.language.terms import Predicate, Term, Variable
 from nsc.model import Model
+from nsc.model.views import Views
 from nsc.training.arguments import require_count, unwrapped
 
 Monomial: TypeAlias = tuple[str, ...]  # its factors; none for the constant term
@@ -212,9 +211,7 @@ def _named(inputs: Sequence[_Input | float], names: Sequence[str] | None) -> lis
 
 def _weights(model: Model, slot: Slot) -> Floats:
     if slot.name in model._places:
-        key, row = model._places[slot.name]
-        tensor = getattr(model, key).detach().cpu().double()
-        return np.reshape((tensor if row is None else tensor[row]).numpy(), slot.shape or (1, 1))
+        return to_floats(Views(model, model._places)[slot.name]).reshape(slot.shape or (1, 1))
     return slot.weight.array().reshape(slot.shape or (1, 1))
 
 
