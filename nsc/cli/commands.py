@@ -128,7 +128,12 @@ def _limits(options: Namespace) -> nsc.Limits:
 
 
 def _dataset(options: Namespace) -> nsc.Dataset:
-    return nsc.Dataset.from_files(options.examples, options.queries, limits=_limits(options))
+    return _files(options.examples, options.queries, options)
+
+
+def _files(examples: str | None, queries: str | None, options: Namespace) -> nsc.Dataset:
+    limits = _limits(options)
+    return nsc.Dataset.from_files(examples, queries, one_sample=options.one_sample, limits=limits)
 
 
 def _parts(model: nsc.Model, options: Namespace) -> tuple[Ground, Ground | None]:
@@ -141,7 +146,7 @@ def _parts(model: nsc.Model, options: Namespace) -> tuple[Ground, Ground | None]
     if options.valid_examples is None and options.valid_queries is None:
         return ground, None
     examples = options.valid_examples or options.examples
-    data = nsc.Dataset.from_files(examples, options.valid_queries, limits=_limits(options))
+    data = _files(examples, options.valid_queries, options)
     return ground, model.ground(data, missing=options.missing)
 
 

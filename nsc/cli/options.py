@@ -58,6 +58,7 @@ def _command(commands: Any, name: str, purpose: str) -> argparse.ArgumentParser:
     add("queries_file", metavar="QUERIES", nargs="?", help="a file of queries")
     add("-e", "--examples", metavar="FILE", help="the examples, by name and not by position")
     add("-q", "--queries", metavar="FILE", help="the queries, by name and not by position")
+    add("--one-sample", action=argparse.BooleanOptionalAction, help="read EXAMPLES as one sample")
     add = parser.add_argument_group("compiling and grounding").add_argument
     add("--seed", type=_natural, default=0, metavar="N", help="for all that is random (default 0)")
     add("--dtype", choices=("float32", "float64"), help="default: the model's, or float32")

@@ -49,12 +49,18 @@ class Dataset:
         examples: Path | None = None,
         queries: Path | None = None,
         *,
+        one_sample: bool | None = None,
         limits: Limits | None = None,
     ) -> Dataset:
-        """Read a file of examples, a file of queries, or both, in the text syntax."""
+        """Read a file of examples, a file of queries, or both, in the text syntax.
+
+        Each statement of `examples`, up to its full stop, is the facts of one sample. With
+        `one_sample=True` the whole file is, as in Prolog. Unless `one_sample` is given, a file
+        that seems to be meant so gets a warning. `limits` bounds sparse values and comments.
+        """
         dataset = cls()
         with dataset._changing() as store:
-            load_files(store, examples, queries, limits)
+            load_files(store, examples, queries, one_sample, limits)
         return dataset
 
     @classmethod

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -15,20 +16,34 @@ from nsc.data.plain import Statements, lines_at, read_plain
 from nsc.data.store import Store
 from nsc.errors import ArgumentError, DataError, warn
 from nsc.language.files import read_text
-from nsc.language.parser import parse_statements
+from nsc.language.parser import checked_limits, parse_statements
 from nsc.language.printer import atom_text
+from nsc.language.syntax import Literal
 from nsc.limits import Limits
 
 Path = str | os.PathLike[str]
 
+_ONE_SAMPLE = "one_sample=True (--one-sample) reads the whole file as one set of facts"
+
 
 def load_files(
-    store: Store, examples_path: Path | None, queries_path: Path | None, limits: Limits | None
+    store: Store,
+    examples_path: Path | None,
+    queries_path: Path | None,
+    one_sample: bool | None,
+    limits: Limits | None,
 ) -> None:
     if examples_path is None and queries_path is None:
         raise ArgumentError("from_files needs an examples file, a queries file or both")
+    if not isinstance(one_sample, bool | None):
+        raise ArgumentError(f"one_sample must be True or False, not {one_sample!r:.80}")
+    limits = checked_limits(limits)
     examples = _read(examples_path, "examples", store.book, limits)
     queries = _read(queries_path, "queries", store.book, limits)
+    if one_sample:
+        examples = _as_one_statement(examples)
+    elif one_sample is None:
+        _warn_of_lone_facts(examples, queries.count)
     first = store.new_samples(max(examples.count, 1))
     fact_samples = first + examples.owners
     facts = examples.atoms.select(~examples.in_label)
@@ -53,6 +68,12 @@ def parse(text: str, file: str, role: str, book: Codebook, limits: Limits | None
     statements = parse_statements(text, file, limits=limits) if text.strip() else []
     for number, statement in enumerate(statements):
         label = statement.label
+        if role == "examples" and label and _is_rule(label, statement.atoms):
+            raise DataError(
+                "this is a rule, but an examples file holds only facts",
+                statement.span,
+                hint="rules belong in the template, which may hold facts too: Template.from_file",
+            )
         literals += [*label, *statement.atoms]
         owners += [number] * (len(label) + len(statement.atoms))
         in_label += [True] * len(label) + [False] * len(statement.atoms)
@@ -64,13 +85,46 @@ def parse(text: str, file: str, role: str, book: Codebook, limits: Limits | None
     )
 
 
+def _is_rule(head: Sequence[Literal], body: Sequence[Literal]) -> bool:
+    """Whether a variable joins the two sides, which a label and its facts never do."""
+    in_head = {variable.name for literal in head for variable in literal.variables}
+    return any(variable.name in in_head for literal in body for variable in literal.variables)
+
+
 def _read(path: Path | None, role: str, book: Codebook, limits: Limits | None) -> Statements:
     if path is None:
         return parse("", f"the {role}", role, book, limits)
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(f"{role} must be the path of a file, not {type(path).__name__}")
     text, file = read_text(path), os.fspath(path)
-    return read_plain(text, file, book) or parse(text, file, role, book, limits)
+    return read_plain(text, file, book, role, limits) or parse(text, file, role, book, limits)
+
+
+def _as_one_statement(examples: Statements) -> Statements:
+    if examples.count > 1 and examples.in_label.any():
+        raise DataError(
+            f"{examples.place(int(examples.in_label.argmax()))}: this statement has a label, "
+            "which belongs to a sample of its own, but the file is read as one sample",
+            hint="put rules in the template, and queries in a queries file",
+        )
+    return replace(examples, count=min(examples.count, 1), owners=np.zeros_like(examples.owners))
+
+
+def _warn_of_lone_facts(examples: Statements, query_statements: int) -> None:
+    """In Prolog and Datalog a full stop ends a fact. Here it ends a sample."""
+    is_lone = np.bincount(examples.owners, minlength=examples.count) == 1
+    lone = int(is_lone.sum())
+    if query_statements:  # a sample may well be a single feature, but hardly a single link
+        only_links = all(g.values is None and g.predicate.arity > 1 for g in examples.atoms.groups)
+        is_suspect = only_links and lone == examples.count == query_statements
+    else:
+        is_suspect = 2 * lone > examples.count
+    if is_suspect and examples.count > 1:
+        warn(
+            f"{examples.file} is read as {examples.count:,} samples, {lone:,} of them a single "
+            "fact: each full stop ends a sample, and no rule joins the facts of two samples",
+            hint=f"{_ONE_SAMPLE}; one_sample=False (--no-one-sample) keeps a sample per statement",
+        )
 
 
 @dataclass(slots=True)
@@ -118,7 +172,8 @@ def _pair(examples: Statements, queries: Statements, links: _Labels, book: Codeb
         raise DataError(
             f"{examples.file} has {examples.count} examples, but {queries.file} has "
             f"{queries.count} statements of queries",
-            hint="each '.' ends a statement: separate the facts or queries of one sample by commas",
+            hint="each '.' ends a statement: separate the facts or queries of one sample by "
+            f"commas; {_ONE_SAMPLE}",
         )
     return np.arange(queries.count)
 

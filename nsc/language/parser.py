@@ -25,7 +25,7 @@ from nsc.limits import Limits
 if TYPE_CHECKING:
     from lark import Lark
 
-__all__ = ["Statement", "parse_statements", "parse_template", "read_template"]
+__all__ = ["Statement", "checked_limits", "parse_statements", "parse_template", "read_template"]
 
 # Files that each import the next one twice multiply their entries without nesting deeply.
 _MOST_REPEATED_IMPORTS = 1000
@@ -33,7 +33,7 @@ _MOST_REPEATED_IMPORTS = 1000
 
 def parse_statements(text: str, file: str, *, limits: Limits | None = None) -> list[Statement]:
     """The statements of an examples or queries file. Its atoms may hold variables and shapes."""
-    return _parse("statements", Context(Source(text, os.fspath(file)), _checked(limits)))
+    return _parse("statements", Context(Source(text, os.fspath(file)), checked_limits(limits)))
 
 
 def parse_template(
@@ -44,14 +44,14 @@ def parse_template(
             f"expected the text of a template, not {text!r:.80}",
             hint="read a file with Template.from_file(path)",
         )
-    reader = _Reader(modules, _checked(limits))
+    reader = _Reader(modules, checked_limits(limits))
     return _resolve_references(reader.text(text, "<text>", Path() if imports else None))
 
 
 def read_template(
     path: str | os.PathLike[str], *, modules: Modules = None, limits: Limits | None = None
 ) -> list[Entry]:
-    return _resolve_references(_Reader(modules, _checked(limits)).file(path))
+    return _resolve_references(_Reader(modules, checked_limits(limits)).file(path))
 
 
 class _Reader:
@@ -127,7 +127,7 @@ def _resolve_references(entries: list[Entry]) -> list[Entry]:
     return entries
 
 
-def _checked(limits: Limits | None) -> Limits:
+def checked_limits(limits: Limits | None) -> Limits:
     if limits is not None and not isinstance(limits, Limits):
         raise ArgumentError(f"limits must be an nsc.Limits, not {limits!r:.80}")
     return limits or Limits()

@@ -2,30 +2,36 @@
 
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nsc import Dataset
+from nsc import Dataset, Template, ask
+from nsc.data import files, plain
 from nsc.data.atoms import detached
 from nsc.data.constants import Codebook
 from nsc.data.files import parse
 from nsc.data.plain import read_plain
 from nsc.errors import NscError, NscWarning
+from nsc.language.parser import parse_statements
 from tests.data.readable import facts, queries
 
 
-@pytest.fixture(params=["", "/* only the parser reads this */"], ids=["fast", "parser"])
-def load(request, tmp_path):
-    def load(examples=None, queries=None):
+@pytest.fixture(params=["fast", "parser"])
+def load(request, tmp_path, monkeypatch):
+    if request.param == "parser":
+        monkeypatch.setattr(files, "read_plain", lambda *_: None)
+
+    def load(examples=None, queries=None, **options):
         paths = {}
         for role, text in {"examples": examples, "queries": queries}.items():
             if text is not None:
                 paths[role] = tmp_path / f"{role}.txt"
-                paths[role].write_text(text + request.param)
-        return Dataset.from_files(**paths)
+                paths[role].write_text(text)
+        return Dataset.from_files(**paths, **options)
 
     return load
 
@@ -63,6 +69,58 @@ def test_labels_that_a_queries_file_overrides_are_pointed_out(load):
         assert queries(load("1 g :- a.", "h.")) == [(0, "h", None)]
 
 
+FAMILY = "parent(a,b).\nparent(b,c).\n"
+
+
+def test_a_file_can_be_one_set_of_facts(load):
+    rules = Template.parse("grand(X,Z) :- parent(X,Y), parent(Y,Z).")
+    assert [answer.terms for answer in ask(rules, load(FAMILY, one_sample=True))] == [("a", "c")]
+    data = load(FAMILY, "1 h.\n0 g.", one_sample=True)
+    assert (len(data), queries(data)) == (1, [(0, "h", 1), (0, "g", 0)])
+    assert queries(load("1 h :- a, b.", one_sample=True)) == [(0, "h", 1)]
+
+
+@pytest.mark.parametrize(
+    ("examples", "asked"),
+    [(FAMILY, None), (FAMILY, "h.\ng."), ("1 f(a).\n2 f(b).\ne(a,b), e(b,a).", None)],
+)
+def test_a_full_stop_after_each_fact_is_pointed_out(load, examples, asked):
+    with pytest.warns(NscWarning, match="(?s)examples.txt is read as . samples.*one_sample=True"):
+        unsaid = load(examples, asked)
+    assert facts(unsaid) == facts(load(examples, asked, one_sample=False))
+
+
+def test_samples_of_one_feature_each_are_no_mistake(load):
+    assert len(load("1 x.\n2 x.", "1 h.\n0 h.")) == len(load("1 h :- 1 x.\n0 h :- 2 x.")) == 2
+
+
+def test_one_sample_takes_no_rule_for_a_label(load):
+    with pytest.raises(NscError, match=r"(?s)examples\.txt:2: .*rules in the template"):
+        load("sun.\nwet :- rain.", one_sample=True)
+
+
+@pytest.mark.parametrize("separator", [",\n", ".\n", "."])
+@pytest.mark.parametrize(
+    ("atom", "is_plain"),
+    [
+        *((atom, True) for atom in ["<1> p(a)", "p()", 'p("A, (b).")', "+.5 p(a) /* , */"]),
+        *((atom, False) for atom in ["p(t:a)", "[[1],[2]] p(a)", r'p("\"")', "[2|0:1]\np(a)"]),
+    ],
+)
+def test_an_odd_atom_costs_only_itself(tmp_path, monkeypatch, separator, atom, is_plain):
+    parsed = []
+
+    def spy(text, file, limits):
+        parsed.append(text)
+        return parse_statements(text, file, limits=limits)
+
+    for module in (files, plain):
+        monkeypatch.setattr(module, "parse_statements", spy)
+    (tmp_path / "e.txt").write_text(separator.join(["p(b)", atom, "p(c)"]) + ".")
+    assert len(*facts(Dataset.from_files(tmp_path / "e.txt", one_sample=True))) == 3
+    assert parsed == ([] if is_plain else [f"{atom} ."])
+
+
 def test_the_whole_syntax_is_read(load):
     data = load('[3|1:2] a("Al B"), [[1,2],[3,4]] m(t:x), $w=<2> n.', "h(X, _, X, _).")
     assert facts(data) == [{"a(Al B)": [0, 2, 0], "m(x)": [[1, 2], [3, 4]], "n": 2}]
@@ -86,7 +144,8 @@ def test_facts_know_their_lines(load):
         ("e :- a.", "e, f :- h.", "one atom"),
         ("e :- a.", "[1,2] e :- h.", "one number"),
         ("a.\nf(Alice).", None, r"examples.txt:2.*Alice.*variable"),
-        ("h(X) :- f(X).", None, "variable"),
+        ("f(a).\nh(X) :- f(X).", None, r"examples.txt:2:1: this is a rule"),
+        ("p(a).\np(b).\np(c).", "h.", "one_sample=True"),
         ("{2,3} f.", None, "shape"),
         ("a,\n!b.", None, "examples.txt:2"),
         ("a,\n1e999 b.", None, "examples.txt:2"),
@@ -124,6 +183,9 @@ def listing(statements, book):
         for atom, terms, value in zip(group.atoms.tolist(), group.terms.T, values, strict=True):
             said = (group.predicate, book.spellings(terms), group.shape, np.array(value).tolist())
             atoms[atom] = (*said, statements.place(atom))
+    groups = [group.atoms.tolist() for group in statements.atoms.groups]
+    types = [(atom, book.spelling(code), label) for atom, code, label in statements.atoms.typed]
+    atoms = atoms, groups, types, statements.atoms.open
     return atoms, statements.count, statements.owners.tolist(), statements.in_label.tolist()
 
 
@@ -131,15 +193,20 @@ def _joined(*parts):
     return st.tuples(*parts).map("".join)
 
 
-SPACE = st.sampled_from(["", "", " ", "\n", "\t ", " % c.\n"])
-TERMS = st.sampled_from(["a", "b-1", "x_Y", "1", "01", "-1", "-0", "1.0", "1e3", " 7 ", "9" * 19])
+SPACE = st.sampled_from(["", "", " ", "\n", "\t ", " % c.\n", "/* a,\n/* b */ */", "\xa0"])
+TERMS = st.sampled_from(
+    ["a", "b-1", "x_Y", "1", "01", "-1", "-0", "1.0", "1e3", " 7 ", "9" * 19, "+1", ".5"]
+) | st.sampled_from(['"a"', '"1"', '"A, b)."', '"%é<"', r'"\""', '""', "t:a", "t:-1", "\nb"])
 ATOMS = _joined(
-    st.sampled_from(["", "", "1 ", "-0.5 ", "1e-2\t", "[1]", "[1, 2.5] ", "[ -1e1,0 ]", "*"]),
-    st.sampled_from(["p", "e1", "q-r", "import", "nan"]),
+    st.sampled_from(["", "", "1 ", "-0.5 ", "1e-2\t", "[1]", "[1, 2.5] ", "[ -1e1,0 ]", "*"])
+    | st.sampled_from(["<1>", "< [1,2] > ", "+.5 ", "2\n", "[[1],\n[2]]", "[2|1:3]", "$w=<2> "]),
+    st.sampled_from(["p", "p", "e1", "q-r", "import", "nan", '"p"']),
     st.lists(TERMS, max_size=3).map(lambda terms: f"({','.join(terms)})" if terms else ""),
 )
 LISTS = st.lists(_joined(SPACE, ATOMS, SPACE), min_size=1, max_size=3).map(",".join)
-STATEMENTS = _joined(st.just("") | LISTS.map("{}:-".format), LISTS, st.sampled_from([".\n", ". "]))
+STATEMENTS = _joined(
+    st.sampled_from(["", "", "h:-", "1 h(X, _), g <="]), LISTS, st.sampled_from([".\n", ". "])
+)
 FILES = st.lists(STATEMENTS, min_size=1, max_size=3).map("".join)
 NOISE = st.sampled_from([*'()[].,:-*%"\n 1eX_!~@|<=é\x0b', "", ":-", "/*", "1e999", "[]", "()"])
 
@@ -152,10 +219,11 @@ def test_the_fast_path_agrees_with_the_parser_or_leaves_the_file_to_it(text, edi
         position %= len(text)
         changed = text[:position] + inserted + text[position + removed :]
         fast_book, book = Codebook(), Codebook()
-        fast = read_plain(changed, "f", fast_book)
         try:
             parsed = parse(changed, "f", "examples", book, None)
         except NscError:
-            assert fast is None
+            with suppress(NscError):
+                assert read_plain(changed, "f", fast_book) is None
         else:
+            fast = read_plain(changed, "f", fast_book)
             assert fast is None or listing(fast, fast_book) == listing(parsed, book)

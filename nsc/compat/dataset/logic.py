@@ -97,7 +97,7 @@ class FileDataset(BaseDataset):
             file.write("" if path is None else Path(path).read_text(encoding="utf-8"))
 
     def _read(self) -> Read:
-        return nsc.Dataset.from_files(self.examples_file, self.queries_file), None
+        return nsc.Dataset.from_files(self.examples_file, self.queries_file, one_sample=False), None
 
 
 class Dataset(BaseDataset):
