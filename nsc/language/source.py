@@ -8,6 +8,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from nsc.errors import ParseError, Span
+from nsc.language.dialects import dialect_hint
 from nsc.language.files import plain_line_ends
 from nsc.limits import Limits
 
@@ -45,7 +46,6 @@ _HINTS = [
     (r"[\u2010-\u2015\u2212]", "write a plain minus sign: -"),
     (r"#(?![A-Za-z0-9])|//", "comments start with %, or stand between /* and */"),
     (r"\*/", "no comment is open here"),
-    (r"\\\+", "negation is !"),
     (r"[&;]", "literals are separated by commas; alternatives are separate rules"),
     (r"\[\s*[\w-]+\s*=", "settings follow the full stop of a rule, or a predicate: h/1 [...]"),
     (r"\[\s*[A-Za-z]", "settings are written [key=value, ...] after the full stop of a rule"),
@@ -107,7 +107,7 @@ class Source:
         return ParseError(
             f"expected {expected}, but found {_describe(word.group())}",
             self.span_at(position, len(word.group())),
-            _hint(code, position, terminals),
+            dialect_hint(code, position) or _hint(code, position, terminals),
         )
 
 
@@ -131,14 +131,12 @@ def _hint(code: str, position: int, terminals: Collection[str]) -> str | None:
     for pattern, hint in _HINTS:
         if re.match(pattern, rest):
             return hint
-    if re.search(r"(?<![\w-])not$", before[-4:]):
-        return "negation is !"
     if rest[0] == "." and "_IMPORT" in terminals and before[-1:] not in ("", "."):
         return "no full stop follows settings, or the offset of a predicate"
     if re.search(r"(?<![\w-])(nan|-?inf)$", before[-5:]):
         return "a weight must be a finite number"
     if rest[0] == "(" and "COLON" in terminals:
-        return "terms do not nest"
+        return "terms do not nest; for Prolog's compound term, use a constant and facts about it"
     if rest[0].isupper() and "NAME" in terminals and "VARIABLE" not in terminals:
         return "a predicate starts with a lower-case letter, or stands in double quotes"
     if rest[0] == "_" and "HIDDEN" in terminals:

@@ -97,6 +97,8 @@ def term(parts: list[Token], label: str | None = None) -> Term:
         return Constant(text_of(token), label)
     if not (name := text_of(token)):
         raise ParseError("the name of a variable cannot be empty", span_of(token))
+    if "-" in name and token.type == "VARIABLE":
+        current.get().has_hyphens = True
     return Variable(name, label)
 
 

@@ -25,6 +25,7 @@ class Context:
     modules: Modules = None
     place: Span | None = None  # what to blame for a bad argument
     has_anonymous: bool = False  # whether a `_` has been read
+    has_hyphens: bool = False  # whether a variable with a hyphen has
 
     def span(self, token: Token) -> Span:
         self.place = span = self.source.span(token)

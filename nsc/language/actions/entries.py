@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nsc.errors import ParseError, Span
+from nsc.errors import ParseError, Span, warn
 from nsc.language.actions.bodies import name_anonymous, resolve_back_references
 from nsc.language.actions.context import current, span_of, text_of
 from nsc.language.expressions import Expression
 from nsc.language.printer import brief
 from nsc.language.rules import make_predicate_settings, make_rule, why_not_an_atom, with_settings
-from nsc.language.syntax import Check, Entry, Literal, Metadata, Statement
+from nsc.language.syntax import Check, Entry, Literal, Metadata, Rule, Statement
 from nsc.language.weights import Weight
 
 if TYPE_CHECKING:
@@ -52,7 +52,24 @@ def rule(parts: list[Any]) -> Entry:
         slots["offset"] = body.pop()
     span = _through(head, end)
     head, *operands = name_anonymous([head, *resolve_back_references(body)])
-    return with_settings(make_rule(head, operands, span, current.get().limits), Metadata(**slots))
+    made = make_rule(head, operands, span, current.get().limits)
+    if current.get().has_hyphens:
+        _warn_of_differences(made)
+    return with_settings(made, Metadata(**slots))
+
+
+def _warn_of_differences(rule: Rule) -> None:
+    """`N-1` is a name, though beside the variable `N` it was meant as arithmetic."""
+    literals = [rule.head, *rule.body]
+    names = {variable.name: literal for literal in literals for variable in literal.variables}
+    for name, literal in names.items():
+        left, _, right = name.partition("-")
+        if left in names and (right.isdigit() or right in names):
+            warn(
+                f"{name} is the name of one variable, not a difference",
+                literal.span,
+                hint=f"use a variable D, and add @sub({left}, {right}, D) to the body",
+            )
 
 
 def predicate_settings(parts: list[Any]) -> Entry:
