@@ -21,6 +21,11 @@ class Setting:
     modules: Sequence[torch.nn.Module]
     native: bool
 
+    @property
+    def working(self) -> torch.dtype:
+        """What values are computed in. Half precision can hold neither long sums nor counts."""
+        return torch.float32 if self.dtype.itemsize < 4 else self.dtype
+
 
 @dataclass(frozen=True, slots=True)
 class Context:

@@ -66,7 +66,7 @@ class Executable:
         values = dict(call.frame.derive(self, lambda: self._fixed_values(call, batch.is_whole)))
         _run(self._always, call, values)
         pairs = zip(self.program.outputs, self._borrowed, strict=True)
-        return [values[node].clone() if borrowed else values[node] for node, borrowed in pairs]
+        return [values[node].to(self.setting.dtype, copy=borrowed) for node, borrowed in pairs]
 
     def _fixed_values(self, call: Context, is_reused: bool) -> dict[Node, Tensor]:
         if is_reused:  # the index arrays that these steps derive need not stay
@@ -88,7 +88,8 @@ class Executable:
             else:
                 run = operation(step, self.setting, ())
                 instructions.append(Instruction(run, inputs_of(step, self.program), (), step))
-        return _run(instructions, call, {})
+        values = _run(instructions, call, {})
+        return values | {node: values[node].to(self.setting.dtype) for node in self.program.outputs}
 
     def _obstacle(self, loop: Loop) -> str | None:
         """Why the loop runs by torch operations, if it does."""
@@ -100,6 +101,9 @@ class Executable:
 
     def _needed_flat(self, step: Step) -> tuple[Node, ...]:
         """The inputs that must be rows. A parameter that need not is spared a view each call."""
+        is_lookup = isinstance(step, Node) and isinstance(step.op, ir.Lookup)
+        if self.setting.dtype != self.setting.working and not is_lookup:
+            return step.inputs  # rows are in the working dtype
         if isinstance(step, Loop):
             return step.inputs if self.obstacles[step] else ()
         if self._stacks_matrices(step):
@@ -127,7 +131,7 @@ class Executable:
 
     def _by_torch(self, loop: Loop) -> Runner:
         if loop.states:
-            levelwise = Levelwise(loop, self.setting.device, self.setting.modules)
+            levelwise = Levelwise(loop, self.setting)
             return lambda call, *inputs: levelwise(call.frame, inputs)
         body = [Instruction(operation(n, self.setting, ()), n.inputs, (), n) for n in loop.body]
 
@@ -140,7 +144,7 @@ class Executable:
     def _by_kernel(self, loop: Loop) -> Runner:
         from nsc.backends.native import Kernel
 
-        kernel, by_torch = Kernel(loop, self.setting.dtype), self._by_torch(loop)
+        kernel, by_torch = Kernel(loop, self.setting.working), self._by_torch(loop)
 
         def run(call: Context, *inputs: Tensor) -> Sequence[Tensor]:
             def fallback(*given: Tensor) -> Sequence[Tensor]:

@@ -7,11 +7,15 @@ from torch import Tensor
 
 from nsc.compiler.ir import Reduction
 
+_COUNTABLE = 1 << 24  # in float32, adding 1 to this changes nothing
+
 
 def fold(how: Reduction, entries: Tensor, owners: Tensor, rows: int) -> Tensor:
+    """Every reduction but the sum, which is `Index.add`."""
     shape = (rows, entries.shape[1])
-    if how == "sum":
-        return entries.new_zeros(shape).index_add_(0, owners, entries)
+    if len(entries) > _COUNTABLE and entries.dtype == torch.float32 and not entries.is_mps:
+        # The gradient of a maximum counts the ties, in the dtype of the entries.
+        return fold(how, entries.double(), owners, rows).float()
     if how in ("largest", "smallest"):
         scores = entries.detach().sum(dim=1, keepdim=True) * (1 if how == "largest" else -1)
         best = (scores == fold("max", scores, owners, rows)[owners]) | scores.isnan()

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -16,6 +17,8 @@ import torch
 from torch import Tensor
 
 from nsc.arrays import Ints, owners_of
+from nsc.backends.accumulation import Index, aliases
+from nsc.backends.context import Setting
 from nsc.backends.folds import fold
 from nsc.backends.frame import Frame
 from nsc.backends.rowwise import rowwise
@@ -32,16 +35,13 @@ class _Post:
     def __init__(
         self, link: Link, levels: Ints, source_levels: Ints | None, device: torch.device
     ) -> None:
-        def tensor(array: Ints) -> Tensor:
-            return torch.from_numpy(array).to(device)
-
-        self.index = None if link.index is None else tensor(link.index)
+        self.index = None if link.index is None else Index.on(device, link.index)
         bounds = levels if link.offsets is None else link.offsets[levels]
         self.bounds: list[int] = bounds.tolist()
         self.sizes: list[int] = np.diff(bounds).tolist()
         reader = owners_of(bounds)
         owners = link.owners() - levels[reader]
-        self.owners = tensor(owners).split(self.sizes)
+        self.owners = Index.on(device, owners).split(self.sizes)
         irregular = np.bincount(
             reader[owners != np.arange(len(owners)) - bounds[reader]], minlength=len(self.sizes)
         )
@@ -53,7 +53,7 @@ class _Post:
         targets = link.targets()
         writer = np.searchsorted(source_levels, targets, "right") - 1
         sent = np.argsort(writer, kind="stable")
-        self.picks = tensor((targets - source_levels[writer])[sent]).split(
+        self.picks = Index.on(device, (targets - source_levels[writer])[sent]).split(
             np.bincount(writer, minlength=len(self.sizes)).tolist()
         )
         pairs, sizes = np.unique(writer * len(self.sizes) + reader, return_counts=True)
@@ -62,11 +62,11 @@ class _Post:
             self.pieces[pair // len(self.sizes)].append((pair % len(self.sizes), size))
         arrival = np.empty(len(targets), np.int64)
         arrival[np.lexsort([writer, reader])] = np.arange(len(targets))
-        self.arrival = tensor(arrival - bounds[reader]).split(self.sizes)
+        self.arrival = torch.from_numpy(arrival - bounds[reader]).to(device).split(self.sizes)
 
     def send(self, level: int, rows: Tensor, inboxes: list[list[Tensor]]) -> None:
         if pieces := self.pieces.get(level):
-            picked = rows.index_select(0, self.picks[level])
+            picked = self.picks[level].pick(rows)
             parts = picked.split([size for _, size in pieces]) if len(pieces) > 1 else [picked]
             for (reader, _), part in zip(pieces, parts, strict=True):
                 inboxes[reader].append(part)
@@ -78,12 +78,10 @@ class _Post:
 
 
 class Levelwise:
-    def __init__(
-        self, loop: Loop, device: torch.device, modules: Sequence[torch.nn.Module]
-    ) -> None:
-        self.loop, self.device = loop, device
+    def __init__(self, loop: Loop, setting: Setting) -> None:
+        self.loop, self.device = loop, setting.device
         self.operations = {
-            node: rowwise(node, device, modules)
+            node: rowwise(node, setting)
             for node in loop.body
             if not reads(node) and not isinstance(node.op, Repeat)
         }
@@ -118,7 +116,7 @@ class _Run:
         source, space, route = feed
         frame, given = self.frame, self.inputs.get(source)
         if source.space is None:
-            self.given[feed] = [self.inputs[source]] * self.depth
+            self.given[feed] = aliases(self.inputs[source], self.depth)
             return
         link = frame.link(route, frame.rows(space))
         levels = None if given is not None or not route else frame.levels(source.space)
@@ -128,9 +126,7 @@ class _Run:
             key, lambda: _Post(link, frame.levels(space), levels, device)
         )
         if given is not None:
-            rows = (
-                given[: link.entries] if post.index is None else given.index_select(0, post.index)
-            )
+            rows = given[: link.entries] if post.index is None else post.index.pick(given)
             self.given[feed] = rows.split(post.sizes) if self.depth else []
         elif route:
             self.inboxes[feed] = [[] for _ in range(self.depth)]
@@ -185,5 +181,8 @@ class _Run:
             return next(iter(self.inputs.values())).new_zeros(rows, node.width)
         if len(parts) == 1 and posts[0].one_each[level]:
             return parts[0]
-        owners = torch.cat([post.owners[level] for post in posts])
-        return fold(node.op.how, torch.cat(parts), owners, rows)
+        owners = [post.owners[level] for post in posts]
+        if node.op.how == "sum":
+            sums = (own.add(part, rows) for own, part in zip(owners, parts, strict=True))
+            return reduce(torch.add, sums)
+        return fold(node.op.how, torch.cat(parts), torch.cat([own.tensor for own in owners]), rows)

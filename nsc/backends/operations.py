@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nsc.backends.accumulation import takes_gradient
 from nsc.backends.context import Context, Setting
 from nsc.backends.folds import fold
 from nsc.backends.frame import Frame
@@ -16,22 +17,25 @@ from nsc.backends.sparse import Matrix
 from nsc.backends.sums import LinearSum, Sum
 from nsc.compiler import ir
 from nsc.compiler.ir import Node, Route
+from nsc.grounding.circuit import Table
 
 
 def operation(node: Node, setting: Setting, fixed: Container[Node]) -> Operation:
     """`fixed` are the nodes that each batch computes only once."""
-    dtype, device, space, width = setting.dtype, setting.device, node.space, node.width
+    dtype, device, space, width = setting.working, setting.device, node.space, node.width
     match node.op:
+        case ir.Parameter(number) if setting.dtype != dtype:
+            return lambda call: call.parameters[number].reshape(1, width).to(dtype)
         case ir.Parameter(number):
             return lambda call: call.parameters[number].reshape(1, width)
         case ir.Constant(values):
             constant = torch.tensor(values.array, dtype=dtype, device=device)[None]
             return lambda call: constant
         case ir.Data(table, link):
-            return lambda call: call.tables[table].select(call.frame.link((link,)), dtype, device)
+            return lambda call: _data(call, call.tables[table], link, dtype)
         case ir.Lookup(link):
-            return lambda call, table: _gather(
-                call, as_matrix(table, table.numel() // width), (link,)
+            return lambda call, table: _look_up(
+                call, as_matrix(table, table.numel() // width), link, dtype
             )
         case ir.Count(links):
             return lambda call: _count(call.frame, links, space).to(device, dtype)
@@ -52,12 +56,27 @@ def operation(node: Node, setting: Setting, fixed: Container[Node]) -> Operation
             return lambda call, *inputs: _fold(call, how, routes, inputs, call.frame.rows(space))
         case ir.LinearSum():
             return LinearSum(node, fixed)
-    function = rowwise(node, device, setting.modules)
+    function = rowwise(node, setting)
     return lambda call, *inputs: function(*inputs)
 
 
 def _gather(call: Context, source: Tensor, route: Route) -> Tensor:
     return Matrix(call.pattern((route,), len(source))) @ source
+
+
+def _look_up(call: Context, table: Tensor, link: int, dtype: torch.dtype) -> Tensor:
+    """All of the table is converted only if gradients are to be added up in it."""
+    if table.dtype == dtype:
+        return _gather(call, table, (link,))
+    return _gather(call, table.to(dtype) if takes_gradient(table) else table, (link,)).to(dtype)
+
+
+def _data(call: Context, table: Table, link: int, dtype: torch.dtype) -> Tensor:
+    if isinstance(table.values, Tensor) and takes_gradient(
+        table.values
+    ):  # a fact may be picked often
+        return _gather(call, table.values.to(call.device, dtype), (link,))
+    return table.select(call.frame.link((link,)), dtype, call.device)
 
 
 def _count(frame: Frame, links: Sequence[int], space: int | None) -> Tensor:
@@ -75,6 +94,7 @@ def _fold(
 ) -> Tensor:
     patterns = [call.pattern((r,), len(source)) for r, source in zip(routes, inputs, strict=True)]
     entries = [pattern.entries(source) for pattern, source in zip(patterns, inputs, strict=True)]
+    owners = [pattern.owners.tensor for pattern in patterns]
     if len(entries) == 1:
-        return fold(how, entries[0], patterns[0].owners, rows)
-    return fold(how, torch.cat(entries), torch.cat([pattern.owners for pattern in patterns]), rows)
+        return fold(how, entries[0], owners[0], rows)
+    return fold(how, torch.cat(entries), torch.cat(owners), rows)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias
 
@@ -12,6 +12,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from nsc.arrays import Ints
+from nsc.backends.accumulation import linear
+from nsc.backends.context import Setting
 from nsc.compiler import ir
 from nsc.compiler.ir import Node
 from nsc.errors import TemplateError
@@ -27,8 +29,8 @@ _BINARY: dict[str, Operation] = {
 }
 
 
-def rowwise(node: Node, device: torch.device, modules: Sequence[torch.nn.Module]) -> Operation:
-    width = node.width
+def rowwise(node: Node, setting: Setting) -> Operation:
+    width, device = node.width, setting.device
     match node.op:
         case ir.Unary("leaky_relu", slope):
             return partial(functional.leaky_relu, negative_slope=slope)
@@ -39,7 +41,11 @@ def rowwise(node: Node, device: torch.device, modules: Sequence[torch.nn.Module]
         case ir.Binary(name):
             return _BINARY[name]
         case ir.Linear():
-            return lambda weight, x: functional.linear(x, as_matrix(weight, width))
+            return lambda weight, x: linear(x, as_matrix(weight, width))
+        case ir.MatMul(m, k, n) if node.inputs[1].space is None:
+            return lambda a, b: linear(a.reshape(-1, k), b.reshape(k, n).T).reshape(-1, width)
+        case ir.MatMul(m, k, n) if node.inputs[0].space is None:
+            return lambda a, b: _from_left(a.reshape(m, k), b.reshape(-1, k, n)).flatten(1)
         case ir.MatMul(m, k, n):
             return lambda a, b: (a.reshape(-1, m, k) @ b.reshape(-1, k, n)).flatten(1)
         case ir.Take(indices):
@@ -54,12 +60,17 @@ def rowwise(node: Node, device: torch.device, modules: Sequence[torch.nn.Module]
         case ir.Simplex(name):
             return partial(torch.softmax, dim=1) if name == "softmax" else _sparsemax
         case ir.Call(number, shape):
-            return lambda x: _call(modules[number], x, shape, width)
+            return lambda x: _call(setting.modules[number], x, shape, width, setting.dtype)
     raise NotImplementedError(node.op)
 
 
 def as_matrix(values: Tensor, rows: int) -> Tensor:
     return values if values.ndim == 2 and len(values) == rows else values.reshape(rows, -1)
+
+
+def _from_left(weight: Tensor, matrices: Tensor) -> Tensor:
+    columns = matrices.mT
+    return linear(columns.flatten(0, 1), weight).unflatten(0, columns.shape[:2]).mT
 
 
 def _take(indices: Ints, device: torch.device) -> Operation:
@@ -81,14 +92,17 @@ def _sparsemax(x: Tensor) -> Tensor:
     return (x - thresholds.gather(1, last)).relu()
 
 
-def _call(module: torch.nn.Module, x: Tensor, shape: Shape, width: int) -> Tensor:
+def _call(
+    module: torch.nn.Module, x: Tensor, shape: Shape, width: int, dtype: torch.dtype
+) -> Tensor:
     if not len(x):
         return x.new_zeros(0, width)
     # A copy, since the module may work in place, and other rules may read the same rows.
-    result = module(x.reshape(len(x), *tensor_shape(shape) or (1,)).clone())
+    result = module(x.reshape(len(x), *tensor_shape(shape) or (1,)).to(dtype, copy=True))
     if result.numel() != len(x) * width:
         raise TemplateError(
             f"the module {type(module).__name__} must give {width} elements for each row, "
             f"but gave the shape {list(result.shape)} for {len(x)} rows"
         )
-    return result.reshape(len(x), width)
+    result = result.reshape(len(x), width)
+    return result if dtype == x.dtype else result.to(x.dtype)

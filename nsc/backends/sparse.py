@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from nsc.arrays import Ints, offsets_of
-from nsc.backends.folds import fold
+from nsc.backends.accumulation import Index, has_long_run, in_blocks
 from nsc.backends.modes import is_transformed
 from nsc.grounding.numbering import group
 from nsc.grounding.wiring import Link
@@ -51,17 +51,22 @@ class Pattern:
         return torch.from_numpy(array).to(self.device)
 
     @cached_property
-    def index(self) -> Tensor:
-        return self._tensor(self.link.targets())
+    def index(self) -> Index:
+        return Index.on(self.device, self.link.targets())
 
     @cached_property
-    def owners(self) -> Tensor:
-        return self._tensor(self.link.owners())
+    def owners(self) -> Index:
+        return Index.on(self.device, self.link.owners())
 
     @cached_property
-    def offsets(self) -> Tensor:
-        assert self.link.offsets is not None
-        return self._tensor(self.link.offsets)
+    def stages(self) -> list[tuple[Tensor, Tensor]]:
+        """The index and offsets of each sum that it takes to add up the rows' entries."""
+        offsets = self.link.offsets
+        assert offsets is not None
+        first, *later = in_blocks(offsets) if has_long_run(offsets) else [offsets]
+        return [(self.index.tensor, self._tensor(first))] + [
+            (self._tensor(np.arange(own[-1])), self._tensor(own)) for own in later
+        ]
 
     @cached_property
     def transposed(self) -> Pattern:
@@ -73,7 +78,7 @@ class Pattern:
     def entries(self, source: Tensor) -> Tensor:
         """A row for each entry."""
         if self.link.index is not None:
-            return source.index_select(0, self.index)
+            return self.index.pick(source)
         return source if len(source) == self.link.entries else source[: self.link.entries]
 
 
@@ -97,7 +102,7 @@ class Matrix:
         entries = pattern.entries(source)
         if scales is not None:
             entries = entries * scales[:, None]
-        return entries if link.offsets is None else fold("sum", entries, pattern.owners, link.rows)
+        return entries if link.offsets is None else pattern.owners.add(entries, link.rows)
 
 
 class _Product(torch.autograd.Function):
@@ -108,14 +113,17 @@ class _Product(torch.autograd.Function):
         pattern = ctx.pattern = matrix.pattern
         ctx.matrix = None if ctx.needs_input_grad[2] else matrix  # a constant keeps its transpose
         ctx.save_for_backward(*((source, scales) if ctx.needs_input_grad[2] else ()))
-        return functional.embedding_bag(
-            pattern.index,
-            source.detach().contiguous(),
-            pattern.offsets,
-            mode="sum",
-            per_sample_weights=None if scales is None else scales.detach().contiguous(),
-            include_last_offset=True,
-        )
+        for index, offsets in pattern.stages:
+            source = functional.embedding_bag(
+                index,
+                source.detach().contiguous(),
+                offsets,
+                mode="sum",
+                per_sample_weights=None if scales is None else scales.detach().contiguous(),
+                include_last_offset=True,
+            )
+            scales = None
+        return source
 
     @staticmethod
     def backward(ctx: Any, seed: Tensor) -> tuple[Tensor | None, ...]:
@@ -123,7 +131,9 @@ class _Product(torch.autograd.Function):
             return None, ctx.matrix.transposed @ seed, None
         pattern, (source, scales) = ctx.pattern, ctx.saved_tensors
         step = max(1, CHUNK // seed.shape[1])
-        pairs = zip(pattern.owners.split(step), pattern.index.split(step), strict=True)
+        pairs = zip(
+            pattern.owners.tensor.split(step), pattern.index.tensor.split(step), strict=True
+        )
         dots = [(seed.index_select(0, o) * source.index_select(0, i)).sum(dim=1) for o, i in pairs]
         back = Matrix(pattern.transposed, scales) @ seed if ctx.needs_input_grad[1] else None
         return None, back, torch.cat(dots)

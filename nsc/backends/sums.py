@@ -6,8 +6,8 @@ from collections.abc import Container, Sequence
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
+from nsc.backends.accumulation import linear
 from nsc.backends.context import Context
 from nsc.backends.rowwise import as_matrix
 from nsc.backends.sparse import Matrix
@@ -97,5 +97,5 @@ class LinearSum:
         sizes = (len(source), link.entries, link.rows), (source.shape[1], self.width)
         weight_first, sum_first = work_by_order(*sizes, backward=source.requires_grad)
         if weight_first < sum_first:
-            return self.product.matrix(call, inputs) @ functional.linear(source, weight)
-        return functional.linear(self.product(call, inputs), weight)
+            return self.product.matrix(call, inputs) @ linear(source, weight)
+        return linear(self.product(call, inputs), weight)

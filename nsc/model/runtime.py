@@ -54,11 +54,7 @@ class Runtime:
         """Why no recursion of a model with tensors like this one runs natively, if none does."""
         if self.backend == "torch":
             return 'backend="torch"'
-        if like.device.type != "cpu":
-            return f"the model is on {like.device.type}"
-        return (
-            None if like.dtype in (torch.float32, torch.float64) else f"it computes in {like.dtype}"
-        )
+        return None if like.device.type == "cpu" else f"the model is on {like.device.type}"
 
     def lowered(self, plan: Plan, training: bool) -> Program:
         if plan.template != self.logic.fingerprint:

@@ -28,6 +28,7 @@ from tests.native.loops import (
     PAIR,
     PREVIOUS,
     RESULT,
+    STARTS,
     STEPS,
     binary,
     check,
@@ -160,6 +161,14 @@ def three_threads(monkeypatch):
 @pytest.mark.parametrize("chains", [True, False])
 def test_several_threads(three_threads, chains):
     check(LOOP, frame_of([40, 40, 23, 5], starts=40, chains=chains))
+
+
+def test_several_threads_add_up_rows_that_hundreds_read(three_threads):
+    frame = frame_of([900], starts=3)
+    loop = recursion(
+        lambda h: binary("mul", previous(h), reduce("sum", (given(2, STARTS), (PREVIOUS,)))), 2
+    )
+    check(loop, frame, dtype=torch.float32)
 
 
 def test_no_link_joins_two_parts(three_threads):

@@ -120,6 +120,12 @@ class Value:
         kind = Type(element, self.type.lanes)
         return self.code.emit(kind, f"{instruction} {self} to {kind}")
 
+    def to(self, real: str) -> Value:
+        """As a "float" or a "double"."""
+        if real == self.type.element:
+            return self
+        return self.cast("fpext" if real == "double" else "fptrunc", real)
+
     def lanes(self, chosen: Sequence[int]) -> Value:
         mask = ", ".join(f"i32 {lane}" for lane in chosen)
         shuffle = f"shufflevector {self}, {self.type} poison, <{len(chosen)} x i32> <{mask}>"
@@ -176,7 +182,11 @@ class Pointer:
         self.code.lines.append(f"store {value}, {self}, align {BITS[self.element] // 8}")
 
     def add(self, value: Value) -> None:
-        self.store(self.load(value.type.lanes) + value)
+        self.store(self.load(value.type.lanes) + value.to(self.element))
+
+    def of(self, element: str) -> Pointer:
+        """The same address, as one of other elements."""
+        return Pointer(self.code, element, self.name, self.fixed)
 
     def follow(self, element: str, fixed: bool = False) -> Pointer:
         """The address that is stored here."""

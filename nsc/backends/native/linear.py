@@ -10,6 +10,7 @@ from nsc.backends.native.code import Index, Pointer, Type, Value
 from nsc.backends.native.memory import Memory
 from nsc.backends.native.products import Product
 from nsc.backends.native.rows import Block
+from nsc.backends.native.totals import Running
 from nsc.compiler.ir import Node
 
 _STRIP = 8  # columns that are transposed together, so that their sources stay in the cache
@@ -82,6 +83,13 @@ def settle(memory: Memory, node: Node, pending: Value) -> None:
         memory.matrix((right, node), memory.layout.block_rows, width),
         pending,
     )
+
+
+def running_sum(memory: Memory, node: Node) -> Running:
+    """What `settle` adds to."""
+    rows, width = _shape(node, _sums_transposed(memory, node))
+    size = rows * memory.machine.pitch(width)
+    return Running(("sums", node), memory.matrix(("sums", node), rows, width), size)
 
 
 def finish(memory: Memory, node: Node) -> None:

@@ -11,14 +11,19 @@ from collections.abc import Hashable
 from nsc.backends.native.code import Function, Index, Pointer, Value
 from nsc.backends.native.machine import Machine
 from nsc.backends.native.plan import Plan
-from nsc.compiler.ir import Linear
+from nsc.compiler.ir import Linear, Node
 
 
 class Layout:
-    """Of one direction, forward or backward."""
+    """Of one direction, forward or backward.
 
-    def __init__(self, plan: Plan, machine: Machine, backward: bool) -> None:
-        self.plan, self.machine, self.backward = plan, machine, backward
+    With `long`, the code is for batches whose links make long sums, and adds those in doubles:
+    forward the entries of a row, backward the gradients of the rows that links lead to.
+    """
+
+    def __init__(self, plan: Plan, machine: Machine, backward: bool, long: bool = False) -> None:
+        self.plan, self.machine, self.backward, self.long = plan, machine, backward, long
+        self.doubled = plan.linked if backward and long else set()  # their gradients are doubles
         entries: list[Hashable] = ["part", "scratch", "depth"]
         entries += [(kind, space) for space in plan.spaces for kind in ("levels", "parts")]
         entries += [(kind, route) for route in plan.routes for kind in ("offsets", "index")]
@@ -55,8 +60,14 @@ class Memory:
     def integers(self, *key: Hashable) -> Pointer:
         return (self.table + self.layout.slots[key]).follow("i64", fixed=True)
 
-    def reals(self, *key: Hashable) -> Pointer:
-        return (self.table + self.layout.slots[key]).follow(self.machine.real)
+    def reals(self, kind: str, node: Node) -> Pointer:
+        is_double = kind == "gradient" and node in self.layout.doubled
+        slot = self.table + self.layout.slots[kind, node]
+        return slot.follow("double" if is_double else self.machine.real)
+
+    def doubles(self, key: Hashable, count: int) -> Pointer:
+        """So many doubles in scratch."""
+        return self.matrix(key, 1, count * 8 // self.machine.itemsize).of("double")
 
     def matrix(self, key: Hashable, rows: int, width: int, row: Index = 0) -> Pointer:
         """A row of a matrix in scratch. Its rows are `machine.pitch(width)` apart."""

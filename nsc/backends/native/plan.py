@@ -76,6 +76,13 @@ class Plan:
         self.routes = list(dict.fromkeys(crossing.route for crossing in self.crossings))
         self.saved = [n for n in loop.body if n in self.stored and n not in self.outputs]
         self.carried = [n for n in loop.body if n in self.shared and n in self.active]
+        # Their gradients are sums over however many rows read each of theirs.
+        self.linked = {self.resolve(c.source) for c in self.crossings} & self.active
+        # The routes along which sums are made: of values forward, and of gradients backward.
+        self.summed = {
+            c.route for c in self.crossings if getattr(c.reader.op, "how", None) == "sum"
+        }
+        self.returning = {c.route for c in self.crossings if self.resolve(c.source) in self.linked}
 
     def resolve(self, node: Node) -> Node:
         return self.loop.states.get(node, node)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nsc.backends.native.code import Value, Variable
+from nsc.backends.native.code import Type, Value, Variable
 from nsc.backends.native.rows import FIRST, Block, Chunk, Row
 from nsc.compiler.ir import Node, Reduce, reads
 
@@ -72,15 +72,13 @@ def _entries(row: Row, node: Node) -> Iterator[_Entry]:
 
 def _fold(row: Row, node: Node, at: Chunk) -> Value:
     assert isinstance(node.op, Reduce)
-    neutral = {"sum": 0, "prod": 1, "max": -math.inf, "min": math.inf}[node.op.how]
+    if node.op.how == "sum":
+        return _sum(row, node, at)
+    neutral = {"prod": 1, "max": -math.inf, "min": math.inf}[node.op.how]
     result = Variable(row.block.real(neutral, at.lanes))
     for entry in _entries(row, node):
         value, so_far = entry.value(at), result.get()
         match node.op.how:
-            case "sum" if entry.scale:
-                result.set(value.fma(entry.scale.value(FIRST), so_far))
-            case "sum":
-                result.set(so_far + value)
             case "prod":
                 result.set(so_far * value)
             case "max":
@@ -88,6 +86,19 @@ def _fold(row: Row, node: Node, at: Chunk) -> Value:
             case "min":
                 result.set(-larger(-so_far, -value))
     return result.get()
+
+
+def _sum(row: Row, node: Node, at: Chunk) -> Value:
+    block = row.block
+    real = "double" if block.memory.layout.long else block.machine.real
+    total = Variable(block.real(0, at.lanes, real))
+    for entry in _entries(row, node):
+        value = entry.value(at).to(real)
+        if entry.scale:
+            total.set(value.fma(entry.scale.value(FIRST).to(real), total.get()))
+        else:
+            total.add(value)
+    return total.get().to(block.machine.real)
 
 
 def _spread_sum(row: Row, node: Node, at: Chunk, gradient: Value) -> None:
@@ -113,15 +124,15 @@ def _spread_product(row: Row, node: Node, at: Chunk, gradient: Value) -> None:
 
 
 def _spread_extreme(row: Row, node: Node, at: Chunk, gradient: Value) -> None:
-    best, ties = _fold(row, node, at), Variable(row.block.real(0, at.lanes))
+    best, ties = _fold(row, node, at), Variable(row.block.code.constant(Type("i32", at.lanes), 0))
 
     def wins(entry: _Entry) -> Value:
         value = entry.value(at)
         return value.equals(best) | value.is_nan()
 
     for entry in _entries(row, node):
-        ties.set(wins(entry).select(ties.get() + 1, ties.get()))
-    share = gradient / ties.get()
+        ties.add(wins(entry).cast("zext", "i32"))
+    share = gradient / ties.get().cast("uitofp", gradient.type.element)
     for entry in _entries(row, node):
         entry.push(at, wins(entry).select(share, 0))
 

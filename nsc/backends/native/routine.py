@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Container, Mapping, Sequence
 
 import torch
 from torch import Tensor
 
+from nsc.backends.accumulation import has_long_run, is_crowded
 from nsc.backends.frame import Frame
 from nsc.backends.native import jobs
 from nsc.backends.native.binding import Binding
@@ -24,8 +24,9 @@ _CPU = torch.device("cpu")
 
 
 class _Direction:
-    def __init__(self, plan: Plan, machine: Machine, backward: bool) -> None:
-        layout = Layout(plan, machine, backward)
+    def __init__(self, plan: Plan, machine: Machine, backward: bool, long: bool) -> None:
+        layout = Layout(plan, machine, backward, long)
+        self.doubled = layout.doubled
         self.function = jobs.compiled(generate(layout))
         self.scratch_bytes = layout.scratch_size * machine.itemsize
 
@@ -33,11 +34,14 @@ class _Direction:
 class _Arena:
     """Where the rows of some nodes lie in one allocation."""
 
-    def __init__(self, nodes: Sequence[Node], frame: Frame, machine: Machine) -> None:
+    def __init__(
+        self, nodes: Sequence[Node], frame: Frame, machine: Machine, doubled: Container[Node] = ()
+    ) -> None:
         self.offsets, self.size = [], 0
         for node in nodes:
             self.offsets.append(self.size)
-            self.size += -(-frame.rows(node.space) * node.width * machine.itemsize // LINE) * LINE
+            itemsize = 8 if node in doubled else machine.itemsize
+            self.size += -(-frame.rows(node.space) * node.width * itemsize // LINE) * LINE
 
     def addresses(self, memory: Tensor) -> list[int]:
         start = memory.data_ptr()
@@ -51,7 +55,13 @@ class _Call:
         self.binding = binding = Binding(plan, frame)
         self.division = divide(plan, frame, binding, threads)
         self.saved = _Arena(plan.saved, frame, machine)
-        self.carried = _Arena(plan.carried, frame, machine)
+        # Whether links make long sums, forward and backward. In doubles no sum is too long.
+        is_single = machine.real == "float"
+        self.has_long_runs = is_single and any(
+            has_long_run(frame.link(r).offsets) for r in plan.summed
+        )
+        self.is_crowded = is_single and any(is_crowded(frame.link(r).index) for r in plan.returning)
+        self.carried = _Arena(plan.carried, frame, machine, plan.linked if self.is_crowded else ())
         self.wiring = [binding.depth]
         for bounds, parts in zip(binding.levels, self.division.part_of.values(), strict=True):
             self.wiring += bounds, address(parts)
@@ -85,18 +95,19 @@ class Routine:
 
     def __init__(self, plan: Plan, machine: Machine, dtype: torch.dtype) -> None:
         self.plan, self.machine, self.dtype = plan, machine, dtype
-        self._forward = _Direction(plan, machine, backward=False)
+        self._directions: dict[tuple[bool, bool], _Direction] = {}
 
-    @cached_property
-    def _backward(self) -> _Direction:
-        return _Direction(self.plan, self.machine, backward=True)
+    def _direction(self, backward: bool, long: bool) -> _Direction:
+        if (key := (backward, long)) not in self._directions:
+            self._directions[key] = _Direction(self.plan, self.machine, *key)
+        return self._directions[key]
 
     def forward(self, frame: Frame, inputs: Sequence[Tensor]) -> tuple[list[Tensor], Tensor]:
         """The plan's outputs, and the bytes that `backward` needs besides."""
         call = self._call(frame)
         outputs = [self._empty(frame, node) for node in self.plan.outputs]
         saved = _bytes(call.saved.size)
-        call.run(self._forward, [*inputs, *outputs], saved)
+        call.run(self._direction(False, call.has_long_runs), [*inputs, *outputs], saved)
         return outputs, saved
 
     def backward(
@@ -108,21 +119,26 @@ class Routine:
     ) -> list[Tensor]:
         """The wanted gradients, from the inputs and outputs and some outputs' gradients."""
         call, plan = self._call(frame), self.plan
+        direction = self._direction(True, call.is_crowded)
         carried = _cleared(_bytes(call.carried.size))
         places = []
         for node, start in zip(plan.carried, call.carried.addresses(carried), strict=True):
             places.append((start, 0))
             if node in seeds:
-                ctypes.memmove(start, seeds[node].data_ptr(), seeds[node].nbytes)
+                seed = seeds[node].double() if node in direction.doubled else seeds[node]
+                ctypes.memmove(start, seed.data_ptr(), seed.nbytes)
         results, private = {}, call.division.private
         given = dict(zip(plan.loop.inputs, values, strict=False))
         for node in plan.wanted:
             value = given[node]
             shape = (call.division.parts, *value.shape) if node in private else value.shape
-            results[node] = _cleared(value.new_empty(shape))
-            places.append((results[node].data_ptr(), value.nbytes if node in private else 0))
-        call.run(self._backward, values, saved, places)
-        return [result.sum(0) if node in private else result for node, result in results.items()]
+            dtype = torch.float64 if node in direction.doubled else self.dtype
+            results[node] = _cleared(value.new_empty(shape, dtype=dtype))
+            step = value.numel() * dtype.itemsize if node in private else 0
+            places.append((results[node].data_ptr(), step))
+        call.run(direction, values, saved, places)
+        sums = (result.sum(0) if node in private else result for node, result in results.items())
+        return [each if each.dtype == self.dtype else each.to(self.dtype) for each in sums]
 
     def _call(self, frame: Frame) -> _Call:
         count = jobs.thread_count()

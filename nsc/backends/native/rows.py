@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from nsc.backends.accumulation import LONG
 from nsc.backends.native.code import Index, Pointer, Type, Value, Variable
 from nsc.backends.native.memory import Memory
 from nsc.compiler.ir import Binary, Gather, Linear, Node, Route, Take
@@ -59,11 +60,14 @@ class Block:
             for chunk in self.chunks(width):
                 yield row, chunk
 
-    def real(self, number: float, lanes: int = 1) -> Value:
-        return self.code.constant(Type(self.machine.real, lanes), number)
+    def real(self, number: float, lanes: int = 1, real: str | None = None) -> Value:
+        return self.code.constant(Type(real or self.machine.real, lanes), number)
 
     def sum(self, width: int, term: Callable[[Chunk], Value]) -> Value:
-        return self.fold(width, term, operator.add, 0)
+        if width <= LONG * self.machine.chunk:
+            return self.fold(width, term, operator.add, 0)
+        total = self.fold(width, lambda at: term(at).to("double"), operator.add, 0, "double")
+        return total.to(self.machine.real)
 
     def fold(
         self,
@@ -71,13 +75,14 @@ class Block:
         term: Callable[[Chunk], Value],
         combine: Callable[[Value, Value], Value],
         neutral: float,
+        real: str | None = None,
     ) -> Value:
         """The terms of all elements of a row, combined into one number."""
         lanes = self.machine.chunk
         whole = width - width % lanes
-        result = self.real(neutral)
+        result = self.real(neutral, real=real)
         if whole:
-            partial = Variable(self.real(neutral, lanes))
+            partial = Variable(self.real(neutral, lanes, real))
             for chunk in self.chunks(whole):
                 partial.set(combine(partial.get(), term(chunk)))
             result = partial.get().fold(combine)
@@ -132,7 +137,7 @@ class Row:
     def gradient(self, node: Node, at: Chunk) -> Value:
         place = self._place("gradient", node, at)
         assert place is not None
-        return place.load(at.lanes)
+        return place.load(at.lanes).to(self.block.machine.real)
 
     def push(self, node: Node, at: Chunk, gradient: Value) -> None:
         """Add to the gradient of a node, if it takes one."""

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
+from nsc.backends.accumulation import BLOCK
 from nsc.backends.native import linear, reductions, rowwise
 from nsc.backends.native.code import INDEX, Function, Index, Module, Pointer, Variable
 from nsc.backends.native.jobs import job_source
 from nsc.backends.native.memory import Layout, Memory
 from nsc.backends.native.plan import Phase, is_view
 from nsc.backends.native.rows import Block, Row
+from nsc.backends.native.totals import Running, Totals
 from nsc.compiler import ir
 from nsc.compiler.ir import Node
 
@@ -57,22 +59,36 @@ def _walk(module: Module, layout: Layout) -> Function:
         if isinstance(node.op, ir.Linear):
             linear.prepare(memory, node)
     numbers = code.reserve(INDEX, layout.block_rows)
-    runners = [_Runner(memory, phase, numbers) for phase in plan.phases]
+    uniform = Totals(memory, _uniform_gradients(memory), 2 * BLOCK)
+    runners = [_Runner(memory, phase, numbers, uniform) for phase in plan.phases]
     depth = memory.integer("depth")
     for step in code.range(0, depth):
         for runner in reversed(runners) if layout.backward else runners:
             runner.level(depth - 1 - step if layout.backward else step)
+    uniform.finish()
     for runner in runners:
         runner.settle()
+        runner.products.finish()
         for node in runner.learning:
             linear.finish(memory, node)
     return code
 
 
+def _uniform_gradients(memory: Memory) -> list[Running]:
+    """Those that every row adds to. A `Linear` keeps a sum of its own for its weight."""
+    plan = memory.plan
+    read = {s for n in plan.loop.body for s in n.inputs[isinstance(n.op, ir.Linear) :]}
+    return [
+        Running(("gradient", node), memory.reals("gradient", node), node.width)
+        for node in plan.wanted
+        if memory.layout.backward and node.space is None and node in read
+    ]
+
+
 class _Runner:
     """Calls one phase, block by block."""
 
-    def __init__(self, memory: Memory, phase: Phase, numbers: Pointer) -> None:
+    def __init__(self, memory: Memory, phase: Phase, numbers: Pointer, uniform: Totals) -> None:
         self.memory, self.code, self.phase, self.numbers = memory, memory.code, phase, numbers
         self.function = _phase(self.code.module, memory.layout, phase)
         self.pending = Variable(self.code.index(0))
@@ -83,6 +99,10 @@ class _Runner:
             and isinstance(node.op, ir.Linear)
             and node.inputs[0] in memory.plan.active
         ]
+        self.uniform = uniform
+        self.products = Totals(
+            memory, [linear.running_sum(memory, n) for n in self.learning], BLOCK
+        )
 
     def level(self, level: Index) -> None:
         memory, code, room = self.memory, self.code, self.memory.layout.block_rows
@@ -98,7 +118,9 @@ class _Runner:
             if self.learning:
                 with code.when(self.pending.get() + count.get() > room):
                     self.settle()
+                    self.products.added(1)
             code.call(self.function, memory.table, self.numbers, count.get(), self.pending.get())
+            self.uniform.added(count.get())
             if self.learning:
                 self.pending.add(count.get())
 
