@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from nsc.errors import ArgumentError
-from nsc.model.file import replacing
+from nsc.model.drafts import replacing
 
 Columns = Mapping[str, Sequence[Any]]
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nsc.data.blocks import merge_facts, merge_queries
-from nsc.data.columns import Columns, Facts
+from nsc.data.columns import Columns, Facts, Inputs, Layout
 from nsc.data.constants import number_densely
 from nsc.data.cutoffs import apply_cutoffs
 from nsc.data.live import Live
 from nsc.data.store import Store
 from nsc.data.values import first_not_finite
 from nsc.errors import DataError, warn
+from nsc.language.terms import Predicate
 from nsc.limits import Limits
 
 
@@ -61,8 +62,17 @@ def assemble(store: Store, limits: Limits) -> Assembly:
         samples.parents,
         tuple(store.sample_names) if store.has_named_samples else None,
         samples.ticks,
+        _layouts(store),
     )
     return Assembly(columns)
+
+
+def _layouts(store: Store) -> Inputs:
+    found: dict[Predicate, dict[Layout, None]] = {}
+    for block in store.facts:
+        if block.value_names is not None:
+            found.setdefault(block.predicate, {})[Layout(block.names, block.value_names)] = None
+    return {predicate: tuple(layouts) for predicate, layouts in found.items()}
 
 
 def _check_placed(store: Store) -> None:

@@ -44,6 +44,7 @@ class FactBlock:
     timing: Timing | None = None
     window: Window | None = None  # the timing in ticks, once the cutoffs are known
     names: tuple[str | None, ...] = ()
+    value_names: tuple[str, ...] | None = None  # of the columns, if a table gave the facts
 
     def __len__(self) -> int:
         return self.terms.shape[1]
@@ -52,7 +53,7 @@ class FactBlock:
         """These rows, as timeless facts of `samples`."""
         picked = None if self.values is None else values.take(self.values, rows)
         own = samples, self.terms[:, rows], self.shape, picked, Picked(self.origin, rows)
-        return FactBlock(self.predicate, *own, names=self.names)
+        return FactBlock(self.predicate, *own, names=self.names, value_names=self.value_names)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

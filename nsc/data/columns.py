@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -72,6 +72,17 @@ class Queries:
         return len(self.positions)
 
 
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """The names of the columns from which one table gave the facts of a predicate."""
+
+    terms: tuple[str | None, ...]  # None for a step
+    values: tuple[str, ...]
+
+
+Inputs: TypeAlias = Mapping[Predicate, tuple[Layout, ...]]  # facts from no table have no layout
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Columns:
     constants: Spellings
@@ -83,6 +94,7 @@ class Columns:
     parents: Ints | None = None
     sample_names: Sequence[str] | None = None  # of the user's samples, where a column named them
     ticks: Ints | None = None  # with `parents`: the time of each sample
+    layouts: Inputs = field(default_factory=dict)
 
     def rows_in(self, block: Facts, sample: int) -> Ints:
         """The facts of a block that hold in one sample."""

@@ -57,6 +57,7 @@ def load_facts(
         table.origin,
         None if time is None else Timing(table.times(time)),
         names=tuple(map(table.name, terms)),
+        value_names=tuple(map(table.name, value_columns)),
     )
     store.facts.append(block)
 
@@ -107,13 +108,17 @@ def load_events(
         rows: Values | None = None,
         shape: Shape = SCALAR,
         category: Sequence[str] = (),
+        value_names: tuple[str, ...] = (),
     ) -> None:
         predicate, names = Predicate(name, len(terms)), (*events.key_names, None, *category)
         own = events.samples, terms, shape, rows, table.origin, timing
-        store.facts.append(FactBlock(predicate, *own, names=names))
+        store.facts.append(FactBlock(predicate, *own, names=names, value_names=value_names))
 
     rows, shape = table.values(value_columns) if value_columns else (None, SCALAR)
+    value_names = tuple(map(table.name, value_columns))
     if elapsed is not None and elapsed is not False:
+        unit = "a function" if callable(elapsed) else "seconds" if elapsed is True else elapsed
+        value_names += ("elapsed" if unit == "seconds" else f"elapsed ({unit})",)
         gaps = _elapsed(events, table, elapsed)[:, None]
         if rows is None:
             rows = gaps
@@ -121,7 +126,7 @@ def load_events(
             single = str(values.evaluate(rows).dtype).endswith("float32")
             gaps = gaps.astype(np.float32) if single else gaps
             rows, shape = values.join([rows, gaps], axis=1), (size(shape) + 1, 1)
-    add(events.name, terms, timing, rows, shape)
+    add(events.name, terms, timing, rows, shape, value_names=value_names)
     for name, column in categories.items():
         cells = table.ids(column, store.book)
         add(name, np.vstack([terms, cells]), timing, category=[table.name(column)])

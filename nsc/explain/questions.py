@@ -267,4 +267,5 @@ def _narrowed(data: Columns, view: int) -> Columns:
         )
 
     types = tuple((-1, term, label) for sample, term, label in data.types if sample in (-1, view))
-    return Columns(data.constants, 1, tuple(map(narrow, data.facts)), (), types)
+    facts = tuple(map(narrow, data.facts))
+    return Columns(data.constants, 1, facts, (), types, layouts=data.layouts)

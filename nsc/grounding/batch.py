@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from nsc.arrays import Floats, Ints, no_ints
+from nsc.data.columns import Inputs
 from nsc.errors import ArgumentError, DataError
 from nsc.grounding.circuit import Circuit, Table
 from nsc.grounding.plan import Plan
@@ -33,6 +34,7 @@ class Batch:
     positions: Ints
     labels: Floats | Ints | DataError
     classes: Classes  # what integers among the `labels` stand for
+    inputs: Inputs
     weights: Floats | None
     dtype: torch.dtype
     device: torch.device

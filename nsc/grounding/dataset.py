@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.utils.data._utils.collate import default_collate_fn_map
 
 from nsc.arrays import Floats, Ints, offsets_of
+from nsc.data.columns import Inputs
 from nsc.errors import ArgumentError, DataError
 from nsc.grounding.batch import Batch, moved, swapped
 from nsc.grounding.circuit import Circuit, Table
@@ -63,6 +64,7 @@ class Ground:
     tables: Sequence[Table]
     rows: Ints  # in the table of queries
     order: ClassOrder
+    inputs: Inputs
     dtype: torch.dtype
     device: torch.device
     # Of all its queries at once, by the live tables. `with_values` and `to` share them.
@@ -193,6 +195,7 @@ class Ground:
             positions=positions,
             labels=labels,
             classes=self.order.classes,
+            inputs=self.inputs,
             weights=None if queries.importance is None else queries.importance[rows],
             dtype=self.dtype,
             device=self.device,

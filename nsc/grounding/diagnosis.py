@@ -44,17 +44,22 @@ def warn_of_undefined(
     """Data may lack the `excused` predicates; None excuses all that do not look like a slip.
 
     Another arity of a given name looks like one, unless earlier data had it: it was `seen`.
+    So do new facts that nothing reads, where those of a predicate that was seen are missing.
     """
     given = given_predicates(solver)
     rules = [entry for entry in solver.logic.entries if isinstance(entry, Rule)]
     uses = {x.predicate: (rule, x) for rule in rules[::-1] for x in rule.body if not x.special}
     unread = given - read_predicates(solver) if uses.keys() - given else set()
+    strays = unread.difference(seen, solver.logic.facts, solver.logic.clauses)
+    strays -= {block.predicate for block in solver.data.queries}
     for predicate, (rule, literal) in uses.items():
         if predicate in given:
             continue
         other = similar(predicate, unread)
         if other is None and predicate not in seen:
             other = min((p for p in given if p.name == predicate.name), default=None)
+        if other is None and predicate in seen:
+            other = min((p for p in strays if p.arity == predicate.arity), default=None)
         if other is None and (excused is None or predicate in excused):
             continue
         other, mark = other or similar(predicate, given), "_" * literal.hidden

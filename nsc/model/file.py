@@ -1,102 +1,33 @@
-"""The model file: safetensors, with a format, a version and a checksum for every tensor."""
+"""The model file: a template, its weights, and what else the model has learned from data."""
 
 from __future__ import annotations
 
-import json
-import os
-import secrets
-import shutil
-import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any, BinaryIO, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from nsc.analysis.weights import Weights
-from nsc.errors import ArgumentError, ModelFileError, ParseError, TemplateError
+from nsc.errors import ModelFileError, ParseError, TemplateError, warn
 from nsc.language import Template
 from nsc.language.initializers import Constant
 from nsc.language.shapes import tensor_shape
-from nsc.language.terms import Predicate
 from nsc.limits import Limits
+from nsc.model import memory
+from nsc.model.container import Format, checksum, decoded, encoded, understanding
+from nsc.model.drafts import Path
 from nsc.model.module import PASSES, Model, _limits, _require_one_of
 from nsc.model.runtime import BACKENDS, DTYPES, require_dtype
 
-Path: TypeAlias = str | os.PathLike[str]
-
-
-@dataclass(frozen=True, slots=True)
-class Format:
-    """A kind of file that holds named tensors and one JSON value, its contents."""
-
-    name: str
-    version: int
-
-    def write(self, path: Path, contents: Any, tensors: Mapping[str, Tensor]) -> None:
-        from safetensors.torch import save
-
-        # safetensors takes neither views nor two tensors in the same memory.
-        stored = {
-            name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
-            for name, tensor in {**tensors, "contents": _encoded(json.dumps(contents))}.items()
-        }
-        checksums = json.dumps({name: _checksum(tensor) for name, tensor in stored.items()})
-        metadata = {"format": self.name, "version": str(self.version), "checksums": checksums}
-        try:
-            with replacing(path) as file:
-                file.write(save(stored, metadata))
-        except OSError as error:
-            raise ModelFileError(f"cannot write {path}: {error.strerror or error}") from error
-
-    def read(self, path: Path) -> tuple[Any, dict[str, Tensor]]:
-        from safetensors import SafetensorError, safe_open
-
-        if not os.path.isfile(name := file_name(path)):
-            fault = "it is not a file" if os.path.exists(name) else "there is no such file"
-            raise ModelFileError(f"cannot read {name}: {fault}")
-        try:
-            with safe_open(name, "pt") as file:
-                metadata = file.metadata() or {}
-                self._recognise(name, metadata)
-                tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
-        except SafetensorError as error:
-            fault = f"it is truncated, damaged or of another kind ({error})"
-            raise ModelFileError(f"{name} is not a whole {self.name} file: {fault}") from None
-        except OSError as error:
-            raise ModelFileError(f"cannot read {name}: {error.strerror or error}") from error
-        with understanding(name):
-            checksums = json.loads(metadata["checksums"])
-            for key in sorted(checksums.keys() | tensors.keys()):
-                if key not in tensors or _checksum(tensors[key]) != checksums.get(key):
-                    fault = "has changed since it was saved" if key in tensors else "is missing"
-                    raise ModelFileError(f"{name} is damaged: the tensor {key!r} {fault}")
-            return json.loads(_decoded(tensors.pop("contents"))), tensors
-
-    def _recognise(self, path: str, metadata: Mapping[str, str]) -> None:
-        found, version = metadata.get("format"), metadata.get("version", "")
-        if found != self.name:
-            kind = f"its format is {found!r:.40}" if found else "nsc did not write it"
-            raise ModelFileError(f"{path} is a safetensors file, but no {self.name}: {kind}")
-        if version not in map(str, range(1, self.version + 1)):
-            newer = version.isdecimal() and version.strip("0")
-            raise ModelFileError(
-                f"{path} has format version {version!r:.40}, "
-                + (f"newer than the {self.version} that this nsc reads" if newer else "unknown"),
-                hint="upgrade nsc" if newer else None,
-            )
-
-
-MODEL = Format("nsc model", 1)
+MODEL = Format("nsc model", 2)
 
 
 def save(model: Model, path: Path) -> None:
     """Write the model. Until that has succeeded, an earlier file of that name stays whole."""
     require_dtype(model._like.dtype)
-    tensors = {"template": _encoded(str(model._template))}
+    tensors = {"template": encoded(str(model._template))}
     tables: list[list[str]] = []
     for parameter, tensor in zip(model._logic.weights.parameters, model._tensors(), strict=True):
         names = [slot.name for slot in parameter.slots]
@@ -108,13 +39,21 @@ def save(model: Model, path: Path) -> None:
     for key, value in _module_state(model._runtime.modules).items():
         if not isinstance(value, Tensor) or value.layout != torch.strided:
             raise ModelFileError(f"{key} cannot be saved, as it is not a dense tensor")
+        if torch.nn.parameter.is_lazy(value):
+            raise ModelFileError(f"{key} is lazy, and has no size yet", hint="ground data first")
         tensors[key] = value
+    if empty := [key for key, tensor in tensors.items() if tensor.is_meta]:
+        raise ModelFileError(f"{empty[0]} cannot be saved, as it is on the meta device")
+    if added := _added_state(model):
+        warn(
+            f"the model file holds the template's weights and modules, so not {added[0]!r}",
+            hint="to keep what was added to the model, save model.state_dict() with torch.save",
+        )
     contents = {
         "dtype": str(model._like.dtype).removeprefix("torch."),
         "training": model.training,
         "tables": tables,
-        "classes": [[p.name, p.arity, labels] for p, labels in model._classes.items()],
-        "inputs": sorted([p.name, p.arity] for p in model._seen),
+        **memory.written(model._classes, model._inputs),
     }
     MODEL.write(path, contents, tensors)
 
@@ -135,9 +74,8 @@ def load(
     limits = _limits(limits, Limits())
     contents, tensors = MODEL.read(path)
     with understanding(path):
-        text, dtype = _decoded(tensors.pop("template")), DTYPES[contents["dtype"]]
-        classes = {Predicate(n, a): tuple(map(str, labels)) for n, a, labels in contents["classes"]}
-        inputs = {Predicate(name, arity) for name, arity in contents["inputs"]}
+        text, dtype = decoded(tensors.pop("template")), DTYPES[contents["dtype"]]
+        classes, inputs = memory.read(contents)
         training = bool(contents["training"])
         for number, names in enumerate(contents["tables"]):
             rows = tensors.pop(f"table/{number}").unbind()
@@ -164,7 +102,7 @@ def load(
         layer.load_state_dict(
             {key: tensors[f"module/{number}/{key}"] for key in layer.state_dict()}
         )
-    model._classes, model._seen = classes, inputs
+    model._classes, model._inputs = classes, inputs
     return model if training else model.eval()
 
 
@@ -194,8 +132,17 @@ def _check_fit(
     first_keys: dict[int, str] = {}
     for key, tensor in state.items():
         first = first_keys.setdefault(id(tensor), key)
-        if first != key and _checksum(tensors[first]) != _checksum(tensors[key]):
+        if first != key and checksum(tensors[first]) != checksum(tensors[key]):
             raise misfit(key, f"is tied to {first!r}, but was saved with other values")
+
+
+def _added_state(model: Model) -> list[str]:
+    """The entries of its state that are neither weights, nor what weights are computed from."""
+    own = {*model._keys, *model._replaced}
+    own |= {f"{key}_{end}" for key in own for end in ("orig", "mask", "g", "v", "u")}
+    names = [*model._parameters, *model._buffers.keys() - model._non_persistent_buffers_set]
+    names += [name for name, child in model.named_children() if child.state_dict()]
+    return sorted(set(names) - own - {"_layers", "parametrizations"})
 
 
 def _is_one_module(modules: object) -> bool:
@@ -212,53 +159,3 @@ def _module_state(modules: Sequence[torch.nn.Module]) -> dict[str, Any]:
 
 def _weight_key(name: str) -> str:
     return "weight/" + name.encode(errors="backslashreplace").decode()
-
-
-def _encoded(text: str) -> Tensor:
-    return torch.tensor(np.frombuffer(text.encode(errors="surrogatepass"), np.uint8))
-
-
-def _decoded(tensor: Tensor) -> str:
-    return tensor.numpy().tobytes().decode(errors="surrogatepass")
-
-
-def _checksum(tensor: Tensor) -> str:
-    data = tensor.reshape(-1).view(torch.uint8).numpy().data if tensor.numel() else b""
-    dtype = str(tensor.dtype).removeprefix("torch.")
-    return f"{dtype} {list(tensor.shape)} {zlib.crc32(data):08x}"
-
-
-def file_name(path: Path) -> str:
-    if not isinstance(path, str | os.PathLike) or "\0" in os.fsdecode(path):
-        raise ArgumentError(f"expected the path of a file, not {path!r:.80}")
-    return os.fsdecode(path)
-
-
-@contextmanager
-def understanding(path: Path) -> Iterator[None]:
-    """Report contents that are not laid out as their format says."""
-    try:
-        yield
-    except (ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
-        fault = f"{type(error).__name__}: {error}"
-        raise ModelFileError(f"{path} is damaged: its contents make no sense ({fault})") from error
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A new file, which takes the place of `path` only once it is whole and on the disk."""
-    target = os.path.realpath(file_name(path))
-    if os.path.exists(target) and not os.path.isfile(target):
-        raise OSError("it is not a file")
-    draft = os.path.join(os.path.dirname(target), f".nsc-{secrets.token_hex(8)}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            with suppress(OSError):
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    finally:
-        with suppress(OSError):
-            os.remove(draft)

@@ -18,7 +18,7 @@ from nsc.analysis.logic import Logic
 from nsc.arrays import to_floats
 from nsc.backends.dispatch import FUSE
 from nsc.compiler.passes import PROGRAM_PASSES
-from nsc.data.columns import Columns
+from nsc.data.columns import Columns, Inputs
 from nsc.data.dataset import Dataset
 from nsc.data.samples import Sample
 from nsc.errors import ArgumentError, DataError
@@ -33,9 +33,10 @@ from nsc.language.initializers import Glorot, Initializer
 from nsc.language.shapes import describe, tensor_shape
 from nsc.language.terms import Predicate
 from nsc.limits import Limits
-from nsc.model import inspection
+from nsc.model import inspection, memory
 from nsc.model.categories import warn_of_unseen
 from nsc.model.classes import extend_classes, meet_classes, restore_classes
+from nsc.model.inputs import inputs_of, meet_inputs
 from nsc.model.parameters import WeightHolder
 from nsc.model.prediction import Prediction
 from nsc.model.runtime import BACKENDS, Runtime, require_dtype
@@ -102,7 +103,7 @@ class Model(WeightHolder, ModeByThread):
         super().__init__(logic, dtype, initializer, rng)
         self._template, self._logic, self._limits = template, logic, limits
         self._classes: Classes = {}
-        self._seen: set[Predicate] = set()  # those that some dataset has given facts of
+        self._inputs: Inputs = {}
         layers = torch.nn.ModuleList(modules).to(dtype)
         if modules:
             self._layers = layers
@@ -122,8 +123,8 @@ class Model(WeightHolder, ModeByThread):
         self, dataset: Dataset, *, missing: str = "error", limits: Limits | None = None
     ) -> Ground:
         """Derive the dataset's queries. With missing="mask", those that cannot be derived stay."""
-        ground = self._ground(dataset, missing, limits, excused=self._seen)
-        self._meet(ground.order.classes, learns=True)
+        ground = self._ground(dataset, missing, limits, excused=self._inputs)
+        self._meet(ground.order.classes, ground.inputs, learns=True)
         return ground
 
     def forward(self, data: Batch | Ground) -> Tensor:
@@ -134,7 +135,8 @@ class Model(WeightHolder, ModeByThread):
 
     def _forward(self, data: Batch | Ground) -> Tensor:
         batch = self._batch(data)
-        self._meet(batch.classes, learns=self._is_training and torch.is_grad_enabled())
+        learns = self._is_training and torch.is_grad_enabled()
+        self._meet(batch.classes, batch.inputs, learns=learns)
         values = self._outputs(batch)
         present = [number for number, value in enumerate(values) if len(value)] or [0]
         shapes = [batch.plan.blocks[output].shape for output in batch.plan.outputs] or [()]
@@ -160,11 +162,13 @@ class Model(WeightHolder, ModeByThread):
     def predict(self, data: Dataset | Ground, *, missing: str = "error") -> Prediction:
         """The values of the queries, whatever their shapes, in evaluation mode."""
         ground = data if isinstance(data, Ground) else self._ground(data, missing, None, None)
+        self._meet({}, ground.inputs, learns=False)
         outputs, values = ground.grounding.queries.output[ground.rows], {}
         with evaluating(self), torch.no_grad():
             for output in np.flatnonzero(np.bincount(outputs + 1)[1:]).tolist():
                 like = outputs == output  # these have one shape, so one call gives them
-                batch = replace((ground if like.all() else ground[like]).whole, classes={})
+                part = ground if like.all() else ground[like]
+                batch = replace(part.whole, classes={}, inputs={})  # so the call tells of neither
                 values[output] = to_floats(self(batch)).copy()
                 if not np.isfinite(values[output]).all():
                     inspection.warn_of_fault(self, batch)
@@ -176,7 +180,7 @@ class Model(WeightHolder, ModeByThread):
         return inspection.program(self, self._batch(data), optimised)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write template, weights and class labels to one file, which `nsc.load` reads."""
+        """Write template, weights, class labels and column names to one file, for `nsc.load`."""
         from nsc.model.file import save
 
         save(self, path)
@@ -185,18 +189,18 @@ class Model(WeightHolder, ModeByThread):
         return inspection.summary(self)
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        """The labels of the outputs travel as metadata, so that every entry stays a tensor."""
+        """Labels and column names travel as metadata, so that every entry stays a tensor."""
         super()._save_to_state_dict(destination, prefix, keep_vars)
-        if self._classes and hasattr(destination, "_metadata"):
-            classes = [(*predicate, labels) for predicate, labels in self._classes.items()]
-            destination._metadata[prefix[:-1]]["classes"] = classes
+        if hasattr(destination, "_metadata"):
+            destination._metadata[prefix[:-1]] |= memory.written(self._classes, self._inputs)
 
     def _load_from_state_dict(
         self, state_dict: Any, prefix: str, local_metadata: Any, *reports: Any
     ) -> None:
         super()._load_from_state_dict(state_dict, prefix, local_metadata, *reports)
-        saved = {Predicate(*key): labels for *key, labels in local_metadata.get("classes", ())}
-        self._classes = restore_classes(saved, self._classes)
+        classes, inputs = memory.read(local_metadata)
+        self._classes = restore_classes(classes, self._classes)
+        self._inputs = {**self._inputs, **inputs}
 
     @property
     def _like(self) -> Tensor:
@@ -226,22 +230,23 @@ class Model(WeightHolder, ModeByThread):
         _require_one_of("missing", missing, ("error", "mask"))
         solver, runtime = self._solver(data, limits), self._runtime
         diagnosis.run_checks(solver)
-        diagnosis.warn_of_undefined(solver, excused, self._seen)
+        diagnosis.warn_of_undefined(solver, excused, self._inputs)
         grounding = pipeline.ground(
             solver, runtime.shapes, runtime.passes, masked=missing == "mask"
         )
         warn_of_unseen(self._logic, solver.data)
         order = ClassOrder(grounding.queries, extend_classes(self._classes, grounding.queries))
-        self._seen |= {block.predicate for block in solver.data.facts}
+        inputs = inputs_of(solver.data, self._inputs, diagnosis.read_predicates(solver))
         rows = np.arange(len(grounding.queries))
-        return Ground(grounding, grounding.tables, rows, order, self._like.dtype, self._like.device)
+        like = self._like
+        return Ground(grounding, grounding.tables, rows, order, inputs, like.dtype, like.device)
 
-    def _meet(self, classes: Classes, *, learns: bool) -> None:
-        if (
-            classes
-            and (met := meet_classes(self._classes, classes, learns=learns)) != self._classes
-        ):
+    def _meet(self, classes: Classes, inputs: Inputs, *, learns: bool) -> None:
+        """Tell where some data disagrees with what the model knows, and take what is new."""
+        if (met := meet_classes(self._classes, classes, learns=learns)) is not self._classes:
             self._classes = met
+        if (known := meet_inputs(self._inputs, inputs, learns=learns)) is not self._inputs:
+            self._inputs = known
 
     def _batch(self, data: Batch | Ground) -> Batch:
         if not isinstance(data, Batch | Ground):

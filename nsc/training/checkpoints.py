@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from nsc.errors import NscError, TrainingError
-from nsc.model.file import Format, Path, file_name, understanding
+from nsc.model.container import Format, understanding
+from nsc.model.drafts import Path, file_name
 from nsc.training.ranks import Ranks
 
 CHECKPOINT = Format("nsc checkpoint", 1)

@@ -47,7 +47,7 @@ def evaluate(
         require_loss(loss)
     elif not functions:
         raise ArgumentError("there is nothing to measure", hint='pass "accuracy", or loss="mse"')
-    ground = grounded(inner, data, "data")
+    ground = grounded(inner, data, "data", learns=False)
     (ground,) = agree_on_classes(inner, [ground], ranks, learns=False)
     scorer = Scorer("data", module, inner, ground, loss, functions, ranks, batch_size, batch_by)
     return scorer.evaluate("the")

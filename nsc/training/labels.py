@@ -62,8 +62,10 @@ class Labelled:
         )
 
 
-def grounded(model: Model, data: Any, name: str) -> Ground:
-    ground = model._ground(data, "error", None, model._seen) if isinstance(data, Dataset) else data
+def grounded(model: Model, data: Any, name: str, *, learns: bool = True) -> Ground:
+    ground = data
+    if isinstance(data, Dataset):
+        ground = model.ground(data) if learns else model._ground(data, "error", None, model._inputs)
     if not isinstance(ground, Ground):
         raise ArgumentError(
             f"{name} must be a ground dataset or a Dataset, not {type(data).__name__}",
@@ -111,6 +113,7 @@ def agree_on_classes(
     """
     own = model._classes
     for ground in grounds:
+        model._meet({}, ground.inputs, learns=learns)
         taken = {**ground.order.classes, **own}
         own = extend_classes(taken, ground.grounding.queries)
     each = ranks.gather(own)
@@ -123,7 +126,7 @@ def agree_on_classes(
     for ground in grounds if classes != own else ():
         ground.order.follow(classes)  # so that the caller's .targets agree across the ranks
         vars(ground).pop("whole", None)  # it holds targets, numbered the old way
-    return [replace(g, order=ClassOrder(g.grounding.queries, classes)) for g in grounds]
+    return [replace(g, order=ClassOrder(g.grounding.queries, classes), inputs={}) for g in grounds]
 
 
 def _joined(lists: Iterable[tuple[str, ...]]) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from torch import Tensor
 from nsc.data import Dataset
 from nsc.errors import ArgumentError, TrainingError
 from nsc.grounding.dataset import Ground
-from nsc.model.file import Path
+from nsc.model.drafts import Path
 from nsc.module_mode import training
 from nsc.seeds import generator
 from nsc.training.arguments import require_amount, require_count, unwrapped

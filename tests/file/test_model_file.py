@@ -2,6 +2,9 @@ import json
 import os
 import pickle
 import random
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +15,8 @@ import torch
 import nsc
 from nsc import C, Dataset, F, NscError, NscWarning, R, Sample, Template, V
 from nsc.errors import LimitError, ModelFileError
-from nsc.model.file import MODEL, Format
+from nsc.model.container import Format
+from nsc.model.file import MODEL
 from nsc.modules import GRU, HONU, Embedding, Standardize
 
 HERE = Path(__file__).parent
@@ -71,13 +75,22 @@ def test_everything_comes_back(path, dtype):
     assert all(weight.requires_grad for weight in loaded.parameters()) and loaded.training
 
 
-def test_format_1_stays_readable():
-    """Never write this file or its values again: every release must open it."""
-    recorded = json.loads((HERE / "format-1.json").read_text())
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_format_stays_readable(version):
+    """Never write these files or their values again: every release must open them."""
+    recorded = json.loads((HERE / f"format-{version}.json").read_text())
     for backend in ("auto", "torch"):
-        found = nsc.load(HERE / "format-1.safetensors", backend=backend).predict(customer_data())
+        model = nsc.load(HERE / f"format-{version}.safetensors", backend=backend)
+        found = model.predict(customer_data())
         np.testing.assert_allclose(found.tolist(), recorded["values"], atol=1e-9)
         assert found.labels == recorded["labels"]
+
+
+def test_format_2_has_the_columns():
+    model, data = nsc.load(HERE / "format-2.safetensors"), customer_data()
+    data.add_sequence("x", {"id": ["d"], "price": [1.0]}, key="id", values="price")
+    with pytest.warns(NscWarning, match=r"from \['price'\].*from \['amount'\]"):
+        model.predict(data)
 
 
 def test_new_entities_work_after_a_reload_and_a_new_category_is_named(path):
@@ -196,6 +209,49 @@ def test_a_failed_save_leaves_the_old_file_whole(small, monkeypatch, step, failu
     assert small.read_bytes() == before and os.listdir(small.parent) == [small.name]
 
 
+KILLED_WHILE_SAVING = """
+import sys
+from nsc.model.drafts import replacing
+with replacing(sys.argv[1]) as file:
+    print("writing", flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_a_save_clears_what_a_killed_one_left_but_not_what_a_living_one_writes(small):
+    (other := small.with_name(".nsc-notes.tmp")).write_text("not a draft")
+    command = [sys.executable, "-c", KILLED_WHILE_SAVING, small.with_name("epoch-1")]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as saver:
+        assert saver.stdout.readline().strip() == b"writing"
+        nsc.load(small).save(small)
+        assert len(os.listdir(small.parent)) == 3
+        saver.kill()
+    nsc.load(small).save(small)
+    assert set(small.parent.iterdir()) == {small, other}
+
+
+def test_threads_save_into_one_folder(small):
+    model, paths = nsc.load(small), [small.with_name(str(n % 3)) for n in range(40)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(model.save, paths))
+    assert set(small.parent.iterdir()) == {small, *paths}
+
+
+def test_what_a_file_cannot_hold_is_named(path):
+    model = nsc.compile(Template.parse("y :- {2,3} x."))
+    model.temperature = torch.nn.Parameter(torch.ones(()))
+    with pytest.warns(NscWarning, match="temperature"):
+        model.save(path)
+    with pytest.raises(ModelFileError, match="meta"):
+        model.to("meta").save(path)
+    with pytest.raises(ModelFileError, match="lazy"):
+        with_layers([torch.nn.LazyLinear(2), torch.nn.Tanh()]).save(path)
+    odd = with_layers(given := layers())
+    given[0].register_buffer("phase", torch.ones(2, dtype=torch.complex128))
+    with pytest.raises(ModelFileError, match="complex128"):
+        odd.save(path)
+
+
 def test_saving_keeps_a_link_and_the_permissions(small):
     small.chmod(0o640)
     (link := small.with_name("latest")).symlink_to(small)
@@ -241,7 +297,7 @@ def test_no_changed_byte_gives_another_model(small):
         (lambda path: path.write_bytes(pickle.dumps({"w": 1})), "of another kind"),
         (lambda path: torch.save({"w": torch.ones(1)}, path), "of another kind"),
         (lambda path: safetensors.torch.save_file({"w": torch.ones(1)}, path), "did not write"),
-        (lambda path: Format("nsc model", 2).write(path, {}, {}), r"(?s)'2', newer.*upgrade"),
+        (lambda path: Format("nsc model", 3).write(path, {}, {}), r"(?s)'3', newer.*upgrade"),
         (lambda path: MODEL.write(path, [], {}), "damaged"),
     ],
 )

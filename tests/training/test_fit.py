@@ -285,6 +285,13 @@ def test_the_progress_bar_shows_epoch_and_losses(capsys):
     assert capsys.readouterr().err == ""
 
 
+@pytest.mark.parametrize(("setting", "is_shown"), [("1", False), ("True", False), ("0", True)])
+def test_the_environment_can_hide_the_progress_bar(capsys, monkeypatch, setting, is_shown):
+    monkeypatch.setenv("TQDM_DISABLE", setting)
+    nsc.fit(network(), dataset(NUMBERS), loss="mse", epochs=1)
+    assert bool(capsys.readouterr().err) == is_shown
+
+
 def test_the_history_can_be_read_in_many_ways(tmp_path):
     data = dataset(BITS)
     history = fit(network(), data, data, loss="bce", epochs=3, metrics=["accuracy"])

@@ -40,11 +40,12 @@ class Source:
         self, model: nsc.Model, data: Columns, learnable: Collection[FactKey] = ()
     ) -> None:
         try:
-            ground = model._ground(data, "error", None, model._seen)
+            ground = model._ground(data, "error", None, model._inputs)
         except GroundingError as error:
             if "missing=" in (error.hint or ""):
                 error.hint = "add the facts that it needs, or leave the query out"
             raise
+        model._meet(ground.order.classes, ground.inputs, learns=True)
         self.data, self.queries = data, ground.grounding.queries
         self.learned: dict[int, tuple[Tensor, Mask]] = {}  # by table: values, which rows learn
         tables = list(ground.tables)
