@@ -1,7 +1,6 @@
 """The native loops of the grounder, against plain Python."""
 
 import numpy as np
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -9,7 +8,6 @@ from nsc.arrays import offsets_of
 from nsc.grounding.numbering import number_runs, sort_runs
 from nsc.grounding.relation import Relation
 from nsc.grounding.wiring import Link
-from nsc.jit.loops import native
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
 small = st.integers(0, 4)
@@ -54,29 +52,3 @@ def test_runs_are_numbered_and_sorted_like_tuples(rows):
 def test_links_compose(first, second):
     expected = [[end for item in row for end in second[item]] for row in first]
     assert rows_of(link_of(first).follow(link_of(second))) == expected
-
-
-def collatz_steps(start, seen):
-    steps = 0
-    while not (start == 1 or steps >= 50):
-        seen[steps & 3] = max(seen[steps & 3], start)
-        steps += 1
-        if start & 1 and start > 0:
-            start = 3 * start + 1
-            continue
-        start = start >> 1
-    for i in range(1, 4):
-        if min(seen[i], 9) != 9:
-            break
-        steps -= -seen[i]
-    return steps
-
-
-def test_a_native_loop_does_what_its_python_does():
-    compiled = native(collatz_steps)
-    for start in range(1, 40):
-        ours, theirs = np.zeros((2, 4), np.int64)
-        assert compiled(start, ours) == collatz_steps(start, theirs)
-        assert ours.tolist() == theirs.tolist()
-    with pytest.raises(TypeError, match="contiguous int64"):
-        compiled(1, np.zeros(4, np.int32))

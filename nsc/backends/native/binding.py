@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from array import array
 from typing import Any
 
 import numpy as np
@@ -50,8 +49,7 @@ class Binding:
                 and (partner is None or entries == sizes[partner][1])
             )
             claims += offsets, rows, index, entries, frame.rows(source.space)
-        packed = array("q", claims)
-        _require(_all_hold(*packed.buffer_info()) == 1)
+        _require(_all_hold(np.array(claims, np.int64), len(claims)) == 1)
 
         longest = max(map(max, sizes.values()), default=0)
         counting = self._address(np.arange(longest + 1, dtype=np.int64), longest + 1)
