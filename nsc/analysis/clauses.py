@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 
 from nsc.analysis.expressions import ONE, Expression
 from nsc.language.functions import Aggregation
+from nsc.language.specials import EXACT_SHIFT
 from nsc.language.syntax import Check, Literal, Rule
 from nsc.language.terms import Constant, Predicate, Term, Variable
 
 INTERNAL = "\0"
 DOMAIN = Predicate(f"{INTERNAL}domain", 1)
-EXACT_SHIFT = "exact_shift"  # a `shift` that binds its result, to the plain spelling of a number
 
 
 def type_predicate(label: str) -> Predicate:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from nsc.analysis.clauses import DOMAIN, EXACT_SHIFT, Clause
+from nsc.analysis.clauses import DOMAIN, Clause
 from nsc.errors import TemplateError
 from nsc.language.printer import brief
+from nsc.language.specials import EXACT_SHIFT
 from nsc.language.terms import Predicate
 
 if TYPE_CHECKING:

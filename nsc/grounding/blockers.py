@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nsc.analysis.clauses import DOMAIN, EXACT_SHIFT, INTERNAL, is_internal
+from nsc.analysis.clauses import DOMAIN, INTERNAL, is_internal
 from nsc.arrays import Ints
 from nsc.grounding.goals import SAMPLE, Argument, Bindings, Goal
 from nsc.grounding.join import Join, OverBudget
 from nsc.grounding.numbering import firsts, number_rows
 from nsc.grounding.solver import Recipe, Solver
 from nsc.language.printer import brief
+from nsc.language.specials import EXACT_SHIFT
 from nsc.language.syntax import Literal, Rule
 from nsc.language.terms import Constant, Predicate, Term, Variable
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nsc.analysis.clauses import DOMAIN, EXACT_SHIFT, Clause, Condition
+from nsc.analysis.clauses import DOMAIN, Clause, Condition
 from nsc.analysis.graph import Component
 from nsc.analysis.logic import Logic
 from nsc.arrays import Ints, Mask, no_ints
@@ -26,6 +26,7 @@ from nsc.grounding.join import Join
 from nsc.grounding.numbering import Numbering, firsts, number_rows
 from nsc.grounding.recursion import solve_recursion
 from nsc.language.printer import brief
+from nsc.language.specials import EXACT_SHIFT
 from nsc.language.syntax import Literal
 from nsc.language.terms import Constant, Predicate
 from nsc.limits import Limits

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from nsc.analysis.clauses import EXACT_SHIFT
 from nsc.arrays import Floats, Ints, Mask
 from nsc.grounding.constants import Constants
 from nsc.grounding.numbering import firsts, group, number_rows
 from nsc.grounding.wiring import Link
+from nsc.language.specials import EXACT_SHIFT
 
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "eq": operator.eq,

@@ -13,6 +13,15 @@ _AT_LEAST = {"in": 2, "maxcard": 1, "alldiff": 0, "true": 0, "anypred": 0, "fals
 _ALIASES = {"_in": "in", "truepred": "true"}
 
 SPECIALS = (*_EXACTLY, *_AT_LEAST)
+EXACT_SHIFT = "exact_shift"  # a `shift` that binds its result, to the plain spelling of a number
+
+# The positions whose argument can be computed from the other arguments.
+SOLVABLE = {
+    **dict.fromkeys(["eq", "next"], (0, 1)),
+    **dict.fromkeys(["add", "sub", "shift", EXACT_SHIFT], (0, 1, 2)),
+    "mod": (2,),
+    "in": (0,),
+}
 
 
 def special_name(spelling: str, at: Span | None = None) -> str:

@@ -129,6 +129,8 @@ CASES = {
     ("facts", "call"),
     [pytest.param(f, call, id=call) for f, calls in CASES.items() for call in calls],
 )
+# With hidden edges PyNeuraLogic's degrees are all 1. They stay so, and the user is told.
+@pytest.mark.filterwarnings("ignore:(?s).*h__degree.*aggregation has no effect")
 def test_module(facts, call):
     def program(n):
         """A weight follows the module, so that a number too few or too many shows."""
