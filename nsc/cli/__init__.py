@@ -44,6 +44,8 @@ def _in_options(diagnostic: Exception | str) -> str:
     if mark:
         hint = re.sub(r"limits=nsc\.Limits\((\w+)=\.\.\.\)", r"--limit \1=N", hint)
         hint = re.sub(r'\b(missing|loss|backend)="(\w+)"', r"--\1 \2", hint)
+        hint = hint.replace("one_sample=True", "--one-sample")
+        hint = hint.replace("one_sample=False", "--no-one-sample")
     return text + mark + hint
 
 

@@ -23,7 +23,7 @@ from nsc.limits import Limits
 
 Path = str | os.PathLike[str]
 
-_ONE_SAMPLE = "one_sample=True (--one-sample) reads the whole file as one set of facts"
+_ONE_SAMPLE = "one_sample=True reads the whole file as one set of facts"
 
 
 def load_files(
@@ -97,6 +97,11 @@ def _read(path: Path | None, role: str, book: Codebook, limits: Limits | None) -
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(f"{role} must be the path of a file, not {type(path).__name__}")
     text, file = read_text(path), os.fspath(path)
+    if not text.strip():
+        warn(
+            f"{file} is empty, so it gives no {role}",
+            hint=f"if that is meant, leave out the {role}",
+        )
     return read_plain(text, file, book, role, limits) or parse(text, file, role, book, limits)
 
 
@@ -123,7 +128,7 @@ def _warn_of_lone_facts(examples: Statements, query_statements: int) -> None:
         warn(
             f"{examples.file} is read as {examples.count:,} samples, {lone:,} of them a single "
             "fact: each full stop ends a sample, and no rule joins the facts of two samples",
-            hint=f"{_ONE_SAMPLE}; one_sample=False (--no-one-sample) keeps a sample per statement",
+            hint=f"{_ONE_SAMPLE}; one_sample=False keeps a sample per statement",
         )
 
 

@@ -106,7 +106,7 @@ _FORMS = [
         "nsc has no Prolog lists: write a fact per item, item(list, 1, a), or for member, "
         "@in(X, a, b). A vector is a value, and stands before its atom: [1,2] p(a)",
     ),
-    (r"^\(", "a body needs no parentheses as in Prolog: h :- a, b."),
+    (r"^\([^,]*[a-z].*,", "a body needs no parentheses as in Prolog: h :- a, b."),
     (r"(?<![#\w])\w+\((?:[^()]*,)?\s*\w+(\s*[+*/]|\s+-)\s*\w+\s*[,)]", _ON_TERMS),
 ]
 

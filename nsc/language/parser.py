@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nsc.errors import ArgumentError, LimitError, ParseError
+from nsc.errors import ArgumentError, LimitError, ParseError, warn
 from nsc.language.actions import Actions
 from nsc.language.actions.context import Context, Modules, current
 from nsc.language.actions.entries import Import
@@ -70,6 +70,10 @@ class _Reader:
         self.open[real] = os.fspath(path)
         self.seen.add(real)
         entries = self.text(text, os.fspath(path), Path(path).parent, depth)
+        if not text.strip():
+            warn(
+                f"{os.fspath(path)} is empty, so it gives no rules", hint="check how it was written"
+            )
         del self.open[real]
         return entries
 

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from nsc.errors import ParseError, Span
+from nsc.errors import ParseError, Span, warn
 from nsc.language.dialects import dialect_hint
 from nsc.language.files import plain_line_ends
 from nsc.limits import Limits
@@ -16,9 +16,10 @@ if TYPE_CHECKING:
     from lark import Token
 
 # Characters of no width that come along when text is copied or files are joined.
-_INVISIBLE = "\u200b\u2060\ufeff"
-_NOT_CODE = re.compile(rf'"(?:[^"\\\n]|\\.)*+"?|%[^\n]*|/\*|[{_INVISIBLE}]')
+_INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"
+_NOT_CODE = re.compile(rf'"(?:[^"\\\n]|\\.)*+"?|%[^\n\u2028\u2029]*|/\*|[{_INVISIBLE}]')
 _COMMENT_MARK = re.compile(r"/\*|\*/")
+_ENDS_IN_WEIGHT = re.compile(r"(?:\A|,|\.\s|:-|<=)\s*+[-+]?[0-9.]*[0-9]\Z")
 _NOT_NEWLINE = re.compile(r"[^\n]")
 _WORD = re.compile(r"[\w-]{1,30}|:-|<=|.", re.DOTALL)
 
@@ -41,6 +42,8 @@ _EXPECTED = {
 
 # The first pattern that matches at the place of an error gives its hint.
 _HINTS = [
+    (r"\x1b\[", "this is a terminal's colour code; save the text without colours"),
+    (r"```", "delete this line, which marks code in Markdown"),
     (r'"(?!(?:[^"\\\n]|\\.)*+")', "this string is not closed on its line"),
     (r"['\u2018\u2019\u201c\u201d\u201e`]", 'quote with plain double quotes: "Alice"'),
     (r"[\u2010-\u2015\u2212]", "write a plain minus sign: -"),
@@ -59,6 +62,7 @@ class Source:
         self.text = plain_line_ends(text)
         self.file = file
         self.lines = self.text.split("\n")
+        self._has_warned = False
 
     def span(self, token: Token) -> Span:
         assert token.line is not None and token.column is not None
@@ -77,10 +81,24 @@ class Source:
             start, position = found.span()
             if found.group() == "/*":
                 position = self._end_of_comment(start, limits)
+            elif self.text[start] == "%" and self.text[start - 1 : start].isdigit():
+                self._warn_of_percentage(start)
             if self.text[start] != '"':
                 pieces += self.text[done:start], _NOT_NEWLINE.sub(" ", self.text[start:position])
                 done = position
         return "".join((*pieces, self.text[done:]))
+
+    def _warn_of_percentage(self, start: int) -> None:
+        """In `50% p.` the comment hides the atom, and the next line's gets the weight."""
+        line = self.text[self.text.rfind("\n", 0, start) + 1 : start]
+        in_terms = line.rfind("(") > line.rfind(")")
+        if not (self._has_warned or in_terms) and _ENDS_IN_WEIGHT.search(line[-100:]):
+            self._has_warned = True
+            warn(
+                "this % starts a comment, so the rest of the line is not read",
+                self.span_at(start),
+                hint="write 50% as 0.5, or put a space before a comment",
+            )
 
     def _end_of_comment(self, start: int, limits: Limits) -> int:
         depth = 0
@@ -141,8 +159,16 @@ def _hint(code: str, position: int, terminals: Collection[str]) -> str | None:
         return "a predicate starts with a lower-case letter, or stands in double quotes"
     if rest[0] == "_" and "HIDDEN" in terminals:
         return "text hides a literal with *, as in *edge(X, Y)"
+    if _looks_like_a_table(code):
+        return "if this file is a table, read it with Dataset.add_facts or add_queries"
     if "END" in terminals and "COMMA" in terminals:
         return "is a comma or a full stop missing before it?"
     if "COMMA" in terminals and "RPAR" in terminals:
         return 'is a comma or a ) missing? A constant of any spelling can be quoted: "1 a"'
     return None
+
+
+def _looks_like_a_table(code: str) -> bool:
+    """Whether the text starts with several lines that have no terms and end no statement."""
+    start = code[:2000].strip()
+    return "\n" in start and not re.search(r"\(|:-|<=|\.(\s|\Z)", start)

@@ -69,6 +69,14 @@ def test_a_warning_is_plain_and_fails_only_if_strict(run):
     assert run("check loose.txt --strict", 1).err.startswith("error: loose.txt:1")
 
 
+def test_a_file_with_a_full_stop_after_each_fact_can_be_one_sample(run):
+    files = {"facts": "[1,0] x(a).\n[0,1] x(b).\n", "asked": "y(X)."}
+    assert "--one-sample reads" in run("check rules.txt facts.txt", **files).err
+    assert run("check rules.txt facts.txt --no-one-sample").err == ""
+    shown = run("predict rules.txt facts.txt asked.txt --one-sample")
+    assert [row["X"] for row in rows(shown.out)] == ["a", "b"]
+
+
 def test_training_is_that_of_fit_and_predict_reads_its_file(run):
     options = "--epochs 150 --lr 0.1 --batch-size 2 --metric rmse --history history.csv"
     shown = run(f"train rules.txt {DATA} -o model.bin {options}")

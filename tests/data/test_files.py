@@ -121,6 +121,29 @@ def test_an_odd_atom_costs_only_itself(tmp_path, monkeypatch, separator, atom, i
     assert parsed == ([] if is_plain else [f"{atom} ."])
 
 
+@pytest.mark.parametrize("texts", [("", "h."), ("a.", " \n")])
+def test_an_empty_file_is_pointed_out(load, texts):
+    with pytest.warns(NscWarning, match="txt is empty"):
+        load(*texts)
+
+
+def test_a_percentage_is_pointed_out(load):
+    with pytest.warns(NscWarning, match=r"examples\.txt:2:3: this % starts a comment") as caught:
+        load("a,\n50% b,\nc,\n20% d,\ne.")
+    assert len(caught) == 1
+    assert facts(load("a, x1% no weight\n, 2 % a weight\nb.")) == [{"a": None, "x1": None, "b": 2}]
+
+
+def test_marks_of_copied_text_hide_no_fact(load):
+    assert facts(load("a, % one\u2028\u200ep(\u200fb).")) == [{"a": None, "p(b)": None}]
+
+
+@pytest.mark.parametrize("table", ["a,b\n1,2\n", "ann\tknows\tbob\nbob\tknows\tcid\n"])
+def test_a_table_is_told_from_facts(load, table):
+    with pytest.raises(NscError, match="add_facts"):
+        load(table)
+
+
 def test_the_whole_syntax_is_read(load):
     data = load('[3|1:2] a("Al B"), [[1,2],[3,4]] m(t:x), $w=<2> n.', "h(X, _, X, _).")
     assert facts(data) == [{"a(Al B)": [0, 2, 0], "m(x)": [[1, 2], [3, 4]], "n": 2}]
@@ -211,6 +234,7 @@ FILES = st.lists(STATEMENTS, min_size=1, max_size=3).map("".join)
 NOISE = st.sampled_from([*'()[].,:-*%"\n 1eX_!~@|<=é\x0b', "", ":-", "/*", "1e999", "[]", "()"])
 
 
+@pytest.mark.filterwarnings("ignore::nsc.errors.NscWarning")
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(FILES, st.lists(st.tuples(st.integers(0, 500), st.integers(0, 1), NOISE), max_size=6))
 def test_the_fast_path_agrees_with_the_parser_or_leaves_the_file_to_it(text, edits):

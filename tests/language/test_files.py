@@ -1,7 +1,7 @@
 import pytest
 
 from nsc import C, R, Template
-from nsc.errors import LimitError, NscError, ParseError
+from nsc.errors import LimitError, NscError, NscWarning, ParseError
 from nsc.limits import Limits
 
 
@@ -28,6 +28,7 @@ def test_other_files_are_refused(tmp_path, content, message):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32-be"])
 @pytest.mark.parametrize("text", ["", "a.", "a.\nb.\n", "%%%%%%%%\n% é→∑\na.\n"])
+@pytest.mark.filterwarnings("ignore:.* is empty")
 def test_short_files_and_symbols_keep_their_encoding(tmp_path, text, encoding):
     (tmp_path / "a").write_bytes(text.encode(encoding))
     assert list(Template.from_file(tmp_path / "a")) == list(Template.parse(text))
@@ -89,3 +90,9 @@ def test_imports_that_double_at_every_level_are_stopped(tmp_path):
     files = {f"f{n}": f"import f{n + 1}, f{n + 1}" for n in range(30)} | {"f30": "a."}
     with pytest.raises(LimitError, match="imported again"):
         Template.from_file(write(tmp_path, files))
+
+
+def test_an_empty_file_of_rules_is_pointed_out(tmp_path):
+    (tmp_path / "rules.txt").write_text("\n")
+    with pytest.warns(NscWarning, match=r"rules\.txt is empty"):
+        assert len(Template.from_file(tmp_path / "rules.txt")) == 0

@@ -152,6 +152,7 @@ def mutate(rng):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.filterwarnings("ignore::nsc.errors.NscWarning")
 def test_damaged_text_is_read_or_refused(seed):
     rng, read = random.Random(seed), 0
     for text in (mutate(rng) for _ in range(700)):

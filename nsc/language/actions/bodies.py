@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -56,7 +57,7 @@ def application(parts: list[Any]) -> Operand:
     context.place = span
     for operand in operands:
         if isinstance(operand, Weight):
-            raise ParseError("this weight has no atom", operand.span)
+            raise lone_weight(operand)
     if isinstance(function, Transformation) and len(operands) != 1:
         raise ParseError(f"{function.text_name} takes one operand, not {len(operands)}", span)
     if isinstance(function, Transformation) and isinstance(operands[0], Literal):
@@ -128,6 +129,14 @@ def named_weight(parts: list[Any]) -> Weight:
     return Weight.of(parts[1], name=text_of(parts[0]))
 
 
+def lone_weight(weight: Weight, hint: str | None = None) -> ParseError:
+    """The error for a weight without an atom, which a comma in a number also gives."""
+    at = weight.span
+    if at and at.text and re.match(r"[-+]?[0-9.]+,[0-9]", at.text[at.column - 1 :]):
+        hint = "a number has a decimal point and no commas: 0.5, 1200"
+    return ParseError("this weight has no atom", at, hint)
+
+
 def resolve_back_references(body: list[Any]) -> list[Operand]:
     """Replace each `#n` by the n-th literal."""
     literals: list[Literal] = []
@@ -140,7 +149,7 @@ def resolve_back_references(body: list[Any]) -> list[Operand]:
             return expression(item.function, [visit(operand) for operand in item.operands])
         if isinstance(item, Weight):
             hint = "only the last item of a rule's body can be a bare weight, its offset"
-            raise ParseError("this weight has no atom", item.span, hint)
+            raise lone_weight(item, hint)
         if not 1 <= item.number <= len(literals):
             raise ParseError(f"no literal number {item.number} comes before this", item.span)
         return literals[item.number - 1]

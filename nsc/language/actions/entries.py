@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nsc.errors import ParseError, Span, warn
-from nsc.language.actions.bodies import name_anonymous, resolve_back_references
+from nsc.language.actions.bodies import lone_weight, name_anonymous, resolve_back_references
 from nsc.language.actions.context import current, span_of, text_of
 from nsc.language.expressions import Expression
 from nsc.language.printer import brief
@@ -106,7 +106,7 @@ def imports(paths: list[Token]) -> list[Import]:
 def _atom(item: Any, role: str) -> Literal:
     if isinstance(item, Weight):
         hint = "a weight stands before its atom; a number does not end in a full stop"
-        raise ParseError("this weight has no atom", item.span, hint)
+        raise lone_weight(item, hint)
     problem = why_not_an_atom(item) if isinstance(item, Literal) else "be an expression"
     if problem:
         raise ParseError(f"{role} cannot {problem}: {_describe(item)}", _start(item))
