@@ -12,6 +12,7 @@ from nsc.data.constants import number_densely
 from nsc.data.cutoffs import apply_cutoffs
 from nsc.data.live import Live
 from nsc.data.store import Store
+from nsc.data.supplies import Supplied
 from nsc.data.values import first_not_finite
 from nsc.errors import DataError, warn
 from nsc.language.terms import Predicate
@@ -46,7 +47,9 @@ def assemble(store: Store, limits: Limits) -> Assembly:
 
     blocks = []
     for block in facts:
-        own = block.samples, next(terms), block.shape, block.values, block.origin, block.window
+        rows = block.values
+        rows = Supplied(rows, str(block.predicate)) if isinstance(rows, Live) else rows
+        own = block.samples, next(terms), block.shape, rows, block.origin, block.window
         blocks.append(Facts(block.predicate, *own, block.names))
     columns = Columns(
         constants,

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from nsc.arrays import Floats, Ints, offsets_of
+from nsc.data.given import Given
 
 CPU = torch.device("cpu")
 
@@ -21,9 +22,16 @@ CPU = torch.device("cpu")
 class Live(ABC):
     """`[rows, size]` numbers. `dtype` is float32 if that holds them all exactly, else float64."""
 
-    def __init__(self, count: int, dtypes: Sequence[torch.dtype]) -> None:
+    def __init__(
+        self, count: int, dtypes: Sequence[torch.dtype], parts: Sequence[Live | Given]
+    ) -> None:
         is_single = all(dtype.is_floating_point and dtype.itemsize <= 4 for dtype in dtypes)
         self.count, self.dtype = count, torch.float32 if is_single else torch.float64
+        self.computed: list[Given] = []  # the tensors in it that can fall behind their parameters
+        for part in parts:
+            self.computed += (
+                part.computed if isinstance(part, Live) else [part] * part.can_fall_behind
+            )
 
     def __len__(self) -> int:
         return self.count
@@ -44,36 +52,37 @@ class Slices(Live):
     """A row for each slice of one tensor along its first dimension."""
 
     def __init__(self, tensor: Tensor) -> None:
-        super().__init__(len(tensor), [tensor.dtype])
-        self._tensor = tensor
+        self._given = Given([tensor])
+        super().__init__(len(tensor), [tensor.dtype], [self._given])
 
     def read(self, rows: Ints | None, dtype: torch.dtype, device: torch.device) -> Tensor:
-        return _converted(_as_rows(_picked(self._tensor, rows)), dtype, device)
+        (tensor,) = self._given.now()
+        return _converted(_as_rows(_picked(tensor, rows)), dtype, device)
 
 
 class Stacked(Live):
     """A row for each tensor. All have the same number of elements."""
 
     def __init__(self, tensors: Sequence[Tensor]) -> None:
-        super().__init__(len(tensors), list({tensor.dtype for tensor in tensors}))
-        self._tensors = tuple(tensors)
+        self._given = Given(tensors)
+        super().__init__(len(tensors), list({tensor.dtype for tensor in tensors}), [self._given])
         self._are_alike = len({(t.shape, t.dtype, t.device) for t in tensors}) == 1
 
     def read(self, rows: Ints | None, dtype: torch.dtype, device: torch.device) -> Tensor:
-        tensors: Sequence[Tensor] = self._tensors
+        tensors = self._given.now()
         if rows is not None and len(rows):
             distinct, rows = np.unique(rows, return_inverse=True)
             tensors = [tensors[row] for row in distinct.tolist()]
         if not self._are_alike:
             tensors = [_converted(tensor.reshape(-1), dtype, device) for tensor in tensors]
-        return _picked(_converted(_as_rows(torch.stack(tuple(tensors))), dtype, device), rows)
+        return _picked(_converted(_as_rows(torch.stack(tensors)), dtype, device), rows)
 
 
 class SideBySide(Live):
     """Each row is that of the first part, continued by that of the second, and so on."""
 
     def __init__(self, parts: Sequence[Live]) -> None:
-        super().__init__(len(parts[0]), [part.dtype for part in parts])
+        super().__init__(len(parts[0]), [part.dtype for part in parts], parts)
         self._parts = tuple(parts)
 
     def read(self, rows: Ints | None, dtype: torch.dtype, device: torch.device) -> Tensor:
@@ -84,7 +93,7 @@ class EndToEnd(Live):
     """The rows of the first part, then those of the second, and so on."""
 
     def __init__(self, parts: Sequence[Live]) -> None:
-        super().__init__(sum(map(len, parts)), [part.dtype for part in parts])
+        super().__init__(sum(map(len, parts)), [part.dtype for part in parts], parts)
         self._parts, self._starts = tuple(parts), offsets_of(np.array([len(p) for p in parts]))
 
     def read(self, rows: Ints | None, dtype: torch.dtype, device: torch.device) -> Tensor:
@@ -107,11 +116,24 @@ class Taken(Live):
     """Some rows of another, in any order and with repeats."""
 
     def __init__(self, source: Live, rows: Ints) -> None:
-        super().__init__(len(rows), [source.dtype])
+        super().__init__(len(rows), [source.dtype], [source])
         self._source, self._rows = source, rows
 
     def read(self, rows: Ints | None, dtype: torch.dtype, device: torch.device) -> Tensor:
         return self._source.read(self._rows if rows is None else self._rows[rows], dtype, device)
+
+
+def rows_of_one(tensors: Sequence[Tensor]) -> Live | None:
+    """If these are plain rows of one tensor, picking them there is much faster than stacking."""
+    base, size = tensors[0]._base, tensors[0].numel()
+    if base is None or not base.is_contiguous() or not size or base.numel() % size:
+        return None
+    for tensor in tensors:
+        is_row = tensor._base is base and tensor.dtype == base.dtype and tensor.is_contiguous()
+        if tensor.requires_grad or not is_row:
+            return None
+    starts = np.array([tensor.storage_offset() for tensor in tensors]) - base.storage_offset()
+    return None if (starts % size).any() else Slices(base.view(-1, size))[starts // size]
 
 
 def as_live(values: Floats | Tensor | Live) -> Live:
@@ -131,5 +153,5 @@ def _as_rows(tensor: Tensor) -> Tensor:
 
 
 def _converted(tensor: Tensor, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """It leaves its device before it becomes float64, which some devices lack."""
-    return (tensor.cpu() if device == CPU else tensor).to(device, dtype)
+    """The dtype changes on the CPU, going there or from there: some devices lack float64."""
+    return tensor.cpu().to(dtype) if device == CPU else tensor.to(dtype).to(device)

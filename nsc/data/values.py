@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from nsc.arrays import Floats, Ints, to_floats
-from nsc.data.live import EndToEnd, Live, SideBySide, Slices, Stacked, as_live
+from nsc.data.live import EndToEnd, Live, SideBySide, Slices, Stacked, as_live, rows_of_one
 
 Values: TypeAlias = Floats | Live  # either way [rows, size]
 
@@ -25,7 +25,7 @@ def from_tensor(tensor: Tensor) -> Live:
 
 def from_tensors(tensors: Sequence[Tensor]) -> Live:
     """A row for each tensor. All have the same number of elements."""
-    return Stacked(tensors)
+    return rows_of_one(tensors) or Stacked(tensors)
 
 
 def join(parts: Sequence[Values], axis: int) -> Values:

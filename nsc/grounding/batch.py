@@ -12,6 +12,8 @@ from torch import Tensor
 
 from nsc.arrays import Floats, Ints, no_ints
 from nsc.data.columns import Inputs
+from nsc.data.live import Live, Slices
+from nsc.data.supplies import Supplied
 from nsc.errors import ArgumentError, DataError
 from nsc.grounding.circuit import Circuit, Table
 from nsc.grounding.plan import Plan
@@ -172,12 +174,11 @@ def swapped(tables: Sequence[Table], name: str, values: Any) -> list[Table]:
             f"{name} takes {sum(counts):,} values, each {describe(shape)}, so a tensor of shape "
             f"{list(wanted)}, not {list(values.shape)}"
         )
-    rows = values.reshape(sum(counts), size(shape))
-    if not (finite := rows.detach().isfinite()).all():
+    if not (finite := values.detach().reshape(sum(counts), size(shape)).isfinite()).all():
         row = int((~finite).any(dim=1).nonzero()[0])
         raise DataError(f"row {row} of the new values of {name} is not finite")
-    for number, part in zip(
-        numbers, rows.split(counts) if len(counts) > 1 else [rows], strict=True
-    ):
+    rows: Live = Supplied(Slices(values), name)
+    for number, count, end in zip(numbers, counts, np.cumsum(counts), strict=True):
+        part = rows if len(numbers) == 1 else rows[np.arange(end - count, end)]
         result[number] = replace(tables[number], values=part)
     return result

@@ -34,6 +34,8 @@ def inputs_of(data: Columns, known: Inputs, read: Collection[Predicate]) -> Inpu
 
 def meet_inputs(known: Inputs, given: Inputs, *, learns: bool) -> Inputs:
     """A model's inputs once it has met data with the `given` ones. The first columns stay."""
+    if given == known:
+        return known
     inputs = known
     for predicate, layouts in given.items():
         if own := known.get(predicate):

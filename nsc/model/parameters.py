@@ -126,10 +126,16 @@ class WeightHolder(torch.nn.Module):
 
     def _tensors(self) -> list[Tensor]:
         """One for each parameter of the logic, checked, as kernels take them on trust."""
-        tensors = {key: self._held(key) for key in self._keys}
+        own = self._parameters.get
+        found = [t if (t := own(key)) is not None else self._held(key) for key in self._keys]
         if self._replaced:
-            self._put_replaced(tensors)
-        found = list(tensors.values())
+            found = self._with_replaced(dict(zip(self._keys, found, strict=True)))
+        kinds = {(tensor.dtype, tensor.device) for tensor in found}
+        if len(kinds) > 1 or [tensor.shape for tensor in found] != self._shapes:
+            self._refuse(found)
+        return found
+
+    def _refuse(self, found: list[Tensor]) -> None:
         for key, tensor, shape in zip(self._keys, found, self._shapes, strict=True):
             if tensor.shape != shape:
                 raise _misshapen(key, tensor, shape)
@@ -139,9 +145,8 @@ class WeightHolder(torch.nn.Module):
                     f"{self._keys[0]} is {found[0].dtype} on {found[0].device}",
                     hint="model.to(...) gives them all one dtype and device",
                 )
-        return found
 
-    def _put_replaced(self, tensors: dict[str, Tensor]) -> None:
+    def _with_replaced(self, tensors: dict[str, Tensor]) -> list[Tensor]:
         tables: dict[str, dict[int, Tensor]] = {}
         for name in self._replaced:
             (key, row), tensor = self._places[name], self._held(name)
@@ -151,7 +156,7 @@ class WeightHolder(torch.nn.Module):
                 raise _misshapen(name, tensor, tensors[key].shape[1:])
             else:
                 tables.setdefault(key, {})[row] = tensor
-        tensors.update({key: with_rows(tensors[key], rows) for key, rows in tables.items()})
+        return [with_rows(t, tables[key]) if key in tables else t for key, t in tensors.items()]
 
     def __setattr__(self, name: str, value: Any) -> None:
         """`torch.func.functional_call` sets the entries of a `state_dict` so, rows included."""

@@ -111,7 +111,7 @@ def _reduced_system(model: Model, data: Labelled, numbers: Sequence[int], count:
     system = torch.zeros(1, count + 1, dtype=torch.float64)
     if not len(data):
         return system
-    twin, width = copy.deepcopy(model).to("cpu", torch.float64).eval(), size(data.shape)
+    twin, width = copy.deepcopy(model).cpu().double().eval(), size(data.shape)
     form = Objective("mse", data, twin._like).form(tensor_shape(data.shape), len(data))
     importance = np.ones(len(data)) if data.importance is None else data.importance
     unknowns = [twin._tensors()[number].detach().view(-1).zero_() for number in numbers]

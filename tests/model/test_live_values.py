@@ -6,6 +6,7 @@ import pickle
 import pytest
 import torch
 from torch.testing import assert_close
+from torch.utils.data import DataLoader
 
 import nsc
 from nsc import Dataset, R, Sample, Template
@@ -55,11 +56,23 @@ def as_of_a_time(p):
 
 def in_graphs(p):
     graphs = [{"x": p[:1], "edge_index": None}, {"x": p[1:], "edge_index": None}]
-    with torch.no_grad():
+    with torch.no_grad():  # which must not make a copy of them
         return Dataset.from_pyg(graphs, level="node"), lambda: p
 
 
+def by_iterating(p):
+    facts = [R.x(n)[row] for n, row in enumerate(p)]
+    return Dataset([Sample([R.y(n) for n in IDS], facts)]), lambda: p
+
+
+def as_two_of_its_columns(p):
+    table = {"n": IDS, "v": p.T[0], "w": p[:, 1]}
+    return asked(Dataset().add_facts("x", table, terms="n", values=["v", "w"])), lambda: p
+
+
 ROUTES = [
+    by_iterating,
+    as_two_of_its_columns,
     in_one_sample,
     in_many_samples,
     as_a_column,
@@ -110,10 +123,70 @@ def test_a_batch_follows_the_rows_that_it_reads(route):
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
-def test_a_copy_follows_the_copy_of_its_parameter(clone):
+@pytest.mark.parametrize("route", [beside_a_plain_column, by_iterating])
+def test_a_copy_follows_the_copy_of_its_parameter(clone, route):
     p, rules = parameter(), model()
-    twin, ground = clone((p, rules.ground(beside_a_plain_column(p)[0])))
-    assert_follows(twin, lambda: rules(ground), beside_a_plain_column(twin)[1])
+    twin, ground = clone((p, rules.ground(route(p)[0])))
+    assert_follows(twin, lambda: rules(ground), route(twin)[1])
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_parameter_is_followed_into_other_memory(route):
+    p, rules = parameter(), model()
+    data, expected = route(p)
+    ground = rules.ground(data)
+    p.data = torch.linspace(1, -1, 3 + p.numel()).double()[3:].view_as(p)
+    assert_follows(p, lambda: rules(ground), expected)
+
+
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_swapped_values_are_followed_across_blocks_of_facts(is_transposed):
+    p, rules = parameter(), model()
+    p = torch.nn.Parameter(p.detach().T.contiguous()) if is_transposed else p
+    values = p.T if is_transposed else p
+    data = Dataset().add_facts("x", {"n": [0, 1], "v": [[0, 0]] * 2}, terms="n", values="v")
+    data.add_facts("x", {"n": [2, 3], "v": torch.zeros(2, 2)}, terms="n", values="v")
+    ground = rules.ground(asked(data)).with_values("x", values)
+    assert_follows(p, lambda: rules(ground), lambda: values)
+
+
+@pytest.mark.parametrize("start", [None, "spawn"])
+def test_batches_from_workers_follow_the_parameter_of_this_process(start):
+    p, rules = parameter(), model()
+    ground = rules.ground(by_iterating(p)[0])
+    batches = list(DataLoader(ground, batch_size=3, num_workers=1, multiprocessing_context=start))
+    assert_follows(p, lambda: torch.cat([rules(batch) for batch in batches]), lambda: p)
+
+
+@pytest.mark.parametrize("route", [in_one_sample, beside_a_plain_column, in_graphs])
+def test_values_that_fall_behind_their_parameter_are_pointed_out_once(route):
+    p, rules = parameter(), model()
+    ground = rules.ground(route(p + 1)[0])
+    before = rules(ground)
+    with torch.no_grad():
+        p *= 2
+    with pytest.warns(nsc.NscWarning, match=r"(?s)values of x/1 .* out of date.*with_values"):
+        rules(ground)
+    assert_close(rules(ground), before)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        lambda table: [table[n] for n in (2, 0, 3, 2)],
+        lambda table: [table.view(-1)[n : n + 2] for n in (1, 2, 4, 5)],
+        lambda table: [table[n : n + 2, 1] for n in (0, 1, 2, 0)],
+        lambda table: [table[0], table[1].clone(), table[2], table[3]],
+    ],
+    ids=["rows", "overlapping", "columns", "mixed"],
+)
+def test_parts_of_a_plain_tensor_are_followed(rows):
+    table, rules = parameter().detach().clone(), model()
+    parts = rows(table)
+    ground = rules.ground(Dataset(Sample(R.y(0), R.x(0)[part]) for part in parts))
+    for _ in range(2):
+        assert_close(rules(ground), torch.stack(parts).tanh())
+        table.numpy()[:] *= -2
 
 
 def test_tensors_of_several_types_stand_together_and_are_followed():

@@ -124,4 +124,4 @@ def _with_data(fact: Literal) -> Literal:
 
 def _tensor(weight: Weight) -> Tensor:
     values = weight.values if isinstance(weight.values, Tensor) else torch.tensor(weight.values)
-    return values.reshape(-1).to("cpu", torch.float64)
+    return values.reshape(-1).cpu().double()

@@ -231,7 +231,7 @@ def _flat(cells: NDArray[Any] | Tensor | RowTensors) -> NDArray[Any]:
     if isinstance(cells, RowTensors):
         cells = torch.stack(cells.tensors)
     if isinstance(cells, Tensor):
-        cells = (cells.double() if cells.dtype == torch.bfloat16 else cells).numpy(force=True)
+        cells = (cells.float() if cells.dtype == torch.bfloat16 else cells).numpy(force=True)
     if cells.shape[1:] not in ((), (1,)):
         raise BadCells(f"one item a row is needed here, not an array of shape {cells.shape[1:]}")
     array = cells.reshape(-1)
