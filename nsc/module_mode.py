@@ -7,9 +7,10 @@ Threads that want the same mode of such a module run together, and the others wa
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Self
@@ -55,29 +56,28 @@ _claims: list[_Claim] = []  # in order of arrival, so that no thread waits for e
 _turn = threading.Condition()
 
 
+def _forget_other_threads() -> None:
+    """A forked child has none of them, and would wait for them for ever."""
+    global _turn
+    _turn = threading.Condition()
+    _claims[:] = [claim for claim in _claims if claim.thread == threading.get_ident()]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_other_threads)
+
+
 @contextmanager
 def evaluating(module: Module) -> Iterator[None]:
     """Evaluation mode for this thread's calls. Afterwards each part has the mode that it had."""
-    if id(module) in _evaluated.get():
-        yield
-        return
-    with _claimed(module, evaluates=True) as claim:
-        outer = _evaluated.set(_evaluated.get() | claim.parts)
-        try:
-            with _turn:
-                claim.flags = _switched_flags(module)
-                if claim.flags is None:
-                    claim.flags = _flags(module)
-                    module.train(False)
+    outer = _evaluated.get()
+    has_no_flags = isinstance(module, ModeByThread) and not module._modules
+    token = _evaluated.set(outer.union(map(id, module.modules())))
+    try:
+        with nullcontext() if has_no_flags or id(module) in outer else _switched(module):
             yield
-        finally:
-            try:
-                with _turn:
-                    flags, claim.flags = claim.flags, None
-                    if flags is not None and _switched_flags(module) is None:
-                        _restore(flags)
-            finally:
-                _evaluated.reset(outer)
+    finally:
+        _evaluated.reset(token)
 
 
 @contextmanager
@@ -99,6 +99,24 @@ def training(module: Module) -> Iterator[None]:
     finally:
         with as_set(module):
             _restore(flags)
+
+
+@contextmanager
+def _switched(module: Module) -> Iterator[None]:
+    """The first thread to come switches the flags, and the last to leave restores them."""
+    with _claimed(module, evaluates=True) as claim:
+        try:
+            with _turn:
+                claim.flags = _switched_flags(module)
+                if claim.flags is None:
+                    claim.flags = _flags(module)
+                    module.train(False)
+            yield
+        finally:
+            with _turn:
+                flags, claim.flags = claim.flags, None
+                if flags is not None and _switched_flags(module) is None:
+                    _restore(flags)
 
 
 @contextmanager

@@ -135,8 +135,7 @@ class Model(WeightHolder, ModeByThread):
 
     def _forward(self, data: Batch | Ground) -> Tensor:
         batch = self._batch(data)
-        learns = self._is_training and torch.is_grad_enabled()
-        self._meet(batch.classes, batch.inputs, learns=learns)
+        self._meet(batch.classes, batch.inputs, learns=torch.is_grad_enabled())
         values = self._outputs(batch)
         present = [number for number, value in enumerate(values) if len(value)] or [0]
         shapes = [batch.plan.blocks[output].shape for output in batch.plan.outputs] or [()]
@@ -160,14 +159,19 @@ class Model(WeightHolder, ModeByThread):
         return value.view(len(batch), *tensor_shape(shapes[present[0]]))
 
     def predict(self, data: Dataset | Ground, *, missing: str = "error") -> Prediction:
-        """The values of the queries, whatever their shapes, in evaluation mode."""
+        """The values of the queries, whatever their shapes, in evaluation mode.
+
+        `missing` is as in `ground`. It calls the model once for each shape of value, and changes
+        neither its mode nor its class labels.
+        """
         ground = data if isinstance(data, Ground) else self._ground(data, missing, None, None)
         self._meet({}, ground.inputs, learns=False)
         outputs, values = ground.grounding.queries.output[ground.rows], {}
         with evaluating(self), torch.no_grad():
-            for output in np.flatnonzero(np.bincount(outputs + 1)[1:]).tolist():
-                like = outputs == output  # these have one shape, so one call gives them
-                part = ground if like.all() else ground[like]
+            for output, count in enumerate(np.bincount(outputs + 1)[1:].tolist()):
+                if not count:
+                    continue
+                part = ground if count == len(ground) else ground[outputs == output]
                 batch = replace(part.whole, classes={}, inputs={})  # so the call tells of neither
                 values[output] = to_floats(self(batch)).copy()
                 if not np.isfinite(values[output]).all():
