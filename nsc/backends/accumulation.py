@@ -24,6 +24,7 @@ from nsc.jit.loops import native
 
 LONG = 256  # terms; at most so many are added one after another
 BLOCK = 64  # terms in each block of a longer sum
+_SCRAMBLE = 0x1E3779B97F4A7C15
 
 
 def takes_gradient(tensor: Tensor) -> bool:
@@ -36,14 +37,15 @@ def has_long_run(offsets: Ints | None) -> bool:
 
 
 def is_crowded(index: Ints | None) -> bool:
-    """Whether some row may occur more than `LONG` times in this index.
+    """Whether some row occurs more than about `LONG` times in this index.
 
-    Rows are counted by their last bits, in a small table. Seldom, several fill one counter.
+    Every batch asks this of every index, so it is estimated: from one of each eight entries,
+    counted by their last bits. Near the bound either answer will do. Chance plays no part.
     """
     if index is None or len(index) <= LONG:
         return False
-    counts = np.zeros(1 << (len(index) // 16).bit_length(), np.int64)
-    return bool(_is_crowded(index, len(index), counts, len(counts) - 1))
+    counts = np.zeros(1 << (len(index) // 32).bit_length(), np.int64)
+    return bool(_is_crowded(index, len(index) // 8, counts, len(counts) - 1))
 
 
 @native
@@ -55,11 +57,12 @@ def _has_long_run(offsets: Ints, length: int) -> int:
 
 
 @native
-def _is_crowded(index: Ints, length: int, counts: Ints, mask: int) -> int:
-    for entry in range(length):
-        counter = index[entry] & mask
+def _is_crowded(index: Ints, eights: int, counts: Ints, mask: int) -> int:
+    for eight in range(eights):
+        place = (eight * eight * _SCRAMBLE >> 32) & 7  # so that no period in the index hides a row
+        counter = index[8 * eight + place] & mask
         counts[counter] += 1
-        if counts[counter] > LONG:
+        if 8 * counts[counter] > LONG:
             return 1
     return 0
 

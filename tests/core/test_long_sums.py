@@ -13,7 +13,7 @@ import torch
 from torch.testing import assert_close
 
 import nsc
-from nsc.backends.accumulation import BLOCK, LONG, Index, linear
+from nsc.backends.accumulation import BLOCK, LONG, Index, is_crowded, linear
 from nsc.backends.folds import fold
 from nsc.backends.sparse import Matrix, Pattern
 from nsc.compiler.ir import Total
@@ -219,6 +219,15 @@ def test_a_mean_whose_sum_or_count_the_dtype_cannot_hold(dtype, count):
     template, ground, _ = star("y(H) :- x(Y), *up(Y,H).", count=count)
     model = nsc.compile(template, dtype=dtype)
     assert model(ground.with_values("x", torch.full((count,), 32768.0))).tolist() == [32768]
+
+
+@pytest.mark.parametrize("period", [1, 2, 7, 8, 16, 64, 1000, 1024])
+def test_a_row_that_many_read_is_found_whatever_their_period(period):
+    for first in range(min(period, 8)):
+        index = np.arange(2 * LONG * period)
+        assert not is_crowded(index)
+        index[first::period] = 5
+        assert is_crowded(index)
 
 
 def test_sums_and_ties_are_counted_past_the_integers_of_float32():
