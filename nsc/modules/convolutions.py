@@ -57,7 +57,17 @@ class SGConv(Convolution):
         return super()._extent()._replace(parts=self.k)
 
     def entries(self) -> Iterator[Entry]:
-        return _diffuse(self, self.k)
+        if self.aggregation in (SUM, Aggregation.AVG):  # which commute with the matrix
+            yield from _diffuse(self, self.k)
+            return
+        graph = _normalized(self, self.edges)
+        hops = [graph.part(f"hop{hop}") for hop in range(1, self.k + 1)]
+        for head, value in zip(hops, [self.features, *hops], strict=False):
+            yield from graph.propagate(head, value)
+            yield from () if graph.loops else graph.zero_by_default(head, self.in_channels)
+        yield from graph.structure()
+        yield rule(self.output, self.project(hops[-1]))
+        yield self.finish(self.activation)
 
 
 @dataclass
@@ -79,6 +89,8 @@ class TAGConv(Convolution):
         for hop in range(1, self.k + 1):
             value, earlier = graph.part(f"hop{hop}"), value
             yield from graph.propagate(value, earlier)
+            if self.aggregation != SUM and hop < self.k:  # zeros count in the next hop's mean
+                yield from graph.zero_by_default(value, self.in_channels)
             yield rule(self.output, self.project(value))
         yield from graph.structure() if self.k else ()
         yield self.finish(self.activation)
@@ -165,7 +177,9 @@ def _diffuse(layer: GCNConv | SGConv, hops: int) -> Iterator[Entry]:
     yield rule(value, layer.project(layer.features))
     for head in _hops(graph, hops):
         yield from graph.propagate(head, value)
+        # Zeros change no sum at the next hop, but they count in a mean or a maximum.
+        if not graph.loops and (head == layer.output or layer.aggregation != SUM):
+            yield from graph.zero_by_default(head, layer.out_channels)
         value = head
     yield from graph.structure()
-    yield from () if graph.loops else layer.zero_by_default()
     yield layer.finish(layer.activation)

@@ -27,6 +27,15 @@ from nsc.modules.rules import (
 SUM, PRODUCT = Aggregation.SUM, Combination.PRODUCT
 
 
+def inverse_root(norm: Literal, degree: Literal) -> Entry:
+    """The rule for `1 / sqrt(degree)`. Where weights add up to a degree of 0, it is 0.
+
+    The root is then taken of 1 instead, so that gradients stay finite. A negative degree gives NaN.
+    """
+    is_zero = F.reverse(F.signum(F.leaky_relu(-1.0, degree)))  # that slope gives the absolute value
+    return rule(norm, F.signum(degree), F.inverse(F.sqrt(degree + is_zero)), combination=PRODUCT)
+
+
 @dataclass(frozen=True)
 class Graph:
     """The edges between the atoms of `nodes`, seen from the target, the variable `node`.
@@ -92,8 +101,14 @@ class Graph:
         body = self.neighbour(value), edge, *norms, *conditions
         yield rule(head, *body, combination=PRODUCT, aggregation=self.aggregation)
         if self.loops and self.aggregation == SUM:
-            scale = [F.inverse(self._degree)] if self.normalized else []
+            scale = [self._norm * self._norm] if self.normalized else []
             yield rule(head, value, *scale, self._lacks_loop, *conditions, combination=PRODUCT)
+
+    def zero_by_default(self, head: Literal, width: int) -> Iterator[Entry]:
+        """Give `head` a value also at a node that no edge leads to."""
+        zero = atom(f"{head.name}__zero")
+        yield zeros(zero, width)
+        yield rule(head, zero, hide(self.nodes))
 
     def _norms(self) -> Iterator[Entry]:
         degree, one = self._degree, atom(f"{self.owner}__one")
@@ -105,11 +120,10 @@ class Graph:
             yield rule(degree, self.edge, aggregation=SUM)
         if self.loops:
             yield rule(degree, one, hide(self.nodes), self._lacks_loop)
-        if self.loops or self.edge.hidden:
-            yield rule(self._norm, F.sqrt(degree), transformation=Transformation.INVERSE)
-        else:  # weights may add up to a degree of 0, whose norm is 0
-            safe = F.inverse(F.sqrt(degree + -F.signum(degree)))
-            yield rule(self._norm, F.signum(degree), safe, combination=PRODUCT)
+        yield inverse_root(self._norm, degree)
+        if not self.loops and self.aggregation != SUM:
+            # A node that no edge leads to sends zeros, which count in a mean or a maximum.
+            yield rule(fixed(self.neighbour(self._norm), 0.0), hide(self.edge))
 
     @property
     def _degree(self) -> Literal:
@@ -184,10 +198,7 @@ class Convolution(GraphLayer):
         return literal[self.out_channels, self.in_channels]
 
     def zero_by_default(self) -> Iterator[Entry]:
-        """Give an output also to a node that no edge leads to."""
-        zero = atom(f"{self.output_name}__zero")
-        yield zeros(zero, self.out_channels)
-        yield rule(self.output, zero, hide(self.edges.nodes))
+        return self.edges.zero_by_default(self.output, self.out_channels)
 
     def finish(self, activation: Transformation) -> Entry:
         return activated(self.output, activation, bias(self.out_channels) if self.bias else None)

@@ -1,14 +1,18 @@
 """Graph layers equal PyTorch Geometric's, on a graph with self-loops and isolated nodes."""
 
+import copy
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from torch_geometric import nn as pyg
+from torch_geometric.nn.resolver import aggregation_resolver
 
-from nsc import Aggregation, C, R, Transformation
+from nsc import Aggregation, C, NscWarning, R, Transformation
 from nsc import modules as m
-from tests.modules.harness import F64, agree, ask, bound, randn, rows
+from nsc.compat.nn import module as compat
+from tests.modules.harness import F64, agree, ask, bound, build, evaluate, ground, randn, rows
 
 # Node 4 has only a loop, no edge leads to node 5, and node 6 is isolated.
 EDGES = [(0, 1), (1, 0), (2, 1), (3, 1), (1, 2), (2, 2), (0, 3), (5, 3), (4, 4), (5, 0)]
@@ -126,10 +130,47 @@ def test_a_hidden_edge_name_ignores_the_values(case):
     check(hiding, lambda w, x: w.bind(layer, *order)(x, INDEX, torch.ones_like(values)), values)
 
 
-def test_weights_that_add_up_to_a_degree_of_zero_send_nothing():
-    module, layer, order = CASES["gcn-no-loops"]
-    values = (INDEX[1] != 0).to(F64)
+def weights_with_degrees_of_zero(loops):
+    """At node 1 the edges cancel, with its added loop if it gets one. Node 4's loop weighs 0."""
+    special = {(0, 1): 0.5, (2, 1): 0.25, (3, 1): -0.75 - loops, (4, 4): 0}
+    return torch.tensor([special.get(edge, 1.5) for edge in EDGES], dtype=F64)
+
+
+@pytest.mark.parametrize("aggregation", ["sum", "mean", "max"])
+@pytest.mark.parametrize(
+    "case", [case for case in WEIGHTED if case not in ("gcn-narrow", "gcn-mean")]
+)
+def test_degrees_of_zero_and_nodes_that_no_edge_leads_to(case, aggregation):
+    module, layer, order = CASES[case]
+    ours = {"sum": Aggregation.SUM, "mean": AVG, "max": ELMAX}[aggregation]
+    layer = copy.deepcopy(layer)
+    layer.aggr_module = aggregation_resolver(aggregation)
+    values = weights_with_degrees_of_zero(getattr(layer, "add_self_loops", False))
+    module = replace(module, aggregation=ours)
     check(module, lambda w, x: w.bind(layer, *order)(x, INDEX, values), values)
+
+
+@pytest.mark.parametrize(
+    "module",
+    [m.GCNConv(3, 2, *NAMES), m.APPNPConv(*NAMES, 2, 0.1), compat.GCNConv(3, 2, *NAMES)],
+    ids=["gcn", "appnp", "compat"],
+)
+def test_edge_weights_have_finite_gradients_at_a_degree_of_zero(module):
+    values = weights_with_degrees_of_zero(loops=True).requires_grad_()
+    edges = [R.e(*edge)[value] for edge, value in zip(EDGES, values, strict=True)]
+    output = evaluate(module, rows("x", randn(NODES, 3)) + edges, ask("h", NODES))
+    assert output.isfinite().all()
+    assert torch.autograd.grad(output.sum(), values)[0].isfinite().all()
+
+
+@pytest.mark.parametrize("loops", [True, False])
+@pytest.mark.parametrize("degree", [-0.25, -3])
+def test_a_negative_degree_is_nan_and_its_rule_is_named(loops, degree):
+    model = build(m.GCNConv(1, 1, *NAMES, add_self_loops=loops))
+    facts = [R.x(0)[1], R.x(1)[1], R.e(1, 0)[1], R.e(0, 1)[degree - loops]]
+    with pytest.warns(NscWarning, match="h__norm.*SQRT"):
+        (value,) = model.predict(ground(model, facts, [R.h(1)]))
+    assert np.isnan(value)
 
 
 def test_the_softmax_of_gen_does_not_overflow():

@@ -353,6 +353,13 @@ def test_graph_gru_matches_a_cell_written_by_hand(backend):
     agree(module, facts, queries, oracle, [x], backend=backend)
 
 
+def test_graph_gru_is_finite_where_a_degree_is_zero():
+    facts = [fact for node in range(2) for fact in rows("x", randn(2, 2), node, first=1)]
+    facts += [R.edge(0, 1)[-1], R.edge(1, 0)[1]]  # the first cancels node 1's added loop
+    states = evaluate(GConvGRU(2, 3, "h", "x", "edge"), facts, [R.h(0, 2), R.h(1, 2)])
+    assert states.isfinite().all() and states[0].any() and not states[1].any()
+
+
 def test_a_table_of_events_needs_no_step_numbers():
     x = torch.randn(5, 2, dtype=F64)
     events = {

@@ -13,9 +13,10 @@ from typing import Any
 
 from nsc import modules
 from nsc.compat.nn.module.adapter import Adapted, counted
-from nsc.language import Aggregation, Combination, F, Transformation, V
+from nsc.language import Aggregation, Combination, V
 from nsc.language.syntax import Entry, Literal
 from nsc.modules.extent import Extent
+from nsc.modules.graphs import inverse_root
 from nsc.modules.rules import activated, atom, fixed, hidden, rule
 
 
@@ -85,7 +86,7 @@ class _Paths:
         if layer.normalize:
             degree = atom(f"{layer.output_name}__degree", V.I)
             yield rule(degree, edge(V.J, V.I), aggregation=Aggregation.SUM)
-            yield rule(self._norm(V.I), F.sqrt(degree), transformation=Transformation.INVERSE)
+            yield inverse_root(self._norm(V.I), degree)
             if not self.loops:
                 yield rule(self._norm(V.J), hidden(edge.name, V.J, V.I))
 
