@@ -11,7 +11,7 @@ from torch import Tensor
 
 from nsc.arrays import Ints
 from nsc.data import Dataset
-from nsc.errors import ArgumentError, TrainingError
+from nsc.errors import ArgumentError, TrainingError, warn
 from nsc.grounding.batch import Batch
 from nsc.grounding.dataset import Ground
 from nsc.language.shapes import tensor_shape
@@ -19,6 +19,7 @@ from nsc.model import Model
 from nsc.model.inspection import Fault
 from nsc.module_mode import evaluating
 from nsc.training.arguments import unwrapped
+from nsc.training.classification import Classification, Clues, is_squashed
 from nsc.training.faults import loss_fault
 from nsc.training.labels import agree_on_classes, grounded, labelled
 from nsc.training.losses import Loss, Objective, require_loss
@@ -36,13 +37,15 @@ def evaluate(
     batch_size: int | None = None,
     batch_by: str | int = "query",
 ) -> dict[str, float]:
-    """The loss, if one is given, and each metric, in evaluation mode. Masked queries are left out.
+    """The loss, if one is given, and each metric, in evaluation mode.
 
     Accuracy cuts a single value at `threshold`: by default at 0 for logits, and at 0.5 for
-    probabilities. A DistributedDataParallel model is scored on the data of all its ranks.
+    probabilities, which `loss` tells apart. Masked queries are left out, with a warning.
+    A DistributedDataParallel model is scored on the data of all its ranks.
     """
     module, inner = unwrapped(model)
-    ranks, functions = Ranks(model, model is not module), chosen(metrics, loss, threshold)
+    ranks, task = Ranks(model, model is not module), Classification(loss, threshold)
+    functions = chosen(metrics, task)
     if loss is not None:
         require_loss(loss)
     elif not functions:
@@ -50,6 +53,7 @@ def evaluate(
     ground = grounded(inner, data, "data", learns=False)
     (ground,) = agree_on_classes(inner, [ground], ranks, learns=False)
     scorer = Scorer("data", module, inner, ground, loss, functions, ranks, batch_size, batch_by)
+    scorer.prepare(task)
     return scorer.evaluate("the")
 
 
@@ -70,18 +74,37 @@ class Scorer:
     ) -> None:
         self.module, self.model, self.metrics, self.ranks = module, model, metrics, ranks
         self.data = data = labelled(model, ground)
+        self._name, self._masked = name, len(ground) - len(data)
         self._batching = batch_size, batch_by
         self._in_order = self.batches(None)
+        self.batch_length = len(self._in_order[0]) if len(data) else 0
         self.objective = None if loss is None else Objective(loss, data, model._like)
         self._targets = torch.from_numpy(data.targets)
         shape, is_bare = tensor_shape(data.shape), module is model
         if self.objective and len(data) and is_bare:
-            self.objective.form(shape, len(self._in_order[0]))
+            self.objective.form(shape, self.batch_length)
         if not sum(ranks.gather(len(data))):
             masked = f": all {len(ground):,} are masked" if len(ground) else ""
             raise TrainingError(f"{name} has no queries to score{masked}")
         if is_bare and (checked := {n: m for n, m in metrics.items() if is_built_in(m)}):
             self.scores([torch.zeros(len(data), *shape)], [np.arange(len(data))], checked)
+
+    def prepare(self, task: Classification) -> None:
+        """Before scores are reported: say what they leave out, and show `task` the targets."""
+        data, clues = self.data, Clues()
+        if len(data) and any(map(is_built_in, self.metrics.values())):
+            program = self.model._runtime.lowered(self._in_order[0].plan, training=False)
+            clues = Clues.of(data.targets, self.module is self.model and is_squashed(program))
+        each, masked, scored = zip(
+            *self.ranks.gather((clues, self._masked, len(data))), strict=True
+        )
+        task.observe(*each)
+        if left_out := sum(masked):
+            warn(
+                f"the scores of {self._name} leave out {left_out:,} of its "
+                f"{left_out + sum(scored):,} queries, masked as the rules cannot derive them",
+                hint="give them a value by a rule; to leave them out, pass ground[ground.mask]",
+            )
 
     def batches(self, seed: int | None) -> Sequence[Batch]:
         """Shuffled anew for each pass, if there is a seed."""
@@ -120,6 +143,7 @@ class Scorer:
             own = torch.cat(list(outputs)).cpu(), self._targets[np.concatenate(positions)]
         parts = [part for part in self.ranks.gather(own) if part is not None]
         output, target = (torch.cat(column) for column in zip(*parts, strict=True))
+        output = output.to(torch.promote_types(output.dtype, torch.float32))  # for NumPy's sake
         if target.numel() == output.numel():
             target = target.view_as(output)
         return {name: float(metric(output, target)) for name, metric in metrics.items()}

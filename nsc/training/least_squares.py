@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from nsc.arrays import Floats
 from nsc.compiler import ir
 from nsc.compiler.printer import describe_origin
 from nsc.data import Dataset
@@ -19,14 +20,17 @@ from nsc.language.shapes import size, tensor_shape
 from nsc.language.syntax import Rule
 from nsc.model import Model
 from nsc.model.inspection import first_fault
+from nsc.module_mode import evaluating
 from nsc.training.arguments import require_amount, unwrapped
 from nsc.training.evaluation import stop_at_fault
 from nsc.training.labels import Labelled, agree_on_classes, grounded, labelled
 from nsc.training.linearity import first_nonlinear
 from nsc.training.losses import Objective
+from nsc.training.precision import FitErrors, warn_of_spoilt_fit
 from nsc.training.ranks import Ranks
 
 BLOCK = 1 << 22  # elements of the design matrix that are made at a time, or as many rows as columns
+FAINT = 1e-7  # about the root of the least singular value that float64 resolves
 PROBE = 2.0**100  # so large that taking off the constant part costs no digit, and exact to undo
 
 
@@ -36,7 +40,8 @@ def fit_least_squares(
     """Set the weights that minimise the sum of squared errors plus `ridge` times their squares.
 
     It computes in float64. Of several best solutions it takes the smallest. A weight that is
-    frozen, or that no query depends on, keeps its value.
+    frozen, or that no query depends on, keeps its value. A warning tells if the model's dtype is
+    too coarse for the solution.
     """
     module, inner = unwrapped(model)
     if module is not inner:
@@ -61,9 +66,10 @@ def fit_least_squares(
     subject = f"least squares for {count:,} numbers needs a matrix of {{}} elements"
     inner._limits.check("weight_size", count * count, subject)
 
-    system = torch.cat(ranks.gather(_reduced_system(inner, data, numbers, count)))
+    twin = copy.deepcopy(inner).cpu().double().eval()
+    system = torch.cat(ranks.gather(_reduced_system(twin, data, numbers, count)))
     sizes = [tensors[number].numel() for number in numbers]
-    solution = _solve(system[:, :-1], system[:, -1], float(ridge))
+    solution, lost_terms = _solve(system[:, :-1], system[:, -1], float(ridge))
     if not solution.to(inner._like.dtype).isfinite().all():
         raise TrainingError(f"the best weights overflow {inner._like.dtype}", hint="scale the data")
     read = system[:, :-1].ne(0).any(dim=0)
@@ -72,7 +78,10 @@ def fit_least_squares(
         old = tensor.detach().reshape(rows, -1).cpu().double()
         new = values.view(rows, -1).where(own.view(rows, -1).any(dim=1, keepdim=True), old)
         with torch.no_grad():
-            tensor.copy_(new.view(tensor.shape))
+            for holder in (tensor, twin._tensors()[number]):
+                holder.copy_(new.view(tensor.shape))
+    errors = ranks.gather(_errors(twin, inner, data, count) if len(data) else None)
+    warn_of_spoilt_fit(list(filter(None, errors)), inner._like.dtype, lost_terms)
 
 
 def _unknowns(model: Model, data: Labelled) -> set[int]:
@@ -106,21 +115,44 @@ def _unknowns(model: Model, data: Labelled) -> set[int]:
     return {node.op.number for node in program.nodes() if isinstance(node.op, ir.Parameter)} & free
 
 
-def _reduced_system(model: Model, data: Labelled, numbers: Sequence[int], count: int) -> Tensor:
+def _reduced_system(twin: Model, data: Labelled, numbers: Sequence[int], count: int) -> Tensor:
     """The triangle `R` of `[design | targets] = QR`, which has the same least-squares solutions."""
     system = torch.zeros(1, count + 1, dtype=torch.float64)
     if not len(data):
         return system
-    twin, width = copy.deepcopy(model).cpu().double().eval(), size(data.shape)
-    form = Objective("mse", data, twin._like).form(tensor_shape(data.shape), len(data))
-    importance = np.ones(len(data)) if data.importance is None else data.importance
+    targets, importance, width = _targets(twin, data), _importance(data), size(data.shape)
     unknowns = [twin._tensors()[number].detach().view(-1).zero_() for number in numbers]
-    for batch in data.ground.batches(max(1, max(BLOCK // count, 2 * count) // width)):
+    for batch in _blocks(data, count):
         with torch.no_grad():
-            rows = _equations(twin, batch, unknowns, form.targets[batch.positions])
+            rows = _equations(twin, batch, unknowns, targets[batch.positions])
         scales = torch.from_numpy(importance[batch.positions]).sqrt().repeat_interleave(width)
         system = torch.linalg.qr(torch.cat([system, rows * scales[:, None]]), mode="r").R
     return system
+
+
+def _errors(twin: Model, model: Model, data: Labelled, count: int) -> FitErrors:
+    targets, importance = _targets(twin, data), _importance(data)
+    sums = np.zeros((2, size(data.shape)))
+    with evaluating(model), torch.no_grad():
+        for batch in _blocks(data, count):
+            for own, fitted in zip(sums, (twin, model), strict=True):
+                errors = fitted(batch).cpu().reshape(len(batch), -1) - targets[batch.positions]
+                own += importance[batch.positions] @ errors.square().numpy()
+    counted = targets.numpy()[importance > 0] if importance.any() else targets.numpy()
+    return FitErrors(importance.sum(), sums[0], sums[1], counted.min(axis=0), counted.max(axis=0))
+
+
+def _targets(twin: Model, data: Labelled) -> Tensor:
+    form = Objective("mse", data, twin._like).form(tensor_shape(data.shape), len(data))
+    return form.targets.reshape(len(data), -1)
+
+
+def _importance(data: Labelled) -> Floats:
+    return np.ones(len(data)) if data.importance is None else data.importance
+
+
+def _blocks(data: Labelled, count: int) -> Iterable[Batch]:
+    return data.ground.batches(max(1, max(BLOCK // count, 2 * count) // size(data.shape)))
 
 
 def _equations(model: Model, batch: Batch, unknowns: Sequence[Tensor], targets: Tensor) -> Tensor:
@@ -141,8 +173,11 @@ def _equations(model: Model, batch: Batch, unknowns: Sequence[Tensor], targets: 
     return torch.stack([*columns, targets.reshape(-1) - constant], dim=1)
 
 
-def _solve(design: Tensor, targets: Tensor, ridge: float) -> Tensor:
-    """Columns are scaled to length 1 first, or large inputs would hide the low degrees."""
+def _solve(design: Tensor, targets: Tensor, ridge: float) -> tuple[Tensor, bool]:
+    """The solution, and whether rounding hid some directions from it.
+
+    Columns are scaled to length 1 first, or large inputs would hide the low degrees.
+    """
     count = design.shape[1]
     design = torch.cat([design, ridge**0.5 * torch.eye(count, dtype=design.dtype)])
     targets = torch.cat([targets, targets.new_zeros(count)])
@@ -152,4 +187,6 @@ def _solve(design: Tensor, targets: Tensor, ridge: float) -> Tensor:
     rank = int((singular > singular[0] * torch.finfo(design.dtype).eps * max(count, 64)).sum())
     solution = (targets @ left[:, :rank] / singular[:rank]) @ right[:rank] / lengths
     idle = torch.linalg.qr((right[rank:] / lengths).T).Q  # directions that change no value
-    return solution - idle @ (solution @ idle)
+    # Columns that truly depend on each other leave a wide gap below the singular values kept.
+    lost_terms = 0 < rank < count and bool(singular[rank - 1] < FAINT * singular[0])
+    return solution - idle @ (solution @ idle), lost_terms

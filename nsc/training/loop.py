@@ -20,12 +20,14 @@ from nsc.module_mode import training
 from nsc.seeds import generator
 from nsc.training.arguments import require_amount, require_count, unwrapped
 from nsc.training.checkpoints import Checkpoint
+from nsc.training.classification import Classification
 from nsc.training.evaluation import Scorer
 from nsc.training.history import History
 from nsc.training.labels import Labelled, agree_on_classes, grounded
 from nsc.training.losses import Loss, name_of, require_loss
 from nsc.training.metrics import Metrics, chosen
 from nsc.training.optimizers import Schedule, make_optimizer, parameters_of
+from nsc.training.precision import warn_of_coarse_dtype
 from nsc.training.ranks import Ranks
 from nsc.training.steps import Stepper
 from nsc.training.stopping import Monitor
@@ -48,6 +50,7 @@ def fit(
     scheduler: Any = None,
     clip: float | None = None,
     metrics: Metrics = (),
+    threshold: float | None = None,
     patience: int | None = None,
     monitor: str | None = None,
     maximize: bool | None = None,
@@ -64,8 +67,9 @@ def fit(
 
     `optimizer` (default Adam) and `scheduler` are torch's, or functions that make them from the
     parameters and from the optimiser. `clip` bounds the norm of the whole gradient. `metrics` are
-    "accuracy", "auc", "rmse" or functions. After `patience` epochs without a better `monitor`
-    (default: the validation loss), training stops; the model ends with its best weights.
+    "accuracy" (cut at `threshold`, as in `evaluate`), "auc", "rmse" or functions. After `patience`
+    epochs without a better `monitor` (default: the validation loss), training stops; the model
+    ends with its best weights.
 
     A run resumes from its `checkpoint` file if that exists. `callback` gets the history after
     each epoch. In a process group the ranks train together, each on the data that it passes,
@@ -86,7 +90,8 @@ def fit(
         raise ArgumentError(f"callback must be a function of the history, not {callback!r:.80}")
     drawn = int(generator(seed).integers(2**62))  # which checks the seed, too
 
-    ranks, functions = Ranks(model, distributed), chosen(metrics, loss)
+    ranks, task = Ranks(model, distributed), Classification(loss, threshold)
+    functions = chosen(metrics, task)
     given = {"train": train} if valid is None else {"train": train, "valid": valid}
     history = History([*(f"{part}_{n}" for n in ("loss", *functions) for part in given), "lr"])
     watcher = Monitor(history, monitor, maximize, patience)
@@ -96,6 +101,9 @@ def fit(
         name: Scorer(name, module, inner, ground, loss, functions, ranks, batch_size, batch_by)
         for name, ground in zip(given, grounds, strict=True)
     }
+    for scorer in scorers.values() if functions else ():
+        scorer.prepare(task)
+    warn_of_coarse_dtype(inner, scorers["train"].data, scorers["train"].batch_length)
     if not (parameters := [p for p in module.parameters() if p.requires_grad]):
         raise TrainingError("the model has no learnable weights", hint="give a rule a weight")
     optimizer = getattr(scheduler, "optimizer", None) if optimizer is None else optimizer

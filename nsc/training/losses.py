@@ -16,6 +16,7 @@ from nsc.arrays import Floats, Ints
 from nsc.errors import ArgumentError, DataError, warn
 from nsc.language.shapes import size
 from nsc.training.labels import Labelled
+from nsc.training.signatures import values_first
 
 Loss: TypeAlias = str | Callable[[Tensor, Tensor], Tensor]
 
@@ -50,7 +51,8 @@ class Objective:
     """The mean over queries of importance times loss. No target is ever broadcast."""
 
     def __init__(self, loss: Loss, data: Labelled, like: Tensor) -> None:
-        self._loss, self._data, self._like = loss, data, like
+        self._loss: Loss = loss if isinstance(loss, str) else values_first(loss)
+        self._data, self._like = data, like
         self._forms: dict[tuple[int, ...], _Form] = {}
         importance = data.importance
         self._importance = None if importance is None else self._tensor(importance)

@@ -100,7 +100,8 @@ def test_masked_queries_are_ignored():
     hand = ByHand(model)
     data = dataset(NUMBERS).add_queries("y", {"id": [99], "t": [1e9]}, terms="id", target="t")
     ground = model.ground(data, missing="mask")
-    history = fit(model, ground, ground, loss="mse", epochs=2, metrics="rmse")
+    with pytest.warns(nsc.NscWarning, match="leave out 1 of its 49 queries"):
+        history = fit(model, ground, ground, loss="mse", epochs=2, metrics="rmse")
     hand.train_on(squared_error, Adam(hand.parameters()), [ALL] * 2)
     assert_same_weights(model, hand)
     assert history.valid_rmse[-1] ** 2 == pytest.approx(squared_error(hand(), ALL).item())

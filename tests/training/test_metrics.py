@@ -1,6 +1,9 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
+from sklearn import metrics as sklearn
 
 import nsc
 from nsc import NscWarning
@@ -30,15 +33,15 @@ def area_by_pairs(scores, positive):
 @pytest.mark.parametrize(
     ("values", "targets", "options", "expected"),
     [
-        ([0.1, 0.8, 0.9, 0.2], [0, 1, 1, 0], {}, 1),
+        ([0.0, 0.8, 0.9, 0.0], [0, 1, 1, 0], {}, 1),
         ([0.1, 0.8, 0.9, 0.2], [0, 1, 1, 0], {"loss": torch.nn.BCELoss()}, 1),
         ([0.1, 1.2, 0.9, -0.2], [0, 1, 1, 0], {"loss": "mse"}, 1),
-        ([-2, 0.3, 3, -0.1], [0, 1, 1, 0], {}, 1),
+        ([-2, 0.7, 3, -0.1], [0, 1, 1, 0], {}, 1),
         ([0.1, 0.3, 0.9, 0.2], [0, 1, 1, 1], {"loss": "bce"}, 0.75),
         ([0.1, 0.3, 0.9, 0.2], [0, 1, 1, 1], {"loss": torch.nn.BCEWithLogitsLoss()}, 0.75),
         ([0.1, 0.3, 0.9, 0.2], [0, 1, 1, 1], {"threshold": 0.15}, 1),
         ([-0.4, 0.3, 0.1, 0.2], [-1, 1, 1, -1], {"loss": "mse"}, 0.75),
-        ([-2, 0.3, 3, 1], ["no", "yes", "yes", "no"], {}, 0.75),
+        ([-2, 0.7, 3, 1], ["no", "yes", "yes", "no"], {}, 0.75),
         ([[1, 2, 0], [5, 2, 0]], [1, 2], {}, 0.5),
         ([[1, 2, 0], [5, 2, 0]], [[0, 1, 0], [0, 0, 1]], {}, 0.5),
         ([[1, 2], [-5, 2]], [[1, 1], [0, 0]], {}, 0.75),
@@ -111,3 +114,112 @@ def test_evaluate_gives_the_loss_without_dropout_and_changes_nothing():
     assert scores == {"loss": pytest.approx(loss), "accuracy": right}
     with pytest.raises(ArgumentError, match="nothing to measure"):
         nsc.evaluate(model, ground)
+
+
+ONE_EACH = np.array([[1, 0], [0, 1], [1, 0], [0, 1]])
+LOGITS = np.array([[1.0, 0.6], [2.0, 3.0], [4.0, 3.5], [0.7, 0.9]])  # the larger is always right
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        "bce",
+        torch.nn.BCEWithLogitsLoss(),
+        torch.nn.MultiLabelSoftMarginLoss(),
+        partial(torch.nn.functional.binary_cross_entropy_with_logits, reduction="sum"),
+    ],
+    ids=["name", "module", "multilabel", "partial"],
+)
+def test_labels_under_bce_are_scored_apart_even_if_each_query_has_one(loss):
+    assert score("auc", LOGITS, ONE_EACH, loss=loss) == sklearn.roc_auc_score(ONE_EACH, LOGITS) < 1
+    assert score("accuracy", LOGITS, ONE_EACH, loss=loss) == 0.5
+
+
+def test_classes_stay_classes():
+    assert score("accuracy", LOGITS, ONE_EACH, loss="cross_entropy") == 1
+    assert score("accuracy", LOGITS, ["a", "b", "a", "b"], loss="bce") == 1
+    with pytest.warns(NscWarning, match="threshold has no effect"):
+        assert score("accuracy", LOGITS, ONE_EACH, threshold=0) == 1
+
+
+def test_all_parts_of_a_run_are_scored_alike():
+    options = {"loss": "mse", "epochs": 1, "lr": 0, "metrics": "accuracy"}
+    train, valid = dataset(np.ones((4, 2)), x=LOGITS), dataset(ONE_EACH, x=LOGITS)
+    assert fit(identity(), train, valid, **options).valid_accuracy == [0.5]
+    train, valid = dataset([-1, 1], x=[-1, 1]), dataset([1, 1], x=[0.2, 0.3])
+    assert fit(identity(), train, valid, **options).valid_accuracy == [1]
+
+
+@pytest.mark.parametrize(
+    "metric",
+    [
+        sklearn.r2_score,
+        sklearn.mean_absolute_percentage_error,
+        partial(sklearn.mean_pinball_loss, alpha=0.9),
+        lambda y, y_hat: (np.asarray(y) - np.asarray(y_hat)).mean(),
+        lambda targets, outputs: (np.asarray(targets) - np.asarray(outputs)).mean(),
+    ],
+    ids=["r2", "percentage", "partial", "y_hat", "targets"],
+)
+def test_a_metric_that_takes_the_targets_first_gets_them_there(metric):
+    data, expected = dataset(NUMBERS, x=X[:, 0]), pytest.approx(metric(NUMBERS, X[:, 0]))
+    assert nsc.evaluate(identity(), data, {"own": metric})["own"] == expected
+    history = fit(identity(), data, loss="mse", epochs=1, metrics={"own": metric})
+    assert history["own"][0] == expected
+
+
+def test_so_does_a_loss_and_torchs_order_stays():
+    data, expected = dataset(NUMBERS, x=X[:, 0]), pytest.approx((X[:, 0] - NUMBERS).mean())
+    for loss in (
+        lambda y_true, y_pred: (y_pred - y_true).mean(),
+        lambda y_pred, y_true: (y_pred - y_true).mean(),
+        lambda y, t: (y - t).mean(),
+    ):
+        assert nsc.evaluate(identity(), data, loss=loss)["loss"] == expected
+
+
+def test_the_values_of_a_bfloat16_model_reach_numpy():
+    scores = nsc.evaluate(identity(torch.bfloat16), dataset(BITS, x=BITS), sklearn.roc_auc_score)
+    assert scores == {"roc_auc_score": 1}
+
+
+@pytest.mark.parametrize(("largest", "guessed"), [(1.0, 1), (1.01, 0.5)])
+def test_a_cut_that_is_guessed_is_told(largest, guessed):
+    values, targets = [0.1, 0.8, largest, 0.2], [0, 1, 1, 0]
+    with pytest.warns(NscWarning, match="(?s)guessed.*threshold="):
+        assert score("accuracy", values, targets) == guessed
+    assert score("accuracy", values, targets, threshold=0.5) == 1
+
+
+def test_a_run_tells_of_its_guess_once_and_takes_a_threshold():
+    data = dataset([0, 1], x=[0.2, 1.1])
+    options = {"loss": lambda a, b: (a - b).square().mean(), "epochs": 3, "metrics": "accuracy"}
+    with pytest.warns(NscWarning, match="guessed") as told:
+        fit(identity(), data, data, **options)
+    assert len(told) == 1
+    assert fit(identity(), data, threshold=0.5, **options).accuracy == [1] * 3
+    with pytest.raises(ArgumentError, match="threshold must be a number"):
+        fit(identity(), data, threshold="0.5", **options)
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "y(X) :- x(X). [transformation=sigmoid]",
+        "y(X) :- x(X). y/1 [transformation=sigmoid]",
+        "h(X) :- x(X). [transformation=sigmoid] y(X) :- h(X).",
+    ],
+)
+def test_rules_that_end_in_a_sigmoid_leave_nothing_to_guess(rules):
+    model = nsc.compile(nsc.Template.parse(rules))
+    assert nsc.evaluate(model, dataset(BITS, x=NUMBERS), "accuracy") == {"accuracy": 1}
+
+
+@pytest.mark.parametrize("options", [{"metrics": "accuracy", "threshold": 0.5}, {"loss": "mse"}])
+def test_scores_tell_how_many_queries_they_leave_out(options):
+    model, data = identity(), dataset([1, 0], x=[1, 0])
+    data.add_queries("y", {"id": [7, 8], "t": [1, 1]}, terms="id", target="t")
+    ground = model.ground(data, missing="mask")
+    with pytest.warns(NscWarning, match="leave out 2 of its 4 queries"):
+        scores = nsc.evaluate(model, ground, **options)
+    assert nsc.evaluate(model, ground[ground.mask], **options) == scores
