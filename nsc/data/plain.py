@@ -30,7 +30,7 @@ from nsc.limits import Limits
 _GAP = r"[ \t]*+"
 _NUMBER = r"[-+]?+(?:[0-9]++(?:\.[0-9]++)?+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?+"
 _NAME = r"[a-z][A-Za-z0-9_-]*+"
-_TERM = rf'{_GAP}(?:{_NAME}|{_NUMBER}|"[^"\\\n]++"){_GAP}'
+_TERM = rf'{_GAP}(?:{_NAME}:(?!-))?+(?:{_NAME}|{_NUMBER}|"[^"\\\n]++"){_GAP}'
 _VECTOR = rf"\[{_GAP}{_NUMBER}{_GAP}(?:,{_GAP}{_NUMBER}{_GAP})*+\]"
 _PLAIN = (
     rf"({_NUMBER}(?=[ \t])|{_VECTOR}|<{_GAP}(?:{_NUMBER}|{_VECTOR}){_GAP}>|){_GAP}"  # the value
@@ -98,8 +98,8 @@ def read_plain(
     lines = 1 + code.count("\n", 0, len(code) - len(body)) + offsets_of(line_breaks)[:-1]
 
     names_before = len(book.names)
-    groups = _plain_groups(plain, written, names, arguments, book) if names else []
-    atoms = Atoms(groups, partial(lines_at, file, lines))
+    groups, typed = _plain_groups(plain, written, names, arguments, book) if names else ([], [])
+    atoms = Atoms(groups, partial(lines_at, file, lines), typed)
     try:
         if any(values.first_not_finite(g.values) for g in groups if type(g.values) is np.ndarray):
             raise _Mistake
@@ -120,9 +120,9 @@ class _Mistake(Exception):
 
 def _plain_groups(
     numbers: Ints, written: list[str], names: list[str], arguments: list[str], book: Codebook
-) -> list[Group]:
-    """Plain atoms in groups, from their numbers in the file and the text of their three parts."""
-    constants, arities = _constants(arguments)
+) -> tuple[list[Group], list[tuple[int, int, str]]]:
+    """The groups and types of plain atoms, from their numbers and the text of their three parts."""
+    constants, types, arities = _constants(arguments)
     widths = _lengths("\n".join(written))
     if widths.any():
         widths[[value != "" and "[" not in value for value in written]] = -1  # scalars
@@ -142,7 +142,10 @@ def _plain_groups(
         columns = codes[starts[atoms] + np.arange(arity)[:, None]]
         shape = (width, 1) if width > 0 else SCALAR
         groups.append(Group(Predicate(name, arity), shape, numbers[atoms], columns, rows))
-    return groups
+    typed = (
+        zip(numbers.repeat(arities).tolist(), codes.tolist(), types, strict=True) if types else ()
+    )
+    return groups, list(compress(typed, types))
 
 
 def _parse_atoms(
@@ -170,10 +173,11 @@ def _merged(plain: Atoms, parsed: Atoms, numbers: Ints) -> Atoms:
         given = [part.values for part in parts if part.values is not None]
         rows = values.take(values.join(given, axis=0), order) if given else None
         groups.append(replace(parts[0], atoms=atoms[order], terms=terms, values=rows))
+    typed = [(int(numbers[atom]), code, label) for atom, code, label in parsed.typed]
     return Atoms(
         sorted(groups, key=lambda group: group.atoms[0]),
         plain.locate,
-        [(int(numbers[atom]), code, label) for atom, code, label in parsed.typed],
+        sorted([*plain.typed, *typed], key=lambda entry: entry[0]),
         {int(numbers[atom]): query for atom, query in parsed.open.items()},
     )
 
@@ -188,14 +192,17 @@ def _labels(marks: Ints, owners: Ints) -> Mask | None:
     return np.arange(len(marks)) <= label_ends[owners]
 
 
-def _constants(lists: Sequence[str]) -> tuple[list[str], Ints]:
-    """The constants of lists of terms, end to end, and how many each list has."""
+def _constants(lists: Sequence[str]) -> tuple[list[str], list[str], Ints]:
+    """The constants of lists of terms end to end, their types if any has one, and each length."""
     pieces = "\n".join(lists).split('"')
     bare, quoted = '"'.join(pieces[::2]), iter(pieces[1::2])  # one quote stands for each string
-    items = _items(bare)
+    items, types = _items(bare), []
+    if ":" in bare:
+        types = [item.rpartition(":")[0] for item in items]
+        items = [item.rpartition(":")[2] for item in items]
     if len(pieces) > 1:
         items = [next(quoted) if item == '"' else item for item in items]
-    return items, _lengths(bare)
+    return items, types, _lengths(bare)
 
 
 def _items(lists: str) -> list[str]:

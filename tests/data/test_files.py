@@ -104,7 +104,8 @@ def test_one_sample_takes_no_rule_for_a_label(load):
     ("atom", "is_plain"),
     [
         *((atom, True) for atom in ["<1> p(a)", "p()", 'p("A, (b).")', "+.5 p(a) /* , */"]),
-        *((atom, False) for atom in ["p(t:a)", "[[1],[2]] p(a)", r'p("\"")', "[2|0:1]\np(a)"]),
+        *((atom, True) for atom in ["p(t:a)", 'p(a, t:"b:c", u:1)']),
+        *((atom, False) for atom in ['"p"(a)', "[[1],[2]] p(a)", r'p("\"")', "[2|0:1]\np(a)"]),
     ],
 )
 def test_an_odd_atom_costs_only_itself(tmp_path, monkeypatch, separator, atom, is_plain):
@@ -220,6 +221,7 @@ SPACE = st.sampled_from(["", "", " ", "\n", "\t ", " % c.\n", "/* a,\n/* b */ */
 TERMS = st.sampled_from(
     ["a", "b-1", "x_Y", "1", "01", "-1", "-0", "1.0", "1e3", " 7 ", "9" * 19, "+1", ".5"]
 ) | st.sampled_from(['"a"', '"1"', '"A, b)."', '"%é<"', r'"\""', '""', "t:a", "t:-1", "\nb"])
+TERMS |= st.sampled_from(["u:1e3", "t-1:+1", 't:"a:b"', '"t:a"', "t :a"])
 ATOMS = _joined(
     st.sampled_from(["", "", "1 ", "-0.5 ", "1e-2\t", "[1]", "[1, 2.5] ", "[ -1e1,0 ]", "*"])
     | st.sampled_from(["<1>", "< [1,2] > ", "+.5 ", "2\n", "[[1],\n[2]]", "[2|1:3]", "$w=<2> "]),
