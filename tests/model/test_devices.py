@@ -88,6 +88,17 @@ def test_a_model_predicts_and_explains_there():
         assert_close(results(), expected)
 
 
+def test_a_model_is_fitted_there():
+    model = nsc.compile(Template.parse("y(N) :- $w={1,2} x(N)."), seed=0)
+    data = Dataset([Sample([R.y(1)[1], R.y(2)[0]], [R.x(1)[[1, 2]], R.x(2)[[3, 1]]])])
+    with Device():
+        model.load_state_dict({"w": remote([[0, 0]])}, assign=True)
+        history = nsc.fit(model, data, data, loss="bce", epochs=2, metrics="auc", progress=False)
+        assert history.valid_loss[1] < history.valid_loss[0]
+        nsc.fit_least_squares(model, data)
+        assert model.predict(data).tolist() == pytest.approx([1, 0], abs=1e-6)
+
+
 def test_tensors_from_there_serve_as_values_targets_and_weights():
     table = {"n": [1, 2], "v": remote([1, 2], torch.int64), "w": [0.5, 0.25], "y": remote([3, 4])}
     data = Dataset().add_facts("x", table, terms="n", values=["v", "w"])
