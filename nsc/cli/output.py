@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from nsc.errors import ArgumentError
+from nsc.errors import ArgumentError, warn
 from nsc.model.drafts import replacing
 
 Columns = Mapping[str, Sequence[Any]]
@@ -46,7 +46,12 @@ def json_text(columns: Columns) -> str:
 def write(text: str, path: str | None) -> None:
     if path is None:
         encoding = sys.stdout.encoding or "utf-8"
-        sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        if (shown := text.encode(encoding, "backslashreplace").decode(encoding)) != text:
+            warn(
+                f"the standard output is {encoding}, so some letters are written as escapes",
+                hint="write to a file with --output, or set PYTHONUTF8=1",
+            )
+        sys.stdout.write(shown)
         return
     try:
         with replacing(path) as file:

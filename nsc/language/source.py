@@ -43,6 +43,7 @@ _EXPECTED = {
 # The first pattern that matches at the place of an error gives its hint.
 _HINTS = [
     (r"\x1b\[", "this is a terminal's colour code; save the text without colours"),
+    (r"\x1a", "this is the end-of-file mark that Windows' copy command appends; delete it"),
     (r"```", "delete this line, which marks code in Markdown"),
     (r'"(?!(?:[^"\\\n]|\\.)*+")', "this string is not closed on its line"),
     (r"['\u2018\u2019\u201c\u201d\u201e`]", 'quote with plain double quotes: "Alice"'),

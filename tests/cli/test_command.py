@@ -188,3 +188,10 @@ def test_a_fault_in_the_command_line_exits_with_2(run, line):
 def test_hints_name_options_and_not_arguments_of_python(run):
     assert "pass --missing mask" in run(f"check rules.txt {DATA}", 1, queries="y(z).").err
     assert "pass --limit weight_size=N" in run("check rules.txt --limit weight_size=1", 1).err
+
+
+def test_letters_that_the_output_cannot_hold_are_pointed_out(run, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "ascii"))
+        shown = run("predict fixed.txt facts.txt asked.txt", facts='1 x("é").', asked="y(X).")
+    assert rb"\xe9,2.0" in out.buffer.getvalue() and "written as escapes" in shown.err

@@ -93,6 +93,7 @@ def test_nodes_know_their_place():
         ("h :- 2, a.", 6, "no atom"),
         ("h :- 0,5 a.", 6, "decimal point"),
         ("1,200.5 a.", 1, "no commas"),
+        ("h :- a.\x1a", 8, "end-of-file mark"),
         ("```prolog", 1, "Markdown"),
         ("\x1b[32mh :- a.", 1, "colour code"),
         ("h :- a, 2. [offset=3]", 9, "two offsets"),
