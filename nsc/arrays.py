@@ -19,7 +19,7 @@ def no_ints() -> Ints:
     return np.empty(0, np.int64)
 
 
-def offsets_of(counts: Ints) -> Ints:
+def offsets_of(counts: Ints | Mask) -> Ints:
     """Where each of a series of runs starts, and where the last one ends."""
     offsets = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=offsets[1:])

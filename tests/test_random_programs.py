@@ -1,79 +1,108 @@
 """Random programs give the slow interpreter's values, gradients and errors.
 
-NSC_EXAMPLES sets how many programs each test tries.
+NSC_EXAMPLES sets how many programs each test tries, and NSC_SEED which.
 """
 
 import os
+from dataclasses import fields
 from functools import partial
-from unittest.mock import patch
 
 import pytest
-from hypothesis import HealthCheck, Phase, given, settings
-from hypothesis import strategies as st
 
+from nsc.model.module import PASSES
+from nsc.tuning import Tuning, tuned
 from tests.oracle import OracleError
 from tests.oracle.compare import Reference, Undecided, check_batching, check_program, verify
-from tests.oracle.strategies import make, programs
+from tests.oracle.scenarios import make
 
 pytestmark = pytest.mark.filterwarnings("ignore::nsc.errors.NscWarning")
 
-VALID = ["layers", "tangles", "families", "sequences", "graphs"]
+EXAMPLES = int(os.environ.get("NSC_EXAMPLES", "6"))
+VALID = ["layers", "tangles", "families", "sequences", "graphs", "closures"]
 
-seeded = settings(
-    max_examples=int(os.environ.get("NSC_EXAMPLES", "6")),
-    derandomize=True,
-    deadline=None,
-    database=None,
-    phases=[Phase.generate],
-    suppress_health_check=list(HealthCheck),
-    report_multiple_bugs=False,
-)
+# For each threshold, a value that sends small inputs the way that large ones go, or the reverse.
+EXTREMES = {
+    "shortest_tiled": 4,
+    "sort_key_bits": 8,
+    "slots_per_key": 1,
+    "deepest_demand": 1,
+    "candidates_per_atom": 0,
+    "shortest_deduplicated": 1,
+    "shape_guesses": 1,
+    "longest_unrolled": 1,
+    "largest_share_kept": 1,
+    "many_readers": 1,
+    "shortest_sampled": 2,
+    "few_rows": 0,
+    "large_dataset": 0,
+    "seeds_at_once": 1,
+    "smallest_block": 1,
+}
+
 each_backend = pytest.mark.parametrize("backend", ["torch", "auto"])
 with_and_without_passes = pytest.mark.parametrize(
     "options", [{}, {"passes": False}], ids=["passes", "no_passes"]
 )
 
 
+def programs(random, *scenarios, count=EXAMPLES):
+    return (make(random.choice(scenarios), random.getrandbits(32)) for _ in range(count))
+
+
 @each_backend
 @with_and_without_passes
 @pytest.mark.parametrize("scenario", [*VALID, "faults"])
-@seeded
-@given(data=st.data())
-def test_values_gradients_and_errors(scenario, backend, options, data):
-    verify(partial(check_program, backend=backend, **options), data.draw(programs(scenario)))
+def test_values_gradients_and_errors(scenario, backend, options, random):
+    for program in programs(random, scenario):
+        verify(partial(check_program, backend=backend, **options), program)
 
 
 @each_backend
 @with_and_without_passes
-@seeded
-@given(program=programs("ties"))
-def test_exact_ties_break_as_defined(backend, options, program):
-    verify(partial(check_program, exact=True, backend=backend, **options), program)
+def test_exact_ties_break_as_defined(backend, options, random):
+    for program in programs(random, "ties"):
+        verify(partial(check_program, exact=True, backend=backend, **options), program)
+
+
+def test_every_threshold_has_an_extreme():
+    assert {field.name for field in fields(Tuning)} == {*EXTREMES, "check_passes"}
 
 
 @pytest.mark.parametrize("scenario", [*VALID, "ties"])
-@settings(seeded, max_examples=seeded.max_examples // 2)
-@given(data=st.data())
-def test_with_all_work_in_kernels_as_for_a_large_dataset(scenario, data):
-    check = partial(check_program, exact=scenario == "ties", backend="auto")
-    with patch("nsc.grounding.plan.LARGE", 0), patch("nsc.backends.dispatch.NODES", range(1, 128)):
-        verify(check, data.draw(programs(scenario)))
+def test_with_all_thresholds_at_their_extremes(scenario, random):
+    with tuned(**EXTREMES):
+        for program in programs(random, scenario, count=EXAMPLES // 2):
+            verify(partial(check_program, exact=scenario == "ties"), program)
+
+
+@pytest.mark.parametrize("scenario", VALID)
+def test_with_some_thresholds_at_their_extremes(scenario, random):
+    for program in programs(random, scenario, count=EXAMPLES // 2):
+        chosen = {name: value for name, value in EXTREMES.items() if random.random() < 0.5}
+        with tuned(**chosen):
+            verify(partial(check_batching, size=random.randint(1, 5), seed=0), program)
+
+
+@pytest.mark.parametrize("left_out", PASSES)
+def test_kernels_with_a_pass_left_out(left_out, random):
+    passes = [name for name in PASSES if name != left_out]
+    with tuned(large_dataset=0):
+        for program in programs(random, "sequences", "graphs", count=EXAMPLES // 3):
+            verify(partial(check_program, passes=passes), program)
 
 
 @each_backend
-@seeded
-@given(program=programs("gaps"))
-def test_the_mask_marks_derivable_queries(backend, program):
-    verify(partial(check_program, masked=True, backend=backend), program)
+def test_the_mask_marks_derivable_queries(backend, random):
+    for program in programs(random, "gaps"):
+        verify(partial(check_program, masked=True, backend=backend), program)
 
 
 @each_backend
 @pytest.mark.parametrize("scenario", VALID)
-@seeded
-@given(data=st.data(), size=st.integers(1, 5), seed=st.integers(0, 99))
-def test_any_batching_gives_what_each_sample_gives_alone(scenario, backend, data, size, seed):
-    check = partial(check_batching, size=size, seed=seed, backend=backend)
-    verify(check, data.draw(programs(scenario)))
+def test_any_batching_gives_what_each_sample_gives_alone(scenario, backend, random):
+    for program in programs(random, scenario):
+        size, seed = random.randint(1, 5), random.randrange(100)
+        verify(partial(check_batching, size=size, seed=seed, backend=backend), program)
 
 
 @pytest.mark.parametrize("scenario", VALID)
@@ -84,4 +113,4 @@ def test_most_programs_have_gradients_to_compare(scenario):
         except (OracleError, Undecided):
             return False
 
-    assert sum(is_useful(make(scenario, seed)) for seed in range(10)) >= 6
+    assert sum(is_useful(make(scenario, seed)) for seed in range(20)) >= 12

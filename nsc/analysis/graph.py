@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from nsc.analysis.clauses import DOMAIN, Clause
 from nsc.errors import TemplateError
+from nsc.indices.components import strong_components
 from nsc.language.printer import brief
 from nsc.language.specials import EXACT_SHIFT
 from nsc.language.terms import Predicate
@@ -44,6 +45,10 @@ class RuleGraph:
             for predicate in component.predicates if component.recursive else ():
                 for clause in clauses[predicate]:
                     self._check_is_well_founded(clause, component)
+
+    def reads(self, predicate: Predicate) -> Iterable[Predicate]:
+        """The predicates in the bodies of its rules."""
+        return self.graph.successors(predicate)
 
     def reached_from(self, predicates: Iterable[Predicate]) -> set[Predicate]:
         """These predicates and all that they depend on."""
@@ -84,12 +89,10 @@ class RuleGraph:
 
 
 def _components(graph: nx.DiGraph) -> list[Component]:
-    import networkx as nx
-
-    position = {predicate: number for number, predicate in enumerate(graph)}
-    condensed = nx.condensation(graph)
-    components = []
-    for part in reversed(list(nx.topological_sort(condensed))):
-        members = tuple(sorted(condensed.nodes[part]["members"], key=position.__getitem__))
-        components.append(Component(members, len(members) > 1 or members[0] in graph[members[0]]))
-    return components
+    predicates = list(graph)
+    position = {predicate: number for number, predicate in enumerate(predicates)}
+    edges = ((position[reader], position[source]) for reader, source in graph.edges)
+    return [
+        Component(tuple(predicates[number] for number in members), recursive)
+        for members, recursive in strong_components(len(predicates), edges)
+    ]

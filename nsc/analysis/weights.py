@@ -80,7 +80,8 @@ class Weights:
 
     def _add(self, name: str, weight: Weight, entry: Entry, position: int) -> Slot:
         at = weight.span or entry.span
-        self._limits.check("weight_size", size(weight.shape), f"{name} has {{}} elements", at)
+        count, subject = size(weight.shape), f"{name} has {{}} elements"
+        self._limits.check("weight_size", count, subject, at, size=12 * count)
         frozen = isinstance(entry, Rule) and entry.settings.learnable is False
         if weight.values is not None and not isinstance(weight.values, np.ndarray):
             weight = replace(weight, values=weight.array())  # a tensor gives only the first values

@@ -19,7 +19,7 @@ from torch.nn import functional
 
 from nsc.arrays import Ints, offsets_of, owners_of, ranges
 from nsc.backends.modes import is_transformed
-from nsc.grounding.numbering import group
+from nsc.indices.sorting import group
 from nsc.jit.loops import native
 
 LONG = 256  # terms; at most so many are added one after another
@@ -77,19 +77,19 @@ def in_blocks(offsets: Ints) -> list[Ints]:
     return [np.append(starts, offsets[-1]), *in_blocks(offsets_of(blocks))]
 
 
-class Index:
+class Picker:
     """A row number for each entry. Picking rows and adding into them are each other's gradient."""
 
     def __init__(self, numbers: Ints, tensor: Tensor) -> None:
         self._numbers, self.tensor = numbers, tensor
 
     @staticmethod
-    def on(device: torch.device, numbers: Ints) -> Index:
-        return Index(numbers, torch.from_numpy(numbers).to(device))
+    def on(device: torch.device, numbers: Ints) -> Picker:
+        return Picker(numbers, torch.from_numpy(numbers).to(device))
 
-    def split(self, sizes: Sequence[int]) -> list[Index]:
+    def split(self, sizes: Sequence[int]) -> list[Picker]:
         pieces = zip(accumulate(sizes), sizes, self.tensor.split(list(sizes)), strict=False)
-        return [Index(self._numbers[end - size : end], piece) for end, size, piece in pieces]
+        return [Picker(self._numbers[end - size : end], piece) for end, size, piece in pieces]
 
     def pick(self, source: Tensor) -> Tensor:
         """The row of each entry."""

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
-from nsc.backends.frame import Frame
 from nsc.backends.sparse import Pattern
+from nsc.batching.frame import Frame, PerFrame
+from nsc.batching.tables import ValueTable
 from nsc.compiler.ir import Route
-from nsc.grounding.circuit import Table
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +20,7 @@ class Setting:
     device: torch.device
     modules: Sequence[torch.nn.Module]
     native: bool
+    patterns: PerFrame[tuple[tuple[Route, ...], int], Pattern] = field(default_factory=PerFrame)
 
     @property
     def working(self) -> torch.dtype:
@@ -30,9 +31,13 @@ class Setting:
 @dataclass(frozen=True, slots=True)
 class Context:
     frame: Frame
-    tables: Sequence[Table]
+    tables: Sequence[ValueTable]
     parameters: Sequence[Tensor]
-    device: torch.device
+    setting: Setting
+
+    @property
+    def device(self) -> torch.device:
+        return self.setting.device
 
     def pattern(self, routes: tuple[Route, ...], sources: int) -> Pattern:
         """The entries of routes that all lead to one space of `sources` rows."""
@@ -41,7 +46,7 @@ class Context:
         def make() -> Pattern:
             return Pattern.joined([frame.link(r, sources) for r in routes], sources, device)
 
-        return frame.derive((routes, sources, device), make)
+        return self.setting.patterns.get(frame, (routes, sources), make)
 
     def entries(self, source: Tensor, route: Route) -> Tensor:
         return self.pattern((route,), len(source)).entries(source) if route else source

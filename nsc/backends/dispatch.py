@@ -14,13 +14,13 @@ import torch
 
 from nsc.backends.context import Setting
 from nsc.backends.executable import Executable, fixed_nodes
-from nsc.backends.frame import Frame
 from nsc.backends.sums import work_by_order
+from nsc.batching.batch import Batch
+from nsc.batching.frame import Frame, PerFrame
 from nsc.compiler import ir
 from nsc.compiler.ir import Node, Program
 from nsc.compiler.regions import fuse_regions, settle_sides
 from nsc.compiler.schedule import LARGEST_WEIGHT, Loop, schedule
-from nsc.grounding.batch import Batch
 
 FUSE = "fuse_regions"
 HEAVY_PRODUCT = 1 << 21  # multiply-adds
@@ -43,6 +43,7 @@ class Dispatcher:
     ) -> None:
         self.program, self.setting, self.live = program, setting, live
         self._fuse = fuse and setting.native
+        self._loads = PerFrame[None, tuple[Load, ...]]()
         self._variants: dict[tuple[bool, tuple[Load, ...]], Executable] = {}
 
     @cached_property
@@ -54,9 +55,9 @@ class Dispatcher:
     def for_batch(self, batch: Batch) -> Executable:
         if not (self._fuse and batch.plan.is_large and torch.is_grad_enabled()):
             return self.plain
-        frame = Frame(batch.wiring)
-        loads = frame.derive(
-            self, lambda: tuple(_load(frame, *each) for each in self._sized.items())
+        frame = batch.frame
+        loads = self._loads.get(
+            frame, None, lambda: tuple(_load(frame, *each) for each in self._sized.items())
         )
         if (key := (batch.is_whole, loads)) not in self._variants:
             self._variants[key] = self._fused(
@@ -104,7 +105,7 @@ class Dispatcher:
 
 def _load(frame: Frame, node: Node, links: Sequence[int]) -> Load:
     rows = frame.rows(node.space)
-    entries = max(rows, sum(frame.wiring.links[link].entries for link in links))
+    entries = max(rows, sum(frame.links[link].entries for link in links))
     heavy_sum = bool(links) and entries * node.width >= HEAVY_SUM
     if isinstance(node.op, ir.Reduce):
         return Load(heavy_sum=heavy_sum)

@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 
 from nsc.backends.context import Context, Setting
-from nsc.backends.frame import Frame
 from nsc.backends.levelwise import Levelwise
 from nsc.backends.operations import operation
+from nsc.batching.batch import Batch
+from nsc.batching.frame import PerFrame
 from nsc.compiler import ir
 from nsc.compiler.ir import Node, Program
 from nsc.compiler.regions import inputs_of
 from nsc.compiler.schedule import Loop, Step
-from nsc.grounding.batch import Batch
 
 Runner = Callable[..., Sequence[Tensor]]
 _ALLOCATING = ir.Binary | ir.Linear | ir.LinearSum | ir.Total
@@ -59,25 +59,26 @@ class Executable:
         )
         needed = {node for instruction in always for node in instruction.inputs}
         self._once = _with_spending(once, needed.union(program.outputs))
+        self._kept = PerFrame[None, dict[Node, Tensor]]()  # what `_once` gives
         self._always = _with_spending(always, program.outputs)
 
     def __call__(self, batch: Batch, parameters: Sequence[Tensor]) -> list[Tensor]:
-        call = Context(Frame(batch.wiring), batch.tables, parameters, self.setting.device)
-        values = dict(call.frame.derive(self, lambda: self._fixed_values(call, batch.is_whole)))
+        call = Context(batch.frame, batch.tables, parameters, self.setting)
+        values = dict(
+            self._kept.get(batch.frame, None, lambda: self._fixed_values(call, batch.is_whole))
+        )
         _run(self._always, call, values)
         pairs = zip(self.program.outputs, self._borrowed, strict=True)
         return [values[node].to(self.setting.dtype, copy=borrowed) for node, borrowed in pairs]
 
     def _fixed_values(self, call: Context, is_reused: bool) -> dict[Node, Tensor]:
         if is_reused:  # the index arrays that these steps derive need not stay
-            call = replace(call, frame=Frame(replace(call.frame.wiring, derived={})))
+            call = replace(call, frame=call.frame.twin())
         return _run(self._once, call, {})
 
     def trace(self, batch: Batch, parameters: Sequence[Tensor]) -> dict[Node, Tensor]:
         """The value of every node, for finding where something went wrong."""
-        call = Context(
-            Frame(replace(batch.wiring, derived={})), batch.tables, parameters, self.setting.device
-        )
+        call = Context(batch.frame.twin(), batch.tables, parameters, self.setting)
         instructions = []
         for step in self.steps:
             if isinstance(step, Loop):

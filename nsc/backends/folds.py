@@ -11,7 +11,7 @@ _COUNTABLE = 1 << 24  # in float32, adding 1 to this changes nothing
 
 
 def fold(how: Reduction, entries: Tensor, owners: Tensor, rows: int) -> Tensor:
-    """Every reduction but the sum, which is `Index.add`."""
+    """Every reduction but the sum, which is `Picker.add`."""
     shape = (rows, entries.shape[1])
     if len(entries) > _COUNTABLE and entries.dtype == torch.float32 and not entries.is_mps:
         # The gradient of a maximum counts the ties, in the dtype of the entries.

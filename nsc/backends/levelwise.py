@@ -17,14 +17,14 @@ import torch
 from torch import Tensor
 
 from nsc.arrays import Ints, owners_of
-from nsc.backends.accumulation import Index, aliases
+from nsc.backends.accumulation import Picker, aliases
 from nsc.backends.context import Setting
 from nsc.backends.folds import fold
-from nsc.backends.frame import Frame
 from nsc.backends.rowwise import rowwise
+from nsc.batching.frame import Frame, PerFrame
 from nsc.compiler.ir import Node, Reduce, Repeat, Route, reads
 from nsc.compiler.schedule import Loop
-from nsc.grounding.wiring import Link
+from nsc.indices.link import Link
 
 Feed = tuple[Node, int | None, Route]  # a source, read from the rows of a space along a route
 
@@ -35,13 +35,13 @@ class _Post:
     def __init__(
         self, link: Link, levels: Ints, source_levels: Ints | None, device: torch.device
     ) -> None:
-        self.index = None if link.index is None else Index.on(device, link.index)
-        bounds = levels if link.offsets is None else link.offsets[levels]
+        self.index = None if link.targets.is_identity else Picker.on(device, link.targets.array())
+        bounds = link.offsets.at(levels)
         self.bounds: list[int] = bounds.tolist()
         self.sizes: list[int] = np.diff(bounds).tolist()
         reader = owners_of(bounds)
         owners = link.owners() - levels[reader]
-        self.owners = Index.on(device, owners).split(self.sizes)
+        self.owners = Picker.on(device, owners).split(self.sizes)
         irregular = np.bincount(
             reader[owners != np.arange(len(owners)) - bounds[reader]], minlength=len(self.sizes)
         )
@@ -50,10 +50,10 @@ class _Post:
         ).tolist()
         if source_levels is None:
             return
-        targets = link.targets()
+        targets = link.targets.array()
         writer = np.searchsorted(source_levels, targets, "right") - 1
         sent = np.argsort(writer, kind="stable")
-        self.picks = Index.on(device, (targets - source_levels[writer])[sent]).split(
+        self.picks = Picker.on(device, (targets - source_levels[writer])[sent]).split(
             np.bincount(writer, minlength=len(self.sizes)).tolist()
         )
         pairs, sizes = np.unique(writer * len(self.sizes) + reader, return_counts=True)
@@ -93,6 +93,7 @@ class Levelwise:
             feeds += [
                 (r.scale, node.space, r.scale_route or ()) for r in own if r.scale is not None
             ]
+        self.posts = PerFrame[tuple[int | None, Route, bool], _Post]()
         self.feeds = list(dict.fromkeys(feeds))
 
     def __call__(self, frame: Frame, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
@@ -103,7 +104,7 @@ class _Run:
     def __init__(self, program: Levelwise, frame: Frame, inputs: Sequence[Tensor]) -> None:
         self.program, self.frame, self.loop = program, frame, program.loop
         self.inputs = dict(zip(self.loop.inputs, inputs, strict=True))
-        self.depth = len(frame.levels(self.loop.body[0].space)) - 1
+        self.depth = len(frame.levels_of(self.loop.body[0].space)) - 1
         self.current: dict[Node, Tensor] = {}
         self.posts: dict[Feed, _Post] = {}
         self.given: dict[Feed, Sequence[Tensor]] = {}
@@ -119,11 +120,11 @@ class _Run:
             self.given[feed] = aliases(self.inputs[source], self.depth)
             return
         link = frame.link(route, frame.rows(space))
-        levels = None if given is not None or not route else frame.levels(source.space)
+        levels = None if given is not None or not route else frame.levels_of(source.space)
         device = self.program.device
-        key = ("post", space, route, levels is None, device)
-        post = self.posts[feed] = frame.derive(
-            key, lambda: _Post(link, frame.levels(space), levels, device)
+        key = (space, route, levels is None)
+        post = self.posts[feed] = self.program.posts.get(
+            frame, key, lambda: _Post(link, frame.levels_of(space), levels, device)
         )
         if given is not None:
             rows = given[: link.entries] if post.index is None else post.index.pick(given)
@@ -137,7 +138,7 @@ class _Run:
         wanted = [loop.states.get(node, node) for node in loop.outputs]
         kept: dict[Node, list[Tensor]] = {node: [] for node in wanted}
         sizes = {
-            n.space: [b - a for a, b in pairwise(self.frame.levels(n.space).tolist())]
+            n.space: [b - a for a, b in pairwise(self.frame.levels_of(n.space).tolist())]
             for n in loop.body
         }
         for level in range(self.depth):

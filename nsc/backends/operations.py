@@ -11,13 +11,13 @@ from torch import Tensor
 from nsc.backends.accumulation import takes_gradient
 from nsc.backends.context import Context, Setting
 from nsc.backends.folds import fold
-from nsc.backends.frame import Frame
 from nsc.backends.rowwise import Operation, as_matrix, rowwise
 from nsc.backends.sparse import Matrix
 from nsc.backends.sums import LinearSum, Sum
+from nsc.batching.frame import Frame
+from nsc.batching.tables import ValueTable
 from nsc.compiler import ir
 from nsc.compiler.ir import Node, Route
-from nsc.grounding.circuit import Table
 
 
 def operation(node: Node, setting: Setting, fixed: Container[Node]) -> Operation:
@@ -71,16 +71,16 @@ def _look_up(call: Context, table: Tensor, link: int, dtype: torch.dtype) -> Ten
     return _gather(call, table.to(dtype) if takes_gradient(table) else table, (link,)).to(dtype)
 
 
-def _data(call: Context, table: Table, link: int, dtype: torch.dtype) -> Tensor:
+def _data(call: Context, table: ValueTable, link: int, dtype: torch.dtype) -> Tensor:
     if isinstance(table.values, Tensor) and takes_gradient(
         table.values
     ):  # a fact may be picked often
         return _gather(call, table.values.to(call.device, dtype), (link,))
-    return table.select(call.frame.link((link,)), dtype, call.device)
+    return table.select(call.frame.links[link].targets, dtype, call.device)
 
 
 def _count(frame: Frame, links: Sequence[int], space: int | None) -> Tensor:
-    counts = sum((frame.link((link,)).counts() for link in links), np.zeros(frame.rows(space)))
+    counts = sum((frame.links[link].counts() for link in links), np.zeros(frame.rows(space)))
     return torch.from_numpy(counts)[:, None]
 
 

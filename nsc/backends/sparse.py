@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from nsc.arrays import Ints, offsets_of
-from nsc.backends.accumulation import Index, has_long_run, in_blocks
+from nsc.arrays import Ints
+from nsc.backends.accumulation import Picker, has_long_run, in_blocks
 from nsc.backends.modes import is_transformed
-from nsc.grounding.numbering import group
-from nsc.grounding.wiring import Link
+from nsc.indices.index import Index, Listed
+from nsc.indices.link import Link
 
 SMALL = 1 << 13  # elements; below this, plain indexing beats making the transposed link
 CHUNK = 1 << 18  # elements at a time, in a scale's gradient
@@ -25,18 +25,10 @@ class Pattern:
     """A link's arrays as tensors. `order` tells where its entries were, if they were moved."""
 
     def __init__(
-        self, link: Link, sources: int, device: torch.device, order: Ints | None = None
+        self, link: Link, sources: int, device: torch.device, order: Index | None = None
     ) -> None:
         self.link, self.sources, self.device = link, sources, device
-        self.order = None if order is None else self._tensor(order)
-
-    @staticmethod
-    def by_rows(
-        owners: Ints, targets: Ints, shape: tuple[int, int], device: torch.device
-    ) -> Pattern:
-        counts, order = group(owners, shape[0])
-        link = Link(offsets_of(counts), targets if order is None else targets[order], len(targets))
-        return Pattern(link, shape[1], device, order)
+        self.order = None if order is None or order.is_identity else self._tensor(order.array())
 
     @staticmethod
     def joined(links: Sequence[Link], sources: int, device: torch.device) -> Pattern:
@@ -44,25 +36,25 @@ class Pattern:
         if len(links) == 1:
             return Pattern(links[0], sources, device)
         owners = np.concatenate([link.owners() for link in links])
-        targets = np.concatenate([link.targets() for link in links])
-        return Pattern.by_rows(owners, targets, (links[0].rows, sources), device)
+        targets = np.concatenate([link.targets.array() for link in links])
+        by_row = Link.by_owner(Listed(owners), links[0].rows)
+        return Pattern(by_row.then(Listed(targets)), sources, device, by_row.targets)
 
     def _tensor(self, array: Ints) -> Tensor:
         return torch.from_numpy(array).to(self.device)
 
     @cached_property
-    def index(self) -> Index:
-        return Index.on(self.device, self.link.targets())
+    def index(self) -> Picker:
+        return Picker.on(self.device, self.link.targets.array())
 
     @cached_property
-    def owners(self) -> Index:
-        return Index.on(self.device, self.link.owners())
+    def owners(self) -> Picker:
+        return Picker.on(self.device, self.link.owners())
 
     @cached_property
     def stages(self) -> list[tuple[Tensor, Tensor]]:
         """The index and offsets of each sum that it takes to add up the rows' entries."""
-        offsets = self.link.offsets
-        assert offsets is not None
+        offsets = self.link.offsets.array()
         first, *later = in_blocks(offsets) if has_long_run(offsets) else [offsets]
         return [(self.index.tensor, self._tensor(first))] + [
             (self._tensor(np.arange(own[-1])), self._tensor(own)) for own in later
@@ -70,14 +62,12 @@ class Pattern:
 
     @cached_property
     def transposed(self) -> Pattern:
-        link = self.link
-        return Pattern.by_rows(
-            link.targets(), link.owners(), (self.sources, link.rows), self.device
-        )
+        link, order = self.link.transposed(self.sources)
+        return Pattern(link, self.link.rows, self.device, order)
 
     def entries(self, source: Tensor) -> Tensor:
         """A row for each entry."""
-        if self.link.index is not None:
+        if not self.link.targets.is_identity:
             return self.index.pick(source)
         return source if len(source) == self.link.entries else source[: self.link.entries]
 
@@ -97,12 +87,12 @@ class Matrix:
     def __matmul__(self, source: Tensor) -> Tensor:
         pattern, link, scales = self.pattern, self.pattern.link, self.scales
         small = link.entries * source.shape[1] < SMALL or source.shape[1] == 1
-        if not (small or link.offsets is None or is_transformed()):
+        if not (small or link.is_pointer or is_transformed()):
             return _Product.apply(self, source, scales)
         entries = pattern.entries(source)
         if scales is not None:
             entries = entries * scales[:, None]
-        return entries if link.offsets is None else pattern.owners.add(entries, link.rows)
+        return entries if link.is_pointer else pattern.owners.add(entries, link.rows)
 
 
 class _Product(torch.autograd.Function):

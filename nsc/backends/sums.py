@@ -11,6 +11,7 @@ from nsc.backends.accumulation import linear
 from nsc.backends.context import Context
 from nsc.backends.rowwise import as_matrix
 from nsc.backends.sparse import Matrix
+from nsc.batching.frame import PerFrame
 from nsc.compiler.ir import Node, Read, reads
 
 # A matrix product does this many multiplications in the time that adding one element takes.
@@ -28,10 +29,11 @@ class _Product:
         ]
         self.is_constant = all(read.scale is None or read.scale in fixed for read in own)
         self.is_fixed = self.is_constant and own[0].source in fixed
+        self._matrices, self._sums = PerFrame[None, Matrix](), PerFrame[None, Tensor]()
 
     def matrix(self, call: Context, inputs: Sequence[Tensor]) -> Matrix:
         if self.is_constant:
-            return call.frame.derive(self, lambda: self._matrix(call, inputs))
+            return self._matrices.get(call.frame, None, lambda: self._matrix(call, inputs))
         return self._matrix(call, inputs)
 
     def _matrix(self, call: Context, inputs: Sequence[Tensor]) -> Matrix:
@@ -49,8 +51,8 @@ class _Product:
 
     def __call__(self, call: Context, inputs: Sequence[Tensor]) -> Tensor:
         if self.is_fixed:
-            return call.frame.derive(
-                (self, "sum"), lambda: self.matrix(call, inputs) @ inputs[self.source]
+            return self._sums.get(
+                call.frame, None, lambda: self.matrix(call, inputs) @ inputs[self.source]
             )
         return self.matrix(call, inputs) @ inputs[self.source]
 

@@ -9,9 +9,9 @@ from functools import partial
 import torch
 
 import nsc
+from nsc.batching.ground import Ground
 from nsc.cli.output import csv_text, json_text, write
 from nsc.errors import ArgumentError, warn
-from nsc.grounding.dataset import Ground
 
 OPTIMIZERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}
 INPUTS = ("source", "examples", "queries", "valid_examples", "valid_queries")

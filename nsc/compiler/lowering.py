@@ -1,4 +1,4 @@
-"""Translate a plan into the IR, block by block, with no thought for speed."""
+"""Translate a plan into the IR, layer by layer, with no thought for speed."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ from nsc.compiler import ir
 from nsc.compiler.build import Builder
 from nsc.compiler.functions import REDUCTIONS, Value, combine, multiply, simplex, transform
 from nsc.compiler.ir import Node, Program, Read, Route
-from nsc.grounding.plan import Block, Plan, Wire
-from nsc.grounding.stages import Fold
+from nsc.graph.layers import Fold
+from nsc.graph.layout import Plan, PlannedLayer, Wire
 from nsc.language.functions import Function, Transformation
 from nsc.language.shapes import describe, size
 
@@ -30,8 +30,8 @@ from nsc.language.shapes import describe, size
 def lower(plan: Plan, shapes: Shapes, parameter_sizes: Sequence[int], training: bool) -> Program:
     """Outside `training`, DROPOUT is left out."""
     lowering = _Lowering(plan, shapes, parameter_sizes, training)
-    for block in plan.blocks:
-        lowering.add(block)
+    for layer in plan.layers:
+        lowering.add(layer)
     outputs = tuple(map(lowering.with_rows, plan.outputs))
     feedback = {number: lowering.with_rows(number) for number in lowering.states}
     return Program(outputs, feedback, plan.pointers, plan.narrow)
@@ -41,55 +41,55 @@ class _Lowering:
     def __init__(
         self, plan: Plan, shapes: Shapes, parameter_sizes: Sequence[int], training: bool
     ) -> None:
-        self.blocks, self.shapes = plan.blocks, shapes
+        self.layers, self.shapes = plan.layers, shapes
         self.parameter_sizes, self.training = parameter_sizes, training
         self.nodes: list[Node] = []
         self.states: dict[int, Node] = {}
         self.draws = count()
 
-    def add(self, block: Block) -> None:
-        make = Builder(block.space, block.origin)
-        if isinstance(block.op, Fold):
-            node = self.fold(make, block.op.function, block)
+    def add(self, layer: PlannedLayer) -> None:
+        make = Builder(layer.space, layer.origin)
+        if isinstance(layer.op, Fold):
+            node = self.fold(make, layer.op.function, layer)
         else:
             inputs = [
                 Value(
                     make.gather(self.source(wire.source), _route(wire)),
-                    self.blocks[wire.source].shape,
+                    self.layers[wire.source].shape,
                 )
-                for wire in block.inputs
+                for wire in layer.inputs
             ]
-            node, shape = self.value(make, block.op, inputs, block.picks)
-            if shape != block.shape and not is_pure(block.op):  # the plan is another model's
-                raise Mismatch(f"they gave {describe(block.shape)}, not {describe(shape)}")
-        assert node.width == size(block.shape) and node.space in (block.space, None)
+            node, shape = self.value(make, layer.op, inputs, layer.picks)
+            if shape != layer.shape and not is_pure(layer.op):  # the plan is another model's
+                raise Mismatch(f"they gave {describe(layer.shape)}, not {describe(shape)}")
+        assert node.width == size(layer.shape) and node.space in (layer.space, None)
         self.nodes.append(node)
 
     def source(self, number: int) -> Node:
         if number < len(self.nodes):
             return self.nodes[number]
-        block = self.blocks[number]
-        state = Node(ir.State(number), (), block.space, size(block.shape), block.origin)
+        layer = self.layers[number]
+        state = Node(ir.State(number), (), layer.space, size(layer.shape), layer.origin)
         return self.states.setdefault(number, state)
 
     def with_rows(self, number: int, width: int | None = None) -> Node:
-        block, node = self.blocks[number], self.source(number)
-        make = Builder(block.space, block.origin)
+        layer, node = self.layers[number], self.source(number)
+        make = Builder(layer.space, layer.origin)
         return make.with_rows(make.widen(node, width or node.width))
 
-    def fold(self, make: Builder, function: Function, block: Block) -> Node:
-        width = size(block.shape)
+    def fold(self, make: Builder, function: Function, layer: PlannedLayer) -> Node:
+        width = size(layer.shape)
         if function.name == "COUNT":
-            return _count(make, block.inputs)
+            return _count(make, layer.inputs)
         if function.name not in REDUCTIONS:
-            (wire,) = block.inputs
+            (wire,) = layer.inputs
             source = self.with_rows(wire.source)
-            stack = Node(ir.Stack(_route(wire)), (source,), block.space, width, block.origin)
+            stack = Node(ir.Stack(_route(wire)), (source,), layer.space, width, layer.origin)
             return stack if function.name == "CONCAT" else simplex(make, function, stack)
-        entries = [self.read(make, wire, width) for wire in block.inputs]
-        node = ir.reduction(REDUCTIONS[function.name], entries, block.space, block.origin)
+        entries = [self.read(make, wire, width) for wire in layer.inputs]
+        node = ir.reduction(REDUCTIONS[function.name], entries, layer.space, layer.origin)
         if function.name == "AVG":
-            return make.binary("div", node, _count(make, block.inputs))
+            return make.binary("div", node, _count(make, layer.inputs))
         return node
 
     def read(self, make: Builder, wire: Wire, width: int) -> Read:

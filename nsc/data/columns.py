@@ -8,11 +8,12 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from nsc.arrays import Floats, Ints, Mask
+from nsc.arrays import Floats, Ints, Mask, to_floats
 from nsc.data.constants import Spellings
 from nsc.data.values import Values
-from nsc.language.shapes import Shape
-from nsc.language.terms import Predicate
+from nsc.language.shapes import Shape, tensor_shape
+from nsc.language.syntax import Literal
+from nsc.language.terms import Constant, Predicate, Variable
 
 
 class Origin(Protocol):
@@ -49,6 +50,20 @@ class Facts:
     def __len__(self) -> int:
         return self.terms.shape[1]
 
+    def numbers(self, rows: Ints) -> Floats:
+        """The present values of these facts, a row each."""
+        if self.values is None:
+            return np.ones((len(rows), 1))
+        values = self.values[rows]
+        return to_floats(values()) if callable(values) else values
+
+    def describe_value(self, row: int) -> str:
+        value = self.numbers(np.array([row])).reshape(tensor_shape(self.shape))
+        text = np.array2string(
+            value, separator=", ", threshold=8, formatter={"all": "{:.12g}".format}
+        )
+        return f"{text} ({self.origin.describe(int(row))})"
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Queries:
@@ -70,6 +85,13 @@ class Queries:
 
     def __len__(self) -> int:
         return len(self.positions)
+
+    def atom(self, row: int, constants: Sequence[str]) -> Literal:
+        terms = self.terms[:, row].tolist()
+        return Literal(
+            self.predicate.name,
+            tuple(Constant(constants[t]) if t >= 0 else Variable(f"X{-1 - t}") for t in terms),
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +117,13 @@ class Columns:
     sample_names: Sequence[str] | None = None  # of the user's samples, where a column named them
     ticks: Ints | None = None  # with `parents`: the time of each sample
     layouts: Inputs = field(default_factory=dict)
+
+    def in_sample(self, sample: int) -> str:
+        """Words that tell which of the user's samples this is, if there are several."""
+        if self.sample_count == 1:
+            return ""
+        sample = sample if self.parents is None else int(self.parents[sample])
+        return f" in sample {sample if self.sample_names is None else self.sample_names[sample]}"
 
     def rows_in(self, block: Facts, sample: int) -> Ints:
         """The facts of a block that hold in one sample."""

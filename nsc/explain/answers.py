@@ -10,17 +10,19 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from nsc.analysis.clauses import is_internal
-from nsc.arrays import Ints, no_ints, offsets_of
+from nsc.arrays import no_ints, offsets_of
 from nsc.data.constants import as_integers
 from nsc.data.dataset import Dataset
+from nsc.diagnose.arithmetic import warn_of_dropped_results
 from nsc.errors import NscError
-from nsc.explain.questions import Query, Question, matches, most_general, pose, require_known
+from nsc.explain.questions import Query, Question, matches, most_general, pose, require_known, solve
 from nsc.explain.values import Values, evaluate, undisturbed, value_text
 from nsc.language import Template
 from nsc.language.printer import atom_text, brief
 from nsc.language.terms import Predicate, Variable
 from nsc.model import Model
 from nsc.model.inspection import counted
+from nsc.solve.relations import SAMPLE
 
 if TYPE_CHECKING:
     import pandas
@@ -67,19 +69,20 @@ class Answers(Sequence[Answer]):
     """Made by `nsc.ask`. In the order of predicates, samples and constants."""
 
     def __init__(self, question: Question) -> None:
-        self._question, self._solver = question, question.solver()
-        solver, atom = self._solver, question.atom
-        self._atoms: dict[Predicate, Ints] = {}
+        self._question, solver, atom = question, question.solver(), question.atom
         self._variables: dict[str, int] = {}
         if atom is None:
-            for predicate in (p for p in solver.logic.clauses if not is_internal(p)):
-                rows = matches(solver, most_general(predicate))
-                heads = [solver.groundings(c)[0] for c in solver.logic.clauses[predicate]]
-                self._atoms[predicate] = rows[np.isin(rows, np.concatenate(heads))]
+            atoms = [most_general(p) for p in solver.logic.clauses if not is_internal(p)]
         else:
             require_known(question, atom.predicate)
-            self._atoms[atom.predicate] = matches(solver, atom)
+            atoms = [atom]
             self._variables = {t.name: n for n, t in enumerate(atom.terms) if type(t) is Variable}
+        self._solution = solution = solve(solver, atoms)
+        self._atoms = {each.predicate: matches(solution, each) for each in atoms}
+        warn_of_dropped_results(solution, self._atoms)
+        for predicate, rows in self._atoms.items() if atom is None else ():
+            heads = [solution.groundings(c).heads.array() for c in solver.logic.clauses[predicate]]
+            self._atoms[predicate] = rows[np.isin(rows, np.concatenate(heads))]
         self._predicates = list(self._atoms)
         self._starts = offsets_of(np.array([*map(len, self._atoms.values())], np.int64))
         self._rows = np.concatenate([no_ints(), *self._atoms.values()])
@@ -94,15 +97,11 @@ class Answers(Sequence[Answer]):
     def __getitem__(self, index: int | slice) -> Answer | list[Answer]:
         if isinstance(index, slice):
             return [self[position] for position in range(len(self))[index]]
-        position, solver = range(len(self))[index], self._solver
-        predicate = self._predicate(position)
-        relation, row = solver.relation(predicate), self._rows[position]
-        keys = [relation.column(column).item(row) for column in range(relation.width)]
-        sample, names = (
-            keys.pop(0) if predicate in solver.per_sample else None,
-            solver.data.sample_names,
-        )
-        terms = tuple(solver.constants.names[key] for key in keys)
+        position, solution = range(len(self))[index], self._solution
+        predicate, row = self._predicate(position), self._rows.item(position)
+        atom = {p: column.item(row) for p, column in solution.relation(predicate).columns().items()}
+        sample, names = atom.pop(SAMPLE, None), solution.data.sample_names
+        terms = tuple(solution.constants.names[constant] for constant in atom.values())
         return Answer(
             predicate.name,
             terms,
@@ -119,9 +118,11 @@ class Answers(Sequence[Answer]):
         answers = list(self)
         bindings = {v: as_integers([a.bindings[v] for a in answers]) for v in self._variables}
         columns: dict[str, list[Any]] = {}
-        if self._solver.data.sample_count > 1:
+        if self._solution.data.sample_count > 1:
             samples = [answer.sample for answer in answers]
-            columns["sample"] = as_integers(samples) if self._solver.data.sample_names else samples
+            columns["sample"] = (
+                as_integers(samples) if self._solution.data.sample_names else samples
+            )
         columns |= {"atom": list(map(repr, answers)), **bindings}
         if values:
             columns["value"] = [answer.value for answer in answers]
@@ -150,7 +151,7 @@ class Answers(Sequence[Answer]):
         bounds = self._starts.clip(positions.start, positions.stop)
         atoms = {p: self._rows[bounds[n] : bounds[n + 1]] for n, p in enumerate(self._predicates)}
         with undisturbed(self._question.model):
-            return evaluate(self._question.model, self._solver, atoms)
+            return evaluate(self._question.model, self._solution, atoms)
 
     @cached_property
     def _values(self) -> Values | None:

@@ -14,7 +14,7 @@ from nsc.explain.drawing import Drawing
 from nsc.explain.influence import Influence, rank_facts
 from nsc.explain.network import network
 from nsc.explain.obstacles import Obstacles
-from nsc.explain.questions import Query, Question, matches, pose, require_known
+from nsc.explain.questions import Query, Question, matches, pose, require_known, solve
 from nsc.explain.rule_graph import rule_graph
 from nsc.explain.values import Values, evaluate, undisturbed, value_text, weights_now
 from nsc.explain.words import functions_of, require_counts, rule_text
@@ -81,7 +81,7 @@ class _Evaluated:
         model, derivation = question.model, self.derivation
         try:
             with undisturbed(model):
-                self.values = evaluate(model, derivation.solver, derivation.valued)
+                self.values = evaluate(model, derivation.solution, derivation.valued)
         except NscError as error:
             self.fault = error
 
@@ -96,17 +96,17 @@ def _derive(question: Question) -> Derivation:
     if (atom := question.atom) is None:
         raise ArgumentError("a query is needed: an atom, or a position among the dataset's queries")
     require_known(question, atom.predicate)
-    solver = question.solver()
-    rows = matches(solver, atom).tolist()
+    solution = solve(question.solver(), [atom])
+    rows = matches(solution, atom).tolist()
     if not rows:
         raise GroundingError(str(Obstacles(question)))
     if len(rows) > 1:
         raise ArgumentError(
             f"{brief(atom)} has {len(rows):,} answers{question.setting}",
-            hint=f"choose one, such as {solver.describe(atom.predicate, rows[0])}; "
+            hint=f"choose one, such as {solution.describe(atom.predicate, rows[0])}; "
             "nsc.ask lists them",
         )
-    return Derivation(solver, Atom(atom.predicate, rows[0]), weights_now(question.model))
+    return Derivation(solution, Atom(atom.predicate, rows[0]), weights_now(question.model))
 
 
 class Explanation:
@@ -150,7 +150,7 @@ class Explanation:
         lines = [line for step in steps[:atoms] for line in self._step_lines(step)]
         if not steps:
             lines = [self._stated(derivation.root)]
-            lines.append(f"  is a fact ({origin_of(derivation.solver, derivation.root)})")
+            lines.append(f"  is a fact ({origin_of(derivation.solution, derivation.root)})")
         lines[0] += found.question.setting
         if len(steps) > atoms:
             lines.append(f"... and so on, from {derivation.text(steps[-1].atom)}")
@@ -190,7 +190,7 @@ class Explanation:
                 yield f"    ... {counted(use.count, 'grounding')} in all"
         if step.unlisted:
             yield f"  ... and {counted(step.unlisted, 'more rule')}"
-        settings = self._derivation.solver.logic.settings.get(step.atom.predicate, Metadata())
+        settings = self._derivation.solution.logic.settings.get(step.atom.predicate, Metadata())
         is_computed = any(literal.valued for literal in step.uses[0].rule.body)
         if is_computed and self._found.text(step.atom) and (functions := functions_of(settings)):
             yield f"  then {functions}"

@@ -10,20 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nsc.analysis.expressions import Given, Pick
 from nsc.arrays import Floats, Ints, no_ints, offsets_of, to_floats
 from nsc.data.columns import Facts
 from nsc.data.live import as_live
 from nsc.errors import quietly
 from nsc.explain.derivation import Derivation
 from nsc.explain.values import Values, evaluate, undisturbed
-from nsc.grounding.facts import fact_values
-from nsc.grounding.numbering import firsts, number_rows
-from nsc.grounding.solver import Solver
+from nsc.indices.index import selection
 from nsc.language.printer import atom_text
 from nsc.language.shapes import tensor_shape
 from nsc.language.terms import Predicate
 from nsc.model import Model
+from nsc.solve.solution import Solution
 
 
 class Influence(NamedTuple):
@@ -88,13 +86,15 @@ def rank_facts(model: Model, derivation: Derivation, values: Values, element: in
 
     The facts are given again as tensors, which also keeps equal ones from being computed as one.
     """
-    solver, root = derivation.solver, derivation.root
-    blocks, start = list(solver.data.facts), 0
+    solution, root = derivation.solution, derivation.root
+    blocks, start = list(solution.data.facts), 0
     read: dict[int, Ints] = {}  # per block, the rows that the root is computed from
     for predicate, atoms in derivation.valued.items():
-        given, others = _sources(solver, predicate, atoms)
+        given, others = _sources(solution, predicate, atoms)
         read |= given
-        for block in _copies(solver, predicate, others, start + atoms.searchsorted(others), values):
+        for block in _copies(
+            solution, predicate, others, start + atoms.searchsorted(others), values
+        ):
             read[len(blocks)] = np.arange(len(block))
             blocks.append(block)
         start += len(atoms)
@@ -102,10 +102,12 @@ def rank_facts(model: Model, derivation: Derivation, values: Values, element: in
     with undisturbed(model, gradients=True), quietly():  # `values` gave the warnings that apply
         tensors: dict[int, Tensor] = {}
         for number in read:
-            array = fact_values(blocks[number], np.arange(len(blocks[number])))
+            array = blocks[number].numbers(np.arange(len(blocks[number])))
             tensors[number] = torch.tensor(array, dtype=torch.float64, requires_grad=True)
             blocks[number] = replace(blocks[number], values=as_live(tensors[number]))
-        result = evaluate(model, solver, {root.predicate: np.array([root.row])}, blocks).elements(0)
+        result = evaluate(model, solution, {root.predicate: np.array([root.row])}, blocks).elements(
+            0
+        )
         gradients = [torch.zeros_like(tensor) for tensor in tensors.values()]
         if tensors and result.requires_grad:
             inputs = list(tensors.values())
@@ -119,38 +121,33 @@ def rank_facts(model: Model, derivation: Derivation, values: Values, element: in
         )
         for (number, rows), gradient in zip(read.items(), gradients, strict=True)
     ]
-    return Ranking(solver.constants.names, parts)
+    return Ranking(solution.constants.names, parts)
 
 
-def _sources(solver: Solver, predicate: Predicate, atoms: Ints) -> tuple[dict[int, Ints], Ints]:
+def _sources(solution: Solution, predicate: Predicate, atoms: Ints) -> tuple[dict[int, Ints], Ints]:
     """Which rows of which blocks give these atoms their values, and which the template gives."""
-    is_open = np.zeros(len(solver.relation(predicate)), bool)
-    is_open[atoms] = True
-    for clause in solver.logic.clauses.get(predicate, ()):
-        is_open[solver.groundings(clause)[0]] = False
-    given = {}
-    for supply in solver.supplies[predicate]:
-        match supply.value:
-            case Pick(Given(table)):
-                rows = firsts(*number_rows([supply.atoms], len(supply.atoms)))
-                if len(rows := rows[is_open[supply.atoms[rows]]]):
-                    given[table] = supply.picks[rows]
-                is_open[supply.atoms] = False
-    return given, no_ints() if _is_bias(solver, predicate) else np.flatnonzero(is_open)
+    given, others = {}, [no_ints()]
+    for supply in solution.supplies(predicate):
+        own = supply.take(selection(np.isin(supply.atoms.array(), atoms)))
+        if own.table is not None and own.atoms.size:
+            given[own.table] = np.sort(own.picks.array())
+        elif own.clause is None and not _is_bias(solution, predicate):
+            others.append(own.atoms.array())
+    return given, np.sort(np.concatenate(others))
 
 
-def _is_bias(solver: Solver, predicate: Predicate) -> bool:
-    facts = (fact for group in solver.logic.facts.get(predicate, ()) for fact in group.facts)
+def _is_bias(solution: Solution, predicate: Predicate) -> bool:
+    facts = (fact for group in solution.logic.facts.get(predicate, ()) for fact in group.facts)
     return not predicate.arity and any(f.weight and f.weight.values is None for f in facts)
 
 
 def _copies(
-    solver: Solver, predicate: Predicate, atoms: Ints, positions: Ints, values: Values
+    solution: Solution, predicate: Predicate, atoms: Ints, positions: Ints, values: Values
 ) -> Iterator[Facts]:
     """Facts of the template as facts of the data, which take precedence over them."""
     tables = values.table[positions]
     for table in np.unique(tables).tolist():
         own = tables == table
         rows = to_floats(values.tables[table])[values.row[positions[own]]]
-        terms = solver.terms(predicate, atoms[own])
+        terms = solution.relation(predicate).terms(atoms[own])
         yield Facts(predicate, None, terms, values.shapes[table], rows, _InTemplate())

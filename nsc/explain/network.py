@@ -50,10 +50,10 @@ def network(
         details, colour = [value_of(atom)], DERIVED
         if atom in steps:
             details += painter.connect(steps[atom])
-            settings = derivation.solver.logic.settings.get(atom.predicate, Metadata())
+            settings = derivation.solution.logic.settings.get(atom.predicate, Metadata())
             details.append(functions_of(settings) if value_of(atom) else "")
         elif not is_cut[atom]:
-            colour = LEARNED if origin_of(derivation.solver, atom) == "template" else GIVEN
+            colour = LEARNED if origin_of(derivation.solution, atom) == "template" else GIVEN
         graph.node(
             node,
             label(derivation.text(atom), *details),

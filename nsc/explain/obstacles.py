@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from nsc.analysis.lint import similar
 from nsc.data.dataset import Dataset
+from nsc.diagnose.blockers import Blocker, Pattern, Search
+from nsc.diagnose.checks import run_checks
+from nsc.diagnose.predicates import given_predicates
 from nsc.errors import ArgumentError, DataError, quietly
 from nsc.explain.derivation import Atom, origin_of
-from nsc.explain.questions import Query, Question, matches, pose
+from nsc.explain.questions import Query, Question, matches, pose, solve
 from nsc.explain.words import require_counts, rule_text
-from nsc.grounding import diagnosis
-from nsc.grounding.blockers import Blocker, Pattern, Search
 from nsc.language import Template
 from nsc.language.printer import brief
 from nsc.language.syntax import Literal, Rule
@@ -53,7 +54,10 @@ class Obstacles:
             raise ArgumentError("why_not needs a query")
         self._solver = solver = question.solver()
         self._setting, self.query = question.setting, brief(atom)
-        self._answers = [Atom(atom.predicate, row) for row in matches(solver, atom)[:1].tolist()]
+        solution = solve(solver, [atom])
+        self._answers = [
+            solution.describe(atom.predicate, row) for row in matches(solution, atom)[:1]
+        ]
         self.derived = bool(self._answers)
         self._search = search = Search(solver, 0, atom)
         # Each literal that no rule can give, and the atom that needs it.
@@ -80,7 +84,7 @@ class Obstacles:
         """With at most so many missing atoms, and so many failures for each."""
         require_counts(atoms=atoms, rules=rules)
         if self.derived:
-            found = self._solver.describe(*self._answers[0])
+            found = self._answers[0]
             which = "" if found == self.query else f", as {found}"
             verdict = f"{self.query} is derived{self._setting}{which}; nsc.why shows how"
             return "\n".join([verdict, *self._failed_check()])
@@ -104,7 +108,7 @@ class Obstacles:
         return self.text()
 
     def _text(self, atom: Pattern) -> str:
-        names = self._solver.constants.names
+        names = self._solver.rules.constants.names
         terms = (Constant(names[t]) if isinstance(t, int) else Variable(t) for t in atom.terms)
         return brief(Literal(atom.predicate.name, tuple(terms)))
 
@@ -139,16 +143,17 @@ class Obstacles:
             remark = self._remark(blocker.failed)
         elif literal.negated and not literal.special:
             atom = Literal(literal.name, literal.terms)
-            row = int(matches(self._solver, atom)[0])
-            origin = origin_of(self._solver, Atom(atom.predicate, row))
+            solution = solve(self._solver, [atom])
+            row = int(matches(solution, atom)[0])
+            origin = origin_of(solution, Atom(atom.predicate, row))
             remark = f"{brief(atom)} is {f'a fact ({origin})' if origin else 'derived'}"
         else:
             remark = ""
         return f"{blocker}: {remark}" if remark else str(blocker)
 
     def _remark(self, atom: Pattern) -> str:
-        predicate, given = atom.predicate, diagnosis.given_predicates(self._solver)
-        if predicate in self._solver.recipes:
+        predicate, given = atom.predicate, given_predicates(self._solver.logic, self._solver.data)
+        if predicate in self._solver.logic.clauses:
             return f"the head of no rule for {predicate} matches it"
         if predicate in given:
             return ""
@@ -158,6 +163,6 @@ class Obstacles:
     def _failed_check(self) -> Iterator[str]:
         try:
             with quietly():
-                diagnosis.run_checks(self._solver)
+                run_checks(self._solver)
         except DataError as error:
             yield f"The data fails a check: {error.message}"

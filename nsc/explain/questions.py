@@ -20,15 +20,18 @@ from nsc.data.columns import Columns, Facts, Queries
 from nsc.data.dataset import Dataset
 from nsc.data.origins import Picked
 from nsc.errors import ArgumentError, ParseError
-from nsc.grounding.constants import Constants
-from nsc.grounding.join import Join
-from nsc.grounding.solver import Solver
+from nsc.indices.sorting import sort_rows
 from nsc.language import Template
 from nsc.language.printer import brief
 from nsc.language.rules import why_not_an_atom
 from nsc.language.syntax import Literal, Rule
-from nsc.language.terms import Constant, Predicate, Variable
+from nsc.language.terms import Predicate, Variable
 from nsc.model import Model, compile
+from nsc.solve.constants import Constants
+from nsc.solve.goals import Bindings
+from nsc.solve.join import Join
+from nsc.solve.solution import Solution
+from nsc.solve.solver import Solver
 
 Query: TypeAlias = Literal | Predicate | str | int
 
@@ -68,7 +71,7 @@ def pose(
     chosen = None if sample is None else _sample_number(data, count, sample)
     if isinstance(query, Integral) and not isinstance(query, bool):
         block, row = _query_at(data, int(query))
-        atom, asked = _atom_of(data, block, row), [(block, row)]
+        atom, asked = block.atom(row, data.constants), [(block, row)]
         if chosen not in (None, owner := _owner(data, block, row)):
             raise ArgumentError(f"query {query} belongs to sample {_name(data, owner)}")
     else:
@@ -98,15 +101,23 @@ def pose(
     return Question(model, data if view is None else _narrowed(data, view), atom, setting)
 
 
-def matches(solver: Solver, atom: Literal) -> Ints:
-    """The true atoms that fit, in the order of their samples and constants."""
-    predicate, goals = atom.predicate, solver.goals(complete([atom]))
-    solver.prepare([predicate])
-    found = Join(solver, Rule(atom, (atom,)), goals, (), (0,)).run().columns[0]
-    keys = list(solver.constants.ranks(solver.terms(predicate, found))[::-1])
-    if predicate in solver.per_sample:
-        keys.append(solver.relation(predicate).column(0)[found])
-    return found[np.lexsort(keys)] if keys else found
+def solve(solver: Solver, atoms: Sequence[Literal]) -> Solution:
+    """With every true atom that fits one of these."""
+    solver.prepare(atom.predicate for atom in atoms)
+    for atom in atoms:
+        goal = solver.rules.goal(atom)
+        solver.database.having(atom.predicate, Bindings().key(goal), 1)
+    return solver.solution()
+
+
+def matches(solution: Solution, atom: Literal) -> Ints:
+    """The solution's atoms that fit, in the order of their samples and constants."""
+    goals, relation = solution.rules.goals(complete([atom])), solution.relation(atom.predicate)
+    found = Join(solution.database, Rule(atom, (atom,)), goals, (), (0,)).run().atoms[0].array()
+    samples, ranks = relation.samples(found), solution.constants.ranks(relation.terms(found))
+    return found[
+        sort_rows([*([] if samples is None else [samples]), *ranks], len(found))[1].array()
+    ]
 
 
 def most_general(predicate: Predicate) -> Literal:
@@ -204,14 +215,6 @@ def _query_at(data: Columns, position: int) -> tuple[Queries, int]:
     raise ArgumentError(f"there is no query {position} among the dataset's {count:,}")
 
 
-def _atom_of(data: Columns, block: Queries, row: int) -> Literal:
-    terms = block.terms[:, row].tolist()
-    return Literal(
-        block.predicate.name,
-        tuple(Constant(data.constants[t]) if t >= 0 else Variable(f"X{-1 - t}") for t in terms),
-    )
-
-
 def _occurrences(data: Columns, atom: Literal, sample: int | None) -> list[tuple[Queries, int]]:
     """The queries of the dataset that are this ground atom."""
     if atom.variables:
@@ -231,8 +234,9 @@ def _only_view(asked: list[tuple[Queries, int]], data: Columns) -> int:
     views = {int(block.samples[row]) for block, row in asked}
     if len(views) > 1:
         positions = sorted(int(block.positions[row]) for block, row in asked)
+        atom = asked[0][0].atom(asked[0][1], data.constants)
         raise ArgumentError(
-            f"the dataset asks for {brief(_atom_of(data, *asked[0]))} as of several dates",
+            f"the dataset asks for {brief(atom)} as of several dates",
             hint=f"pass as_of=, or the position of one of those queries: {_listed(positions)}",
         )
     return views.pop()

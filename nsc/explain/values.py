@@ -14,12 +14,12 @@ from torch import Tensor
 
 from nsc.arrays import Floats, Ints
 from nsc.data.columns import Facts, Queries
-from nsc.grounding.solver import Solver
 from nsc.language.shapes import SCALAR, Shape, size, tensor_shape
 from nsc.language.syntax import Literal, Rule
 from nsc.language.terms import Predicate
 from nsc.model import Model
 from nsc.module_mode import evaluating
+from nsc.solve.solution import Solution
 
 _SHOWN = 4  # elements of a long value
 
@@ -65,24 +65,26 @@ def undisturbed(model: Model, *, gradients: bool = False) -> Iterator[None]:
 
 def evaluate(
     model: Model,
-    solver: Solver,
+    solution: Solution,
     atoms: Mapping[Predicate, Ints],
     facts: Sequence[Facts] | None = None,
 ) -> Values:
-    """Ground the atoms as queries, on the solver's facts or on these, and run the model."""
+    """Ground the atoms as queries, on the solution's facts or on these, and run the model."""
     queries, count = [], 0
     for predicate, own in atoms.items():
         if not len(own):
             continue
-        samples = np.zeros(len(own), np.int64)
-        if predicate in solver.per_sample:
-            samples = solver.relation(predicate).column(0)[own]
-        positions, terms = np.arange(count, count := count + len(own)), solver.terms(predicate, own)
+        relation, positions = (
+            solution.relation(predicate),
+            np.arange(count, count := count + len(own)),
+        )
+        samples, terms = relation.samples(own), relation.terms(own)
+        samples = np.zeros(len(own), np.int64) if samples is None else samples
         queries.append(Queries(predicate, positions, samples, terms, SCALAR, None, _Asked()))
     data = replace(
-        solver.data,
-        constants=solver.constants.names,
-        facts=tuple(facts or solver.data.facts),
+        solution.data,
+        constants=solution.constants.names,
+        facts=tuple(facts or solution.data.facts),
         queries=tuple(queries),
     )
     ground = model._ground(data, "error", None, None)
@@ -91,7 +93,7 @@ def evaluate(
     for number, values in enumerate(tables):
         row[table == number] = np.arange(len(values))
     # A result may be a weight itself, which training would go on to change.
-    return Values([t.clone() for t in tables], ground.grounding.queries.shapes, table, row)
+    return Values([t.clone() for t in tables], ground.full.queries.shapes, table, row)
 
 
 def weights_now(model: Model) -> Callable[[Rule], Rule]:

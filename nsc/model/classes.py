@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from nsc.batching.queries import Classes, QueryTable
 from nsc.errors import DataError, warn
-from nsc.grounding.queries import Classes, QueryTable
 from nsc.language.shapes import size
 
 

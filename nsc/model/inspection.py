@@ -13,12 +13,11 @@ from nsc.arrays import owners_of
 from nsc.backends.context import Setting
 from nsc.backends.dispatch import FUSE, Dispatcher
 from nsc.backends.executable import Executable
-from nsc.backends.frame import Frame
+from nsc.batching.batch import Batch
 from nsc.compiler import ir
 from nsc.compiler.printer import Printer, describe_origin
 from nsc.compiler.schedule import Loop
 from nsc.errors import Span, warn
-from nsc.grounding.batch import Batch
 from nsc.language.syntax import Rule
 
 if TYPE_CHECKING:
@@ -83,7 +82,7 @@ def first_fault(model: Model, batch: Batch) -> Fault | None:
         found = []
         for position, node in enumerate(nodes):
             if len(rows := (~values[node].isfinite()).any(dim=1).nonzero()):
-                levels = Frame(batch.wiring).levels(node.space) if isinstance(step, Loop) else None
+                levels = batch.frame.levels_of(node.space) if isinstance(step, Loop) else None
                 level = 0 if levels is None else owners_of(levels)[int(rows[0])]
                 found.append((level, position, bool(values[node][int(rows[0])].isnan().any())))
         if found:

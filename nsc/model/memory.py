@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from nsc.batching.queries import Classes
 from nsc.data.columns import Inputs, Layout
-from nsc.grounding.queries import Classes
 from nsc.language.terms import Predicate
 
 

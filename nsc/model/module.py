@@ -17,23 +17,23 @@ from nsc.analysis.lint import lint
 from nsc.analysis.logic import Logic
 from nsc.arrays import to_floats
 from nsc.backends.dispatch import FUSE
+from nsc.batching.batch import Batch
+from nsc.batching.full import Selection
+from nsc.batching.ground import Ground
+from nsc.batching.queries import Classes, ClassOrder
 from nsc.compiler.passes import PROGRAM_PASSES
 from nsc.data.columns import Columns, Inputs
 from nsc.data.dataset import Dataset
 from nsc.data.samples import Sample
+from nsc.diagnose.predicates import read_predicates
 from nsc.errors import ArgumentError, DataError
-from nsc.grounding import diagnosis, pipeline
-from nsc.grounding.batch import Batch
-from nsc.grounding.circuit import GROUND_PASSES
-from nsc.grounding.dataset import Ground
-from nsc.grounding.queries import Classes, ClassOrder
-from nsc.grounding.solver import Solver
+from nsc.graph.optimiser import GROUND_PASSES
 from nsc.language import Template
 from nsc.language.initializers import Glorot, Initializer
 from nsc.language.shapes import describe, tensor_shape
 from nsc.language.terms import Predicate
 from nsc.limits import Limits
-from nsc.model import inspection, memory
+from nsc.model import grounding, inspection, memory
 from nsc.model.categories import warn_of_unseen
 from nsc.model.classes import extend_classes, meet_classes, restore_classes
 from nsc.model.inputs import inputs_of, meet_inputs
@@ -42,6 +42,7 @@ from nsc.model.prediction import Prediction
 from nsc.model.runtime import BACKENDS, Runtime, require_dtype
 from nsc.module_mode import ModeByThread, as_set, evaluating
 from nsc.seeds import generator
+from nsc.solve.solver import Solver
 
 PASSES = (*GROUND_PASSES, *PROGRAM_PASSES, FUSE)
 
@@ -138,7 +139,7 @@ class Model(WeightHolder, ModeByThread):
         self._meet(batch.classes, batch.inputs, learns=torch.is_grad_enabled())
         values = self._outputs(batch)
         present = [number for number, value in enumerate(values) if len(value)] or [0]
-        shapes = [batch.plan.blocks[output].shape for output in batch.plan.outputs] or [()]
+        shapes = [batch.plan.layers[output].shape for output in batch.plan.outputs] or [()]
         if len(present) > 1:
             first, second = (int(np.argmax(batch.outputs == number)) for number in present[:2])
             one, other = (describe(shapes[number]) for number in present[:2])
@@ -166,7 +167,7 @@ class Model(WeightHolder, ModeByThread):
         """
         ground = data if isinstance(data, Ground) else self._ground(data, missing, None, None)
         self._meet({}, ground.inputs, learns=False)
-        outputs, values = ground.grounding.queries.output[ground.rows], {}
+        outputs, values = ground.full.queries.output[ground.rows], {}
         with evaluating(self), torch.no_grad():
             for output, count in enumerate(np.bincount(outputs + 1)[1:].tolist()):
                 if not count:
@@ -177,7 +178,7 @@ class Model(WeightHolder, ModeByThread):
                 if not np.isfinite(values[output]).all():
                     inspection.warn_of_fault(self, batch)
         self._classes = {**ground.order.classes, **self._classes}
-        return Prediction(ground.grounding.queries, ground.rows, values, self._classes)
+        return Prediction(ground.full.queries, ground.rows, values, self._classes)
 
     def program(self, data: Batch | Ground, *, optimised: bool = True) -> str:
         """The tensor program for this data, as text."""
@@ -233,17 +234,14 @@ class Model(WeightHolder, ModeByThread):
     ) -> Ground:
         _require_one_of("missing", missing, ("error", "mask"))
         solver, runtime = self._solver(data, limits), self._runtime
-        diagnosis.run_checks(solver)
-        diagnosis.warn_of_undefined(solver, excused, self._inputs)
-        grounding = pipeline.ground(
-            solver, runtime.shapes, runtime.passes, masked=missing == "mask"
-        )
-        warn_of_unseen(self._logic, solver.data)
-        order = ClassOrder(grounding.queries, extend_classes(self._classes, grounding.queries))
-        inputs = inputs_of(solver.data, self._inputs, diagnosis.read_predicates(solver))
-        rows = np.arange(len(grounding.queries))
-        like = self._like
-        return Ground(grounding, grounding.tables, rows, order, inputs, like.dtype, like.device)
+        columns, masked = solver.data, missing == "mask"
+        grounding.check(solver, excused, self._inputs)
+        full = grounding.ground(solver, runtime.shapes, runtime.passes, masked=masked)
+        warn_of_unseen(self._logic, columns)
+        order = ClassOrder(full.queries, extend_classes(self._classes, full.queries))
+        inputs = inputs_of(columns, self._inputs, read_predicates(self._logic))
+        everything, like = Selection(full, np.arange(len(full.queries))), self._like
+        return Ground(everything, full.tables, order, inputs, like.dtype, like.device)
 
     def _meet(self, classes: Classes, inputs: Inputs, *, learns: bool) -> None:
         """Tell where some data disagrees with what the model knows, and take what is new."""

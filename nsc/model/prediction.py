@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nsc.arrays import Floats, Ints
+from nsc.batching.queries import QueryTable
 from nsc.data.columns import Queries
 from nsc.data.constants import as_integers
-from nsc.grounding.queries import QueryTable
 from nsc.language.shapes import tensor_shape
 from nsc.language.terms import Predicate
 

@@ -12,13 +12,13 @@ from nsc.analysis.logic import Logic
 from nsc.analysis.shapes import Mismatch, Shapes
 from nsc.backends.context import Setting
 from nsc.backends.dispatch import FUSE, Dispatcher
+from nsc.batching.batch import Batch
 from nsc.compiler.ir import Program
 from nsc.compiler.lowering import lower
 from nsc.compiler.passes import optimise
 from nsc.compiler.printer import describe_origin
 from nsc.errors import ArgumentError, BackendError
-from nsc.grounding.batch import Batch
-from nsc.grounding.plan import Plan
+from nsc.graph.layout import Plan
 from nsc.language.shapes import size
 from nsc.limits import Limits
 

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from nsc.arrays import Ints
+from nsc.batching.batch import Batch
+from nsc.batching.ground import Ground
 from nsc.data import Dataset
 from nsc.errors import ArgumentError, TrainingError, warn
-from nsc.grounding.batch import Batch
-from nsc.grounding.dataset import Ground
 from nsc.language.shapes import tensor_shape
 from nsc.model import Model
 from nsc.model.inspection import Fault

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from nsc.grounding.batch import Batch
+from nsc.batching.batch import Batch
 from nsc.model import Model
 from nsc.model.inspection import Fault, first_fault
 from nsc.training.labels import Labelled

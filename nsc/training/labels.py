@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from nsc.arrays import Floats, Ints, Mask
+from nsc.batching.ground import Ground
+from nsc.batching.queries import ClassOrder
 from nsc.data import Dataset
 from nsc.data.constants import sorted_labels
 from nsc.errors import ArgumentError, DataError, warn
-from nsc.grounding.dataset import Ground
-from nsc.grounding.queries import ClassOrder
 from nsc.language.shapes import SCALAR, Shape, describe, size
 from nsc.model import Model
 from nsc.model.classes import extend_classes
@@ -38,11 +38,11 @@ class Labelled:
 
     @property
     def importance(self) -> Floats | None:
-        given = self.ground.grounding.queries.importance
+        given = self.ground.full.queries.importance
         return None if given is None else given[self.ground.rows]
 
     def describe(self, position: int) -> str:
-        return self.ground.grounding.queries.describe(int(self.ground.rows[position]))
+        return self.ground.full.queries.describe(int(self.ground.rows[position]))
 
     def refuse(self, wrong: Mask, reason: str, hint: str | None = None) -> None:
         """Raise for the first query with an element that is `wrong`."""
@@ -71,7 +71,7 @@ def grounded(model: Model, data: Any, name: str, *, learns: bool = True) -> Grou
             f"{name} must be a ground dataset or a Dataset, not {type(data).__name__}",
             hint="pass model.ground(dataset), or a part of it",
         )
-    if ground.grounding.template != model._logic.fingerprint:
+    if ground.full.template != model._logic.fingerprint:
         raise ArgumentError(
             f"{name} was grounded for another template", hint="ground it with this model"
         )
@@ -80,7 +80,7 @@ def grounded(model: Model, data: Any, name: str, *, learns: bool = True) -> Grou
 
 def labelled(model: Model, ground: Ground) -> Labelled:
     """Leaves the masked queries out."""
-    queries = ground.grounding.queries
+    queries = ground.full.queries
     if not (present := queries.output[ground.rows] >= 0).all():
         ground = ground[present]
     if not len(rows := ground.rows):
@@ -115,7 +115,7 @@ def agree_on_classes(
     for ground in grounds:
         model._meet({}, ground.inputs, learns=learns)
         taken = {**ground.order.classes, **own}
-        own = extend_classes(taken, ground.grounding.queries)
+        own = extend_classes(taken, ground.full.queries)
     each = ranks.gather(own)
     classes = {
         predicate: _joined(theirs[predicate] for theirs in each if predicate in theirs)
@@ -126,7 +126,7 @@ def agree_on_classes(
     for ground in grounds if classes != own else ():
         ground.order.follow(classes)  # so that the caller's .targets agree across the ranks
         vars(ground).pop("whole", None)  # it holds targets, numbered the old way
-    return [replace(g, order=ClassOrder(g.grounding.queries, classes), inputs={}) for g in grounds]
+    return [replace(g, order=ClassOrder(g.full.queries, classes), inputs={}) for g in grounds]
 
 
 def _joined(lists: Iterable[tuple[str, ...]]) -> tuple[str, ...]:

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from nsc.arrays import Floats
+from nsc.batching.batch import Batch
+from nsc.batching.ground import Ground
 from nsc.compiler import ir
 from nsc.compiler.printer import describe_origin
 from nsc.data import Dataset
 from nsc.errors import ArgumentError, TrainingError
-from nsc.grounding.batch import Batch
-from nsc.grounding.dataset import Ground
 from nsc.language.shapes import size, tensor_shape
 from nsc.language.syntax import Rule
 from nsc.model import Model

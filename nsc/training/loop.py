@@ -12,9 +12,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from nsc.batching.ground import Ground
 from nsc.data import Dataset
 from nsc.errors import ArgumentError, TrainingError
-from nsc.grounding.dataset import Ground
 from nsc.model.drafts import Path
 from nsc.module_mode import training
 from nsc.seeds import generator

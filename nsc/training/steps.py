@@ -11,8 +11,8 @@ from itertools import chain, islice, repeat
 import torch
 from torch import Tensor
 
+from nsc.batching.batch import Batch
 from nsc.errors import TrainingError
-from nsc.grounding.batch import Batch
 from nsc.training.evaluation import Scorer, stop_at_fault
 from nsc.training.faults import gradient_fault, loss_fault
 from nsc.training.optimizers import Schedule, needs_closure, parameters_of

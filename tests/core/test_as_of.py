@@ -47,7 +47,7 @@ def dataset(history, links):
     return data.add_facts("link", links, terms=["a", "b"], time="day")
 
 
-@pytest.mark.filterwarnings("ignore:.*no fact or rule gives")
+@pytest.mark.filterwarnings("ignore:.*no fact or rule gives", "ignore:.*result is dropped")
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_each_query_gives_what_its_own_past_gives_alone(name):
     model, (history, links, labels) = model_for(name), tables(6, 5)

@@ -1,10 +1,13 @@
 """Splitting a ground dataset and cutting it into batches."""
 
+import gc
+
 import numpy as np
 import pytest
 import torch
 
 from nsc import Dataset, NscError
+from nsc.modules import GRU, GCNConv
 from tests.core.support import model_of
 
 SAMPLES, STEPS = np.repeat(np.arange(5), 4), np.tile([3, 1, 4, 2], 5)
@@ -115,3 +118,30 @@ def test_two_class_labels_of_a_scalar_suit_a_binary_loss():
     for part in (ground, ground.batches(2)[0]):
         loss = torch.nn.functional.binary_cross_entropy_with_logits(model(part), part.targets)
         assert loss.item() == pytest.approx(np.log1p(np.exp(-1)))
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_data_loader_gives_positions_in_the_ground_dataset(model, ground, workers):
+    part, seen = ground[5:], []
+    for batch in torch.utils.data.DataLoader(part, 4, shuffle=True, num_workers=workers):
+        assert [5 + index for index in batch.indices] == model(batch).tolist()
+        seen += batch.indices
+    assert sorted(seen) == list(range(15))
+
+
+def test_a_ground_dataset_keeps_nothing_of_a_deleted_model():
+    template = [GRU(2, 3, "h", "x", final="last"), GCNConv(3, 1, "y", "last", "edge")]
+    nodes = np.arange(200)
+    events = {"n": nodes.repeat(3), "v": np.random.default_rng(0).normal(size=(600, 2))}
+    data = Dataset().add_sequence("x", events, key="n", values="v")
+    data.add_facts("edge", {"a": nodes, "b": nodes[::-1]}, terms=["a", "b"])
+    ground = model_of(template).ground(data.add_queries("y", {"n": nodes}, terms="n"))
+
+    def objects_after_a_model():
+        model_of(template)(ground).sum().backward()
+        gc.collect()
+        return sum(type(x) is torch.Tensor or "nsc." in str(type(x)) for x in gc.get_objects())
+
+    objects_after_a_model()
+    assert objects_after_a_model() == objects_after_a_model()

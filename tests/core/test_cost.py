@@ -8,6 +8,7 @@ import pytest
 from torch.testing import assert_close
 
 from nsc import Dataset, Limits, R, V
+from nsc.errors import LimitError
 from nsc.modules import GRU
 from tests.core.support import model_of
 
@@ -52,7 +53,7 @@ def test_a_batch_from_one_large_sample_holds_only_what_it_reaches():
     model = model_of([GRU(1, 3, "h", "x", final="last"), R.y(V.X) <= R.last(V.X)[1, 3], friends])
     ground = model.ground(data.add_queries("y", {"k": keys}, terms="k"))
     batch = ground[[10, 500]].whole
-    assert max(batch.wiring.sizes) == 4 * 5
+    assert max(batch.frame.sizes) == 4 * 5
     assert_close(model(batch), model(ground)[[10, 500]])
 
 
@@ -61,6 +62,12 @@ REFUSALS = {
 data = nsc.Dataset().add_facts("f", {"n": numpy.arange(100_000)}, terms="n")
 data.add_queries("h", {"n": [0]}, terms="n")
 nsc.compile(nsc.Template.parse("h(X) :- f(X), f(Y), f(Z).")).ground(data)""",
+    "closure": """
+nodes = numpy.arange(20_000)
+data = nsc.Dataset().add_facts("e", {"a": nodes, "b": nodes + 1}, terms=["a", "b"])
+data.add_queries("far", {"n": nodes}, terms="n")
+rules = "r(X, Y) :- *e(X, Y). r(X, Z) :- *r(X, Y), *e(Y, Z). far(X) :- r(X, Y)."
+nsc.compile(nsc.Template.parse(rules)).ground(data)""",
     "weight": 'nsc.compile(nsc.Template.parse("h :- {100000,100000} f."))',
     "value": """
 template = nsc.Template.parse("h :- f, f, f, f, f. [combination=crosssum]")
@@ -76,12 +83,21 @@ def test_work_past_a_limit_is_refused_before_the_memory_is_taken():
 import resource, warnings, numpy, nsc, nsc.modules
 warnings.simplefilter("ignore")
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-resource.setrlimit(resource.RLIMIT_AS, (used + 2**30, -1))
+resource.setrlimit(resource.RLIMIT_AS, (used + 2**30, used + 2**30))
 for name, code in {REFUSALS!r}.items():
     try:
         exec(code)
     except nsc.NscError as error:
-        print(name, "limit" in str(error))
+        print(name, "limit" in str(error) and not isinstance(error.__context__, MemoryError))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.splitlines() == [f"{name} True" for name in REFUSALS], done.stderr
+
+
+@pytest.mark.filterwarnings("ignore:.*nothing connects")
+def test_a_limit_on_memory_names_the_rule():
+    model = model_of("h(X) :- f(X), f(Y).")
+    data = Dataset().add_facts("f", {"n": np.arange(2000)}, terms="n")
+    data.add_queries("h", {"n": np.arange(2000)}, terms="n")
+    with pytest.raises(LimitError, match=r"h\(X\) :- f\(X\), f\(Y\).* 4,000,000 .* MB more"):
+        model.ground(data, limits=Limits(memory=1))

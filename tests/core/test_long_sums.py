@@ -13,11 +13,12 @@ import torch
 from torch.testing import assert_close
 
 import nsc
-from nsc.backends.accumulation import BLOCK, LONG, Index, is_crowded, linear
+from nsc.backends.accumulation import BLOCK, LONG, Picker, is_crowded, linear
 from nsc.backends.folds import fold
 from nsc.backends.sparse import Matrix, Pattern
 from nsc.compiler.ir import Total
-from nsc.grounding.wiring import Link
+from nsc.indices.index import Listed
+from nsc.indices.link import Link
 from tests.native import loops
 
 N = 1_000_000
@@ -233,7 +234,7 @@ def test_a_row_that_many_read_is_found_whatever_their_period(period):
 def test_sums_and_ties_are_counted_past_the_integers_of_float32():
     count = 2**24 + 2**20
     owners, ones = np.zeros(count, np.int64), torch.ones(count, 1, requires_grad=True)
-    index = Index.on(ones.device, owners)
+    index = Picker.on(ones.device, owners)
     assert index.add(ones, 1).item() == count
     (shares,) = torch.autograd.grad(fold("max", ones, index.tensor, 1), ones)
     assert shares[0].item() == pytest.approx(1 / count)
@@ -259,13 +260,13 @@ def test_a_result_that_half_precision_cannot_hold_names_its_rule():
 def test_blocks_lose_no_entry_among_empty_and_short_rows(longest, width):
     random = np.random.default_rng(longest)
     counts = np.array([0, 3, longest, 0, 1, BLOCK, longest - 1, 0])
-    link = Link.of(counts, random.choice([1, 2, 5], counts.sum(), p=[0.9, 0.09, 0.01]))
+    link = Link.of(counts, Listed(random.choice([1, 2, 5], counts.sum(), p=[0.9, 0.09, 0.01])))
     source, scales = (
         torch.tensor(random.normal(size=shape), requires_grad=True)
         for shape in ((7, width), link.entries)
     )
     actual = Matrix(Pattern(link, 7, source.device), scales) @ source
-    places = torch.tensor(link.owners()), torch.tensor(link.index)
+    places = torch.tensor(link.owners()), torch.tensor(link.targets.array())
     expected = source.new_zeros(8, 7).index_put(places, scales, accumulate=True) @ source
     assert_close(actual, expected)
     assert_close(*(loops.gradients([out], [source, scales]) for out in (actual, expected)))

@@ -58,3 +58,41 @@ def test_a_setting_without_effect_is_told(text, setting):
 )
 def test_the_spellings_of_a_count(text):
     assert values(text, [R.deg(1)], STAR) == [2]
+
+
+DIGITS = [R.d(who, digit)[0.1] for who in "ab" for digit in range(10)]
+
+
+@pytest.mark.parametrize(
+    ("text", "dropped"),
+    [
+        ("s(S) :- d(a,X), d(b,Y), @add(X,Y,S).", "S = 10"),
+        ("s(S) :- d(a,X), d(b,Y), @sub(X,Y,S).", "S = -1"),
+        ("s(X) :- d(a,X), @next(X,N), !d(b,N). s(X) :- d(b,X).", "N = 10"),
+    ],
+)
+def test_a_result_that_is_no_constant_is_told(text, dropped):
+    with pytest.warns(NscWarning, match=f"computes {dropped}, but that result is dropped"):
+        values(text, [R.s(3)], DIGITS)
+
+
+@pytest.mark.parametrize(
+    ("text", "query"),
+    [
+        ("s(S) :- d(a,X), d(b,Y), @shift(X,Y,S).", 18),
+        ("s(S) :- d(a,X), @mod(X,3,S).", 2),
+        ("s(S) :- d(a,X), *d(b,S), @add(X,2,S).", 9),
+        ("s(T) :- d(a,Z), @next(Z,T).", 9),
+        ("s(0) :- d(a,0). s(T) :- s(Z), @next(Z,T).", 9),
+    ],
+)
+def test_arithmetic_that_loses_nothing_is_not(text, query):
+    assert values(text, [R.s(query)], DIGITS)[0] > 0
+
+
+def test_a_base_case_that_a_valued_rule_overrides_is_told():
+    text = "r(X) :- *src(X). r(X) :- f(Y), *edge(Y,X)."
+    facts = [R.src(1), R.src(2), R.f(1)[5], R.edge(1, 2)]
+    with pytest.warns(NscWarning, match=r"r\(2\) is given by r\(X\) :- \*src\(X\). and is also"):
+        assert values(text, [R.r(1), R.r(2)], facts) == [1, 5]
+    assert values(text, [R.r(1), R.r(2)], [facts[0], *facts[2:]]) == [1, 5]

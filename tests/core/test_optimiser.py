@@ -98,5 +98,5 @@ def test_equal_atoms_are_computed_once_and_still_counted():
     model = model_of("g(X) :- {3,1} f(X). [activation=tanh] h :- g(X). [aggregation=sum]")
     many = model.ground(one_sample([R.h], [R.f(n)[n % 2] for n in range(1000)]))
     two = model.ground(one_sample([R.h], [R.f(0)[0], R.f(1)[1]]))
-    assert max(many.whole.wiring.sizes) == 2
+    assert max(many.whole.frame.sizes) == 2
     assert_close(model(many), 500 * model(two))

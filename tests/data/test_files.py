@@ -237,7 +237,7 @@ NOISE = st.sampled_from([*'()[].,:-*%"\n 1eX_!~@|<=é\x0b', "", ":-", "/*", "1e9
 
 
 @pytest.mark.filterwarnings("ignore::nsc.errors.NscWarning")
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=150)
 @given(FILES, st.lists(st.tuples(st.integers(0, 500), st.integers(0, 1), NOISE), max_size=6))
 def test_the_fast_path_agrees_with_the_parser_or_leaves_the_file_to_it(text, edits):
     assert read_plain(text, "f", Codebook()) is not None

@@ -143,7 +143,7 @@ SMALL = st.integers(0, 2)
 DAY = st.integers(0, 6)
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=60)
 @given(
     st.lists(st.tuples(SMALL, SMALL, DAY), min_size=1, max_size=10),
     st.lists(st.tuples(SMALL, DAY), min_size=1, max_size=3),

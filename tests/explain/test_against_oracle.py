@@ -15,7 +15,7 @@ from tests.explain.support import atoms
 from tests.oracle import Atom, Interpreter, OracleError, specials
 from tests.oracle.compare import compile_model, dataset, share_weights
 from tests.oracle.logic import ground
-from tests.oracle.strategies import make
+from tests.oracle.scenarios import make
 
 pytestmark = pytest.mark.filterwarnings("ignore::nsc.errors.NscWarning")
 

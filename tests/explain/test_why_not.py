@@ -102,7 +102,7 @@ def test_a_gap_in_a_long_chain_of_names():
 
 
 def test_a_search_that_gives_up_says_so(monkeypatch):
-    monkeypatch.setattr("nsc.grounding.blockers.MOST_JOINS", 30)
+    monkeypatch.setattr("nsc.diagnose.blockers.MOST_JOINS", 30)
     obstacles = why_not("h(T) :- h(Z), @next(Z, T), x(T).", "h(0), x(1000000).", "h(1000000)")
     assert "The search stopped" in str(obstacles)
 

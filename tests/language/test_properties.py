@@ -115,7 +115,6 @@ entries = st.one_of(
 
 @settings(
     max_examples=250,
-    derandomize=True,
     deadline=None,
     database=None,
     suppress_health_check=list(HealthCheck),

@@ -7,12 +7,13 @@ import torch
 from torch.testing import assert_close
 
 from nsc.arrays import Frozen, offsets_of
-from nsc.backends.frame import Frame
 from nsc.backends.native import Kernel
+from nsc.batching.frame import Frame
 from nsc.compiler import ir
 from nsc.compiler.ir import Node, Read
 from nsc.compiler.schedule import Loop
-from nsc.grounding.wiring import Link, Wiring
+from nsc.indices.index import Listed
+from nsc.indices.link import Link
 
 STEPS, ATOMS, STARTS = 0, 1, 2  # spaces
 PREVIOUS, RESULT, START, EARLIER, PAIR, PEER = range(6)  # links
@@ -114,15 +115,15 @@ def frame_of(widths, starts=3, seed=0, chains=False):
     in_line = atom_levels[level - 1] + np.arange(steps) - step_levels[level]
     is_step = (np.arange(starts + steps) >= starts).astype(np.int64)
     links = [
-        Link.pointer(in_line if chains else random.integers(below)),
+        Link.pointer(Listed(in_line if chains else random.integers(below))),
         Link.of(is_step),
         Link.of(1 - is_step),
-        Link.of(counts, random.integers(np.repeat(below, counts))),
-        Link.of(np.full(steps, 2), random.integers(np.repeat(below, 2))),
-        Link.pointer(random.integers(step_levels[level + 1])),
+        Link.of(counts, Listed(random.integers(np.repeat(below, counts)))),
+        Link.of(np.full(steps, 2), Listed(random.integers(np.repeat(below, 2)))),
+        Link.pointer(Listed(random.integers(step_levels[level + 1]))),
     ]
     sizes = [steps, starts + steps, starts]
-    return Frame(Wiring(sizes, links, {STEPS: step_levels, ATOMS: atom_levels}))
+    return Frame(sizes, links, {STEPS: step_levels, ATOMS: atom_levels})
 
 
 def inputs_of(loop, frame, dtype=torch.float64, seed=0):
@@ -160,7 +161,7 @@ def evaluate(loop, frame, *inputs):
         if not route:
             return [row]
         link = frame.link(route)
-        return link.targets()[link.owners() == row].tolist()
+        return link.targets.array()[link.owners() == row].tolist()
 
     def folded(node, row):
         found = []

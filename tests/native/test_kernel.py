@@ -13,15 +13,16 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from nsc.backends.frame import Frame
 from nsc.backends.native import Kernel, division
 from nsc.backends.native.binding import Binding
 from nsc.backends.native.machine import Machine
 from nsc.backends.native.memory import Layout
 from nsc.backends.native.plan import Plan
 from nsc.backends.native.walk import generate
+from nsc.batching.frame import Frame
 from nsc.errors import BackendError
-from nsc.grounding.wiring import Link
+from nsc.indices.index import Listed, identity
+from nsc.indices.link import Link
 from tests.native.loops import (
     ATOMS,
     EARLIER,
@@ -179,7 +180,7 @@ def test_no_link_joins_two_parts(three_threads):
     for route, reader, source in ((PREVIOUS, STEPS, ATOMS), (RESULT, ATOMS, STEPS)):
         link = frame.link((route,))
         readers, sources = found.part_of[reader], found.part_of[source]
-        assert (readers[link.owners()] == sources[link.targets()]).all()
+        assert (readers[link.owners()] == sources[link.targets.array()]).all()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
@@ -224,30 +225,30 @@ def ints(*numbers):
 @pytest.mark.parametrize(
     ("number", "link"),
     [
-        (PREVIOUS, Link.pointer(ints(0, 0, 0, 0, 0, 9))),
-        (PREVIOUS, Link.pointer(ints(0, 0, -1, 0, 0, 0))),
-        (PREVIOUS, Link.pointer(ints(0, 0))),
-        (PREVIOUS, Link(None, ints(0, 0), 6)),
-        (PREVIOUS, Link.pointer(np.zeros(6, np.int32))),
-        (PREVIOUS, Link.pointer(np.zeros(12, np.int64)[::2])),
+        (PREVIOUS, Link.pointer(Listed(ints(0, 0, 0, 0, 0, 9)))),
+        (PREVIOUS, Link.pointer(Listed(ints(0, 0, -1, 0, 0, 0)))),
+        (PREVIOUS, Link.pointer(Listed(ints(0, 0)))),
+        (PREVIOUS, Link(identity(7), Listed(ints(0, 0)))),
+        (PREVIOUS, Link.pointer(Listed(np.zeros(6, np.int32)))),
+        (PREVIOUS, Link.pointer(Listed(np.zeros(12, np.int64)[::2]))),
         (PREVIOUS, Link.of(ints(1, 1, 1, 1, 1, 0))),
-        (RESULT, Link(None, None, 9)),
-        (RESULT, Link(ints(0, 0, 0, 0, 1, 2, 7, 4, 5, 6), None, 6)),
-        (RESULT, Link(ints(-1, 0, 0, 0, 1, 2, 3, 4, 5, 6), None, 6)),
-        (RESULT, Link(ints(0, 0, 0, 0, 1, 2, 3, 4, 5, 7), None, 6)),
+        (RESULT, Link.identity(9)),
+        (RESULT, Link(Listed(ints(0, 0, 0, 0, 1, 2, 7, 4, 5, 6)), identity(6))),
+        (RESULT, Link(Listed(ints(-1, 0, 0, 0, 1, 2, 3, 4, 5, 6)), identity(6))),
+        (RESULT, Link(Listed(ints(0, 0, 0, 0, 1, 2, 3, 4, 5, 7)), identity(6))),
     ],
 )
 def test_a_link_that_does_not_fit_is_refused(number, link):
-    links = [link if n == number else old for n, old in enumerate(FRAME.wiring.links)]
+    links = [link if n == number else old for n, old in enumerate(FRAME.links)]
     with pytest.raises(BackendError, match="do not fit"):
-        run(LOOP, Frame(replace(FRAME.wiring, links=links)), inputs_of(LOOP, FRAME))
+        run(LOOP, Frame(FRAME.sizes, links, FRAME.levels), inputs_of(LOOP, FRAME))
 
 
 @pytest.mark.parametrize("bounds", [ints(0, 0, 2, 5, 7), ints(0, 6), ints(0, 3, 2, 5, 6)])
 def test_levels_that_do_not_fit_are_refused(bounds):
-    wiring = replace(FRAME.wiring, levels={**FRAME.wiring.levels, STEPS: bounds})
+    frame = Frame(FRAME.sizes, FRAME.links, {**FRAME.levels, STEPS: bounds})
     with pytest.raises(BackendError, match="levels"):
-        run(LOOP, Frame(wiring), inputs_of(LOOP, FRAME))
+        run(LOOP, frame, inputs_of(LOOP, FRAME))
 
 
 def test_a_scale_with_other_entries_than_its_source_is_refused():

@@ -157,7 +157,9 @@ def combine(function, values):
                 raise misfit(name, *values)
             if len({value.shape for value in values}) > 1:
                 raise misfit(name, *values, error=UnspecifiedError)
-            return (max if name == "MAX" else min)(values, key=lambda value: value.sum().item())
+            undefined = [value for value in values if value.sum().isnan()]
+            choose = max if name == "MAX" else min
+            return choose(undefined or values, key=lambda value: value.sum().item())
         case "CONCAT" if function.get("axis") is None:
             return torch.cat([column(value) for value in values])
         case "CONCAT":

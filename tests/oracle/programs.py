@@ -25,9 +25,6 @@ class Program:
     samples: list  # of (queries, facts)
     origin: str = ""  # the call that makes it again
 
-    def _repr_pretty_(self, printer, cycle):
-        printer.text(self.origin)
-
     def tensors(self):
         """The values of facts that are tensors."""
         weights = [fact.weight for _, facts in self.samples for fact in facts if fact.weight]

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from nsc.arrays import Ints
-from nsc.backends.frame import Frame
 from nsc.backends.native.plan import Plan
+from nsc.batching.frame import Frame
 from nsc.errors import BackendError
+from nsc.indices.index import Index
 from nsc.jit.loops import address, native
 
 _INT64 = np.dtype(np.int64)
@@ -23,9 +24,9 @@ class Binding:
         claims: list[int] = []  # see `_all_hold`
 
         if plan.loop.states:
-            self.depth = len(frame.levels(plan.spaces[0])) - 1
+            self.depth = len(frame.levels_of(plan.spaces[0])) - 1
             _require(self.depth >= 0)
-            self.levels = [self._address(frame.levels(s), self.depth + 1) for s in plan.spaces]
+            self.levels = [self._address(frame.levels_of(s), self.depth + 1) for s in plan.spaces]
         else:  # all rows are one level
             self.depth, ends = 1, [n for space in plan.spaces for n in (0, frame.rows(space))]
             start = self._address(np.array(ends, np.int64), len(ends))
@@ -37,14 +38,18 @@ class Binding:
 
         links = {route: frame.link(route) for route in plan.routes}
         sizes = {route: (link.rows, link.entries) for route, link in links.items()}
+        self.arrays = {route: tuple(map(_stored, link)) for route, link in links.items()}
         arrays = {
-            route: (self._address(link.offsets, rows + 1), self._address(link.index, entries))
-            for (route, link), (rows, entries) in zip(links.items(), sizes.values(), strict=True)
+            route: (self._address(offsets, rows + 1), self._address(index, entries))
+            for (route, (offsets, index)), (rows, entries) in zip(
+                self.arrays.items(), sizes.values(), strict=True
+            )
         }
         for reader, source, route, each, partner in plan.crossings:
             (rows, entries), (offsets, index) = sizes[route], arrays[route]
             _require(
-                0 <= rows == frame.rows(reader.space)
+                (offsets != 0 or rows == entries)
+                and 0 <= rows == frame.rows(reader.space)
                 and (each is None or entries == rows * each)
                 and (partner is None or entries == sizes[partner][1])
             )
@@ -67,6 +72,10 @@ class Binding:
         )
         self._arrays.append(numbers)
         return address(numbers)
+
+
+def _stored(index: Index) -> Ints | None:
+    return None if index.is_identity else index.array()
 
 
 def _require(holds: bool) -> None:

@@ -150,7 +150,7 @@ class Value:
 
 
 Number: TypeAlias = Value | float
-Index: TypeAlias = Value | int
+Picker: TypeAlias = Value | int
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -163,14 +163,14 @@ class Pointer:
     def __str__(self) -> str:
         return f"ptr {self.name}"
 
-    def __add__(self, offset: Index) -> Pointer:
+    def __add__(self, offset: Picker) -> Pointer:
         step = f"getelementptr {self.element}, {self}, {self.code.index(offset)}"
         return Pointer(self.code, self.element, self.code.assign(step), self.fixed)
 
-    def __getitem__(self, offset: Index) -> Value:
+    def __getitem__(self, offset: Picker) -> Value:
         return (self + offset).load()
 
-    def __setitem__(self, offset: Index, value: Value) -> None:
+    def __setitem__(self, offset: Picker, value: Value) -> None:
         (self + offset).store(value)
 
     def load(self, lanes: int | None = None) -> Value:
@@ -273,7 +273,7 @@ class Function:
             text = str(int(number))
         return Value(self, kind, text if kind.lanes is None else f"splat ({kind.element} {text})")
 
-    def index(self, number: Index) -> Value:
+    def index(self, number: Picker) -> Value:
         return number if isinstance(number, Value) else self.constant(INDEX, number)
 
     def table(self, numbers: Sequence[int]) -> Pointer:
@@ -294,7 +294,7 @@ class Function:
             for n in numbers
         ]
 
-    def call(self, function: Function, *arguments: Pointer | Index) -> None:
+    def call(self, function: Function, *arguments: Pointer | Picker) -> None:
         listed = ", ".join(str(self.index(a) if isinstance(a, int) else a) for a in arguments)
         self.lines.append(f"call i64 @{function.name}({listed})")
 
@@ -323,7 +323,7 @@ class Function:
         yield
         self.lines += [f"br label %{top}", f"{end}:"]
 
-    def range(self, start: Index, stop: Index, step: int = 1) -> Iterator[Index]:
+    def range(self, start: Picker, stop: Picker, step: int = 1) -> Iterator[Picker]:
         if isinstance(start, int) and isinstance(stop, int) and stop <= start + step:
             yield from range(start, stop, step)
             return

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nsc.arrays import Ints
-from nsc.backends.frame import Frame
 from nsc.backends.native.binding import Binding
 from nsc.backends.native.plan import Plan
+from nsc.batching.frame import Frame
 from nsc.compiler.ir import Linear, Node
 from nsc.jit.loops import native
 

@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
-from nsc.backends.frame import Frame
 from nsc.backends.modes import is_transformed
 from nsc.backends.native.machine import Machine
 from nsc.backends.native.plan import Plan
 from nsc.backends.native.routine import Routine
 from nsc.backends.native.unary import has_rule
 from nsc.backends.native.walk import STAGES
+from nsc.batching.frame import Frame
 from nsc.compiler.ir import Call, Node, Unary
 from nsc.compiler.schedule import Loop
 from nsc.errors import BackendError

@@ -6,7 +6,7 @@ pass lets rows pile up in scratch, across levels, and `settle`s them when there 
 
 from collections.abc import Iterator
 
-from nsc.backends.native.code import Index, Pointer, Type, Value
+from nsc.backends.native.code import Picker, Pointer, Type, Value
 from nsc.backends.native.memory import Memory
 from nsc.backends.native.products import Product
 from nsc.backends.native.rows import Block
@@ -123,7 +123,7 @@ def _sums_transposed(memory: Memory, node: Node) -> bool:
 
 def _elements(
     memory: Memory, kind: str, node: Node, transposed: bool
-) -> Iterator[tuple[Pointer, Index]]:
+) -> Iterator[tuple[Pointer, Picker]]:
     """Each element of a weight's copy in scratch, and its offset in the weight itself."""
     rows, width = _shape(node, transposed)
     code = memory.code

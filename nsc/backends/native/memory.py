@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from nsc.backends.native.code import Function, Index, Pointer, Value
+from nsc.backends.native.code import Function, Picker, Pointer, Value
 from nsc.backends.native.machine import Machine
 from nsc.backends.native.plan import Plan
 from nsc.compiler.ir import Linear, Node
@@ -69,7 +69,7 @@ class Memory:
         """So many doubles in scratch."""
         return self.matrix(key, 1, count * 8 // self.machine.itemsize).of("double")
 
-    def matrix(self, key: Hashable, rows: int, width: int, row: Index = 0) -> Pointer:
+    def matrix(self, key: Hashable, rows: int, width: int, row: Picker = 0) -> Pointer:
         """A row of a matrix in scratch. Its rows are `machine.pitch(width)` apart."""
         pitch = self.machine.pitch(width)
         scratch = (self.table + self.layout.slots["scratch"]).follow(self.machine.real)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import astuple, dataclass
 
-from nsc.backends.native.code import Function, Index, Module, Pointer, Type, Variable
+from nsc.backends.native.code import Function, Module, Picker, Pointer, Type, Variable
 from nsc.backends.native.machine import Machine
 
 _CHAINS = 8  # independent sums that keep two multiply-add units busy
@@ -36,13 +36,13 @@ class Product:
 class _Writer:
     def __init__(self, product: Product, machine: Machine, code: Function) -> None:
         self.product, self.machine, self.code = product, machine, code
-        self.rows: Index = code.integers[0] if product.rows is None else product.rows
-        self.inner: Index = code.integers[0] if product.inner is None else product.inner
+        self.rows: Picker = code.integers[0] if product.rows is None else product.rows
+        self.inner: Picker = code.integers[0] if product.inner is None else product.inner
 
     def write(self) -> None:
         """The tallest tiles first, then lower and wider ones for the rows that are left."""
         vectors = self.machine.vectors(self.product.width)
-        done: Index = 0
+        done: Picker = 0
         for height in (8, 4, 1) if self.machine.registers > 16 else (4, 2, 1):
             stop = self.rows & -height
             widest = min(_CHAINS, self.machine.registers * 3 // 4 // height)
@@ -55,7 +55,7 @@ class _Writer:
                             self._tile(row, height, vector * self.machine.lanes, span)
             done = stop
 
-    def _tile(self, row: Index, height: int, column: Index, span: int) -> None:
+    def _tile(self, row: Picker, height: int, column: Picker, span: int) -> None:
         code, product, lanes = self.code, self.product, self.machine.lanes
         pitch = self.machine.pitch(product.width)
         c, a, b = code.pointers

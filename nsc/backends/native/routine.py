@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from nsc.backends.accumulation import has_long_run, is_crowded
-from nsc.backends.frame import Frame
 from nsc.backends.native import jobs
 from nsc.backends.native.binding import Binding
 from nsc.backends.native.division import divide
@@ -17,6 +16,7 @@ from nsc.backends.native.machine import LINE, Machine
 from nsc.backends.native.memory import Layout
 from nsc.backends.native.plan import Plan
 from nsc.backends.native.walk import generate
+from nsc.batching.frame import Frame, PerFrame
 from nsc.compiler.ir import Node
 from nsc.jit.loops import address
 
@@ -58,9 +58,11 @@ class _Call:
         # Whether links make long sums, forward and backward. In doubles no sum is too long.
         is_single = machine.real == "float"
         self.has_long_runs = is_single and any(
-            has_long_run(frame.link(r).offsets) for r in plan.summed
+            has_long_run(binding.arrays[route][0]) for route in plan.summed
         )
-        self.is_crowded = is_single and any(is_crowded(frame.link(r).index) for r in plan.returning)
+        self.is_crowded = is_single and any(
+            is_crowded(binding.arrays[route][1]) for route in plan.returning
+        )
         self.carried = _Arena(plan.carried, frame, machine, plan.linked if self.is_crowded else ())
         self.wiring = [binding.depth]
         for bounds, parts in zip(binding.levels, self.division.part_of.values(), strict=True):
@@ -95,6 +97,7 @@ class Routine:
 
     def __init__(self, plan: Plan, machine: Machine, dtype: torch.dtype) -> None:
         self.plan, self.machine, self.dtype = plan, machine, dtype
+        self._calls = PerFrame[int, _Call]()  # by the number of threads
         self._directions: dict[tuple[bool, bool], _Direction] = {}
 
     def _direction(self, backward: bool, long: bool) -> _Direction:
@@ -142,7 +145,7 @@ class Routine:
 
     def _call(self, frame: Frame) -> _Call:
         count = jobs.thread_count()
-        return frame.derive((self, count), lambda: _Call(self.plan, self.machine, frame, count))
+        return self._calls.get(frame, count, lambda: _Call(self.plan, self.machine, frame, count))
 
     def _empty(self, frame: Frame, node: Node) -> Tensor:
         shape = (frame.rows(node.space), node.width)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nsc.backends.accumulation import LONG
-from nsc.backends.native.code import Index, Pointer, Type, Value, Variable
+from nsc.backends.native.code import Picker, Pointer, Type, Value, Variable
 from nsc.backends.native.memory import Memory
 from nsc.compiler.ir import Binary, Gather, Linear, Node, Route, Take
 
@@ -23,10 +23,10 @@ _OPERATORS = {
 class Chunk(NamedTuple):
     """Neighbouring elements of a row, which make one vector."""
 
-    start: Index
+    start: Picker
     lanes: int = 1
 
-    def shifted(self, offset: Index) -> Chunk:
+    def shifted(self, offset: Picker) -> Chunk:
         return Chunk(self.start + offset, self.lanes)
 
 
@@ -90,7 +90,7 @@ class Block:
             result = combine(result, term(Chunk(whole, width - whole)).fold(combine))
         return result
 
-    def window(self, kind: str, node: Node, width: int, slot: Index = 0) -> Pointer:
+    def window(self, kind: str, node: Node, width: int, slot: Picker = 0) -> Pointer:
         """Scratch with a row for each of the block's. A `Linear` keeps the pending rows too."""
         if self.memory.layout.backward and isinstance(node.op, Linear):
             slot = self.pending + slot
@@ -102,10 +102,10 @@ class Row:
     """Row `number` of a space. Without a `slot` in the block, only its stored nodes are there."""
 
     block: Block
-    number: Index
-    slot: Index | None = None
+    number: Picker
+    slot: Picker | None = None
 
-    def along(self, route: Route, entry: Index) -> Row:
+    def along(self, route: Route, entry: Picker) -> Row:
         if not route:
             return self
         return Row(self.block, self.block.memory.integers("index", route)[entry])

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from nsc.backends.native.code import Index, Value, Variable
+from nsc.backends.native.code import Picker, Value, Variable
 from nsc.backends.native.elementary import exp
 from nsc.backends.native.reductions import larger
 from nsc.backends.native.rows import FIRST, Chunk, Row
@@ -92,7 +92,7 @@ def matmul(row: Row, node: Node) -> None:
     assert isinstance(node.op, MatMul)
     block, (left, right), k, n = row.block, node.inputs, node.op.k, node.op.n
 
-    def dot(i: Index) -> Value:
+    def dot(i: Picker) -> Value:
         return block.sum(k, lambda at: row.value(left, at.shifted(i * k)) * row.value(right, at))
 
     for i in block.code.range(0, node.op.m):
@@ -111,7 +111,7 @@ def matmul_backward(row: Row, node: Node) -> None:
     assert isinstance(node.op, MatMul)
     block, (left, right), k, n = row.block, node.inputs, node.op.k, node.op.n
 
-    def terms(i: Index) -> Iterator[tuple[Chunk, Chunk, Chunk]]:
+    def terms(i: Picker) -> Iterator[tuple[Chunk, Chunk, Chunk]]:
         """Chunks of the result and of both factors. Vectors run along `n`, or else along `k`."""
         if n == 1:
             for at in block.chunks(k):

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from nsc.backends.native.code import Index, Pointer, Type, Variable
+from nsc.backends.native.code import Picker, Pointer, Type, Variable
 from nsc.backends.native.memory import Memory
 
 
@@ -30,7 +30,7 @@ class Totals:
         self.sums = sums if self.real == "float" else ()
         self.terms, self.moves = (Variable(self.code.index(0)) for _ in range(2))
 
-    def added(self, terms: Index) -> None:
+    def added(self, terms: Picker) -> None:
         """Note that each sum has taken so many more terms."""
         if not self.sums:
             return

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from nsc.backends.accumulation import BLOCK
 from nsc.backends.native import linear, reductions, rowwise
-from nsc.backends.native.code import INDEX, Function, Index, Module, Pointer, Variable
+from nsc.backends.native.code import INDEX, Function, Module, Picker, Pointer, Variable
 from nsc.backends.native.jobs import job_source
 from nsc.backends.native.memory import Layout, Memory
 from nsc.backends.native.plan import Phase, is_view
@@ -104,7 +104,7 @@ class _Runner:
             memory, [linear.running_sum(memory, n) for n in self.learning], BLOCK
         )
 
-    def level(self, level: Index) -> None:
+    def level(self, level: Picker) -> None:
         memory, code, room = self.memory, self.code, self.memory.layout.block_rows
         bounds = memory.integers("levels", self.phase.space) + level
         parts = memory.integers("parts", self.phase.space)

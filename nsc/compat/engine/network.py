@@ -14,13 +14,13 @@ from torch import Tensor
 import nsc
 from nsc.analysis.expressions import Given
 from nsc.arrays import Floats
+from nsc.batching.batch import Batch
 from nsc.compat.engine.numbering import NumberedWeights, as_written, with_defaults
 from nsc.compat.engine.source import Cut, Part, Rows, cuts_of
 from nsc.compat.engine.truth import Neuron, Truth
 from nsc.compat.engine.updates import Updater
 from nsc.compat.environment import next_seed
 from nsc.errors import ArgumentError, DataError, TrainingError
-from nsc.grounding.batch import Batch
 from nsc.language.shapes import tensor_shape
 from nsc.language.syntax import Entry, Literal, PredicateSettings
 from nsc.model.inspection import first_fault

@@ -14,13 +14,12 @@ from torch import Tensor
 import nsc
 from nsc.analysis.expressions import Given, Learned, Pick, walk
 from nsc.arrays import Floats, Ints, Mask
+from nsc.batching.batch import Batch
 from nsc.data.columns import Columns, Facts
 from nsc.data.live import as_live
 from nsc.errors import DataError, GroundingError, warn
-from nsc.grounding.batch import Batch
-from nsc.grounding.facts import fact_values
-from nsc.grounding.plan import Block
-from nsc.grounding.stages import Fold
+from nsc.graph.layers import Fold
+from nsc.graph.layout import PlannedLayer
 from nsc.language.shapes import Shape, describe, tensor_shape
 from nsc.language.syntax import Literal
 from nsc.language.terms import Constant, Predicate
@@ -46,13 +45,13 @@ class Source:
                 error.hint = "add the facts that it needs, or leave the query out"
             raise
         model._meet(ground.order.classes, ground.inputs, learns=True)
-        self.data, self.queries = data, ground.grounding.queries
+        self.data, self.queries = data, ground.full.queries
         self.learned: dict[int, tuple[Tensor, Mask]] = {}  # by table: values, which rows learn
         tables = list(ground.tables)
         for number, block in enumerate(data.facts if learnable else ()):
             mask = np.array([key in learnable for key in self.keys(block)])
             if mask.any():
-                values = torch.tensor(fact_values(block, np.arange(len(block))), requires_grad=True)
+                values = torch.tensor(block.numbers(np.arange(len(block))), requires_grad=True)
                 self.learned[number] = values, mask
                 tables[number] = replace(tables[number], values=values)
         self.ground = replace(ground, tables=tables)
@@ -100,7 +99,7 @@ class Source:
             rows = np.flatnonzero(own)
             if number in self.learned:
                 block = replace(block, values=as_live(self.learned[number][0]))
-            values = fact_values(block, rows)
+            values = block.numbers(rows)
             for (_, name, terms), value in zip(self.keys(block, rows), values, strict=True):
                 atom = Literal(name, tuple(Constant(term, types.get(term)) for term in terms))
                 found.append(atom[value.reshape(block.shape)])
@@ -162,7 +161,7 @@ class Cut:
     @cached_property
     def reached(self) -> dict[Learned | Given, Rows]:
         """The weights and tables that the queries depend on, with the rows that they read."""
-        wiring = self.batch.wiring
+        frame = self.batch.frame
         found: dict[Learned | Given, Rows] = {}
         for block in _computed(self.batch):
             for part in () if isinstance(block.op, Fold) else walk(block.op):
@@ -171,7 +170,7 @@ class Cut:
                 elif isinstance(part, Pick) and self._learns(part):
                     table: Any = part.table
                     assert block.picks is not None
-                    rows = wiring.links[block.picks].targets()
+                    rows = frame.links[block.picks].targets.array()
                     if isinstance(table, Given):
                         rows = rows[self.source.learned[table.table][1][rows]]
                     found[table] = np.union1d(rows, found.get(table, rows))  # type: ignore[arg-type]
@@ -183,11 +182,11 @@ class Cut:
         return isinstance(pick.table, Learned)
 
 
-def _computed(batch: Batch) -> Iterator[Block]:
+def _computed(batch: Batch) -> Iterator[PlannedLayer]:
     """The blocks that have rows, and those that they read with no link, which need none."""
     read: set[int] = set()
-    for number, block in reversed(list(enumerate(batch.plan.blocks))):
-        if number in read or batch.wiring.sizes[block.space]:
+    for number, block in reversed(list(enumerate(batch.plan.layers))):
+        if number in read or batch.frame.sizes[block.space]:
             read.update(wire.source for wire in block.inputs if wire.link is None)
             yield block
 

@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 
 import nsc
 from nsc.compat.exceptions import refusal
+from nsc.diagnose.predicates import given_predicates
 from nsc.errors import ArgumentError
-from nsc.explain.questions import matches, most_general, pose
-from nsc.grounding.diagnosis import given_predicates
+from nsc.explain.questions import matches, most_general, pose, solve
 from nsc.language.rules import why_not_an_atom
 from nsc.language.syntax import Literal
 from nsc.language.terms import Constant, Variable
@@ -59,7 +59,7 @@ class Truth:
         return Truth(model, nsc.Dataset(nsc.Sample((), facts)))
 
     def atoms(self) -> list[Literal]:
-        predicates = sorted(given_predicates(self._solver))
+        predicates = sorted(given_predicates(self._solver.logic, self._solver.data))
         return [atom for predicate in predicates for atom in self._fitting(most_general(predicate))]
 
     def matches(self, pattern: Literal) -> list[tuple[Literal, Substitution]]:
@@ -72,6 +72,7 @@ class Truth:
         ]
 
     def _fitting(self, pattern: Literal) -> list[Literal]:
-        names = self._solver.constants.names
-        rows = self._solver.terms(pattern.predicate, matches(self._solver, pattern)).T.tolist()
+        solution = solve(self._solver, [pattern])
+        names, relation = solution.constants.names, solution.relation(pattern.predicate)
+        rows = relation.terms(matches(solution, pattern)).T.tolist()
         return [Literal(pattern.name, tuple(Constant(names[term]) for term in row)) for row in rows]

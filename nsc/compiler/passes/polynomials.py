@@ -8,7 +8,7 @@ from nsc.arrays import Frozen, Ints
 from nsc.compiler.build import Builder
 from nsc.compiler.ir import Binary, Gather, Linear, MatMul, Node, Place, Program, Take
 from nsc.compiler.rewriting import rewrite, use_counts
-from nsc.grounding.numbering import firsts, number_rows
+from nsc.indices.numbering import firsts, number_rows
 
 # A matrix product does this many multiplications in the time that picking one element takes.
 MULTIPLICATIONS_PER_PICK = 32

@@ -17,7 +17,7 @@ from nsc.language import Aggregation, Combination, V
 from nsc.language.syntax import Entry, Literal
 from nsc.modules.extent import Extent
 from nsc.modules.graphs import inverse_root
-from nsc.modules.rules import activated, atom, fixed, hidden, rule
+from nsc.modules.rules import absent, activated, atom, fixed, hidden, rule
 
 
 class GCNConv(Adapted, modules.GCNConv):
@@ -77,18 +77,20 @@ class _Paths:
     loops: bool
 
     def structure(self) -> Iterator[Entry]:
-        """A rule without a valued literal gives 1, and only to atoms that no other rule gives."""
+        """A rule without a valued literal gives 1."""
         layer, edge = self.layer, self._edge
         if self.loops:
             yield rule(edge(V.J, V.I), atom(layer.edge_name, V.J, V.I))
-            yield rule(edge(V.I, V.I), hidden(layer.feature_name, V.I))
-            yield rule(edge(V.I, V.I), hidden(layer.edge_name, V.J, V.I))
+            no_loop = absent(atom(layer.edge_name, V.I, V.I))
+            yield rule(edge(V.I, V.I), hidden(layer.feature_name, V.I), no_loop)
+            yield rule(edge(V.I, V.I), hidden(layer.edge_name, V.J, V.I), no_loop)
         if layer.normalize:
             degree = atom(f"{layer.output_name}__degree", V.I)
             yield rule(degree, edge(V.J, V.I), aggregation=Aggregation.SUM)
             yield inverse_root(self._norm(V.I), degree)
             if not self.loops:
-                yield rule(self._norm(V.J), hidden(edge.name, V.J, V.I))
+                unreached = absent(atom(degree.name, V.J))
+                yield rule(self._norm(V.J), hidden(edge.name, V.J, V.I), unreached)
 
     def gather(
         self, head: Literal, source: str, length: int, factor: float | None = None, **settings: Any

@@ -1,0 +1,146 @@
+"""Some queries, with just the indices and values that they reach."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nsc.arrays import Floats, Ints, no_ints
+from nsc.batching.frame import Frame, PerFrame
+from nsc.batching.full import Selection
+from nsc.batching.queries import Classes
+from nsc.batching.tables import ValueTable, swapped, tables_of
+from nsc.data.columns import Inputs
+from nsc.errors import ArgumentError, DataError
+from nsc.graph.layers import given_table
+from nsc.graph.layout import Plan
+from nsc.indices.index import Listed
+from nsc.indices.link import Link
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Batch:
+    """What a model takes. Made by `batches`; all but the documented members is internal."""
+
+    plan: Plan
+    frame: Frame
+    tables: Sequence[ValueTable]
+    specialised_on: frozenset[int]  # tables that cannot be swapped without cutting again
+    is_whole: bool  # all of a ground dataset, so likely to be used again
+    outputs: Ints  # per query, its output in the plan, or -1
+    positions: Ints
+    labels: Floats | Ints | DataError
+    classes: Classes  # what integers among the `labels` stand for
+    inputs: Inputs
+    weights: Floats | None
+    dtype: torch.dtype
+    device: torch.device
+    kept: dict[int, Ints]  # per table that has been cut down, which rows it still has
+    selection: Selection | None  # to cut it again; a batch from another process has none
+
+    def __len__(self) -> int:
+        return len(self.outputs)
+
+    def __repr__(self) -> str:
+        return f"<Batch of {len(self):,} queries>"
+
+    @property
+    def targets(self) -> Tensor:
+        """In the model's dtype; but class labels of a vector are its positions, as int64."""
+        if isinstance(self.labels, DataError):
+            raise self.labels
+        dtype = torch.int64 if self.labels.dtype.kind == "i" else self.dtype
+        return torch.from_numpy(self.labels).to(self.device, dtype, copy=True)
+
+    @property
+    def mask(self) -> Tensor:
+        """True for the queries that have a value."""
+        return torch.from_numpy(self.outputs >= 0).to(self.device)
+
+    @property
+    def importance(self) -> Tensor | None:
+        """The weight of each query in a loss, if the data gave any."""
+        if self.weights is None:
+            return None
+        return torch.from_numpy(self.weights).to(self.device, self.dtype, copy=True)
+
+    @property
+    def indices(self) -> list[int]:
+        """The positions of the queries in the ground dataset that was cut into batches."""
+        return self.positions.tolist()
+
+    def to(self, *arguments: Any, **options: Any) -> Batch:
+        """With its targets on another device or in another dtype. The model moves all else."""
+        dtype, device = moved(self.dtype, self.device, arguments, options)
+        return replace(self, dtype=dtype, device=device)
+
+    def fact_rows(self, name: str) -> Tensor:
+        """Which facts of the predicate `name` this batch reads, counted in the order of adding."""
+        numbers = tables_of(self.tables, name)
+        kept = self._opened(name, numbers).kept
+        return torch.from_numpy(np.concatenate([self.tables[n].start + kept[n] for n in numbers]))
+
+    def with_values(self, name: str, values: Any) -> Batch:
+        """This batch with new values, one for each of `fact_rows(name)`. Gradients reach them."""
+        batch = self._opened(name, tables_of(self.tables, name))
+        return replace(batch, tables=swapped(batch.tables, name, values))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Only the values that it reads travel, and not the dataset that it was cut from."""
+        small = replace(self._cut_down(range(len(self.tables))), selection=None)
+        return Batch, tuple(getattr(small, field.name) for field in fields(self))
+
+    def _opened(self, name: str, numbers: Sequence[int]) -> Batch:
+        """This batch fit for any values in these tables, and with just the rows that it reads."""
+        if self.specialised_on.isdisjoint(numbers):
+            return self._cut_down(numbers)
+        if self.selection is None:
+            raise ArgumentError(
+                f"this batch came from another process with the values of {name} built in",
+                hint=f"cut the batches from ground.with_values({name!r}, ...)",
+            )
+        live = (number for number, table in enumerate(self.tables) if table.is_live)
+        plan, frame, specialised_on = self.selection.cut(frozenset((*numbers, *self.kept, *live)))
+        for number in self.kept:
+            frame, _ = _with_own_rows(plan, frame, number)
+        return replace(self, plan=plan, frame=frame, specialised_on=specialised_on)._cut_down(
+            numbers
+        )
+
+    def _cut_down(self, numbers: Iterable[int]) -> Batch:
+        frame, tables, kept = self.frame, list(self.tables), dict(self.kept)
+        for number in numbers:
+            if number not in kept:
+                frame, kept[number] = _with_own_rows(self.plan, frame, number)
+                tables[number] = tables[number].take(kept[number])
+        return replace(self, frame=frame, tables=tables, kept=kept)
+
+
+_NARROWED = PerFrame[int, tuple[Frame, Ints]]()
+
+
+def _with_own_rows(plan: Plan, frame: Frame, table: int) -> tuple[Frame, Ints]:
+    """The frame for a table of just the rows that this one reads, and those rows."""
+
+    def narrow() -> tuple[Frame, Ints]:
+        own = [x.picks for x in plan.layers if x.picks is not None and given_table(x.op) == table]
+        picks = {link: frame.links[link].targets.array() for link in own}
+        rows, links = np.unique(np.concatenate([no_ints(), *picks.values()])), list(frame.links)
+        for link, old in picks.items():
+            links[link] = Link.pointer(Listed(rows.searchsorted(old)))
+        return Frame(frame.sizes, links, frame.levels), rows
+
+    return _NARROWED.get(frame, table, narrow)
+
+
+def moved(
+    dtype: torch.dtype, device: torch.device, arguments: Sequence[Any], options: dict[str, Any]
+) -> tuple[torch.dtype, torch.device]:
+    """Where `Tensor.to` would take a tensor."""
+    probe = torch.empty(0, dtype=dtype, device=device).to(*arguments, **options)
+    return probe.dtype, probe.device

@@ -1,0 +1,236 @@
+"""The ground dataset: queries that are ready to be split, cut into batches and computed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data._utils.collate import default_collate_fn_map
+
+from nsc.arrays import Floats, Ints, offsets_of
+from nsc.batching.batch import Batch, moved
+from nsc.batching.full import FullGround, Selection
+from nsc.batching.queries import ClassOrder
+from nsc.batching.tables import ValueTable, swapped
+from nsc.data.columns import Inputs
+from nsc.errors import ArgumentError, DataError
+from nsc.indices.sorting import group
+from nsc.seeds import generator
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ground:
+    """Made by `Model.ground`. Its parts share their facts and index arrays."""
+
+    selection: Selection  # `with_values` and `to` share it, and so the cuts of all its queries
+    tables: Sequence[ValueTable]
+    order: ClassOrder
+    inputs: Inputs
+    dtype: torch.dtype
+    device: torch.device
+    places: Ints | None = None  # of its queries, in the ground dataset that was indexed for them
+
+    @property
+    def full(self) -> FullGround:
+        return self.selection.full
+
+    @property
+    def rows(self) -> Ints:
+        """Of its queries, among those of the full ground dataset."""
+        return self.selection.rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __repr__(self) -> str:
+        return f"<Ground dataset of {len(self):,} queries>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "whole"}
+
+    def __getitem__(self, index: Any) -> Ground:
+        """The queries at a position, a slice, a list of positions or a mask."""
+        if not isinstance(index, slice):
+            index = np.atleast_1d(np.asarray(index.cpu() if isinstance(index, Tensor) else index))
+            if index.ndim > 1 or (index.size and index.dtype.kind not in "biu"):
+                raise ArgumentError("a ground dataset is indexed by positions, a slice or a mask")
+            if index.dtype == bool and len(index) != len(self):
+                raise _Outside(f"a mask of {len(index):,} does not fit {len(self):,} queries")
+            if index.dtype != bool:
+                index = index.astype(np.int64)
+                if (outside := (index < -len(self)) | (index >= len(self))).any():
+                    raise _Outside(f"there is no query {index[outside][0]} among {len(self):,}")
+                index = index % max(len(self), 1)
+        if isinstance(index, slice):
+            index = np.arange(*index.indices(len(self)))
+        places = np.flatnonzero(index) if index.dtype == bool else index
+        return replace(self, selection=Selection(self.full, self.rows[places]), places=places)
+
+    @property
+    def targets(self) -> Tensor:
+        """In the model's dtype; but class labels of a vector are its positions, as int64."""
+        labels = torch.from_numpy(self._labels(self.rows))
+        return labels.to(self.device, self.dtype if labels.is_floating_point() else None)
+
+    @property
+    def mask(self) -> Tensor:
+        """True for the queries that have a value: all, unless grounded with missing="mask"."""
+        return torch.from_numpy(self.full.queries.output[self.rows] >= 0).to(self.device)
+
+    def to(self, *arguments: Any, **options: Any) -> Ground:
+        """With its targets, and its batches', on another device or in another dtype."""
+        dtype, device = moved(self.dtype, self.device, arguments, options)
+        return (
+            self
+            if (dtype, device) == (self.dtype, self.device)
+            else replace(self, dtype=dtype, device=device)
+        )
+
+    def with_values(self, name: str, values: Any) -> Ground:
+        """With new values for all the facts of a predicate, in the order of their adding."""
+        return replace(self, tables=swapped(self.tables, name, values))
+
+    def split(
+        self, fraction: float, *, by: Any = "query", seed: int | None = None
+    ) -> tuple[Ground, Ground]:
+        """That fraction and the rest, each in query order.
+
+        `by` keeps groups whole: samples (`"sample"`), the values of a term (its name or position),
+        or those of an array with a value per query. `"time"` puts the earliest queries first, and
+        never parts a tie.
+        """
+        if isinstance(fraction, bool) or not isinstance(fraction, Real) or not 0 <= fraction <= 1:
+            raise ArgumentError(f"fraction must be between 0 and 1, not {fraction!r}")
+        if isinstance(by, str) and by == "time":
+            times, count = self.full.queries.times(self.rows), round(fraction * len(self))
+            first = times <= np.sort(times)[count - 1] if count else np.zeros(len(self), bool)
+        else:
+            groups, count = self._groups(by)
+            first = generator(seed).permutation(count)[groups] < round(fraction * count)
+        return self[first], self[~first]
+
+    def batches(
+        self, size: int, *, by: Any = "query", shuffle: bool = False, seed: int | None = None
+    ) -> Batches:
+        """Batches of `size` queries, or of that many groups as in `split`."""
+        if isinstance(size, bool) or not isinstance(size, Integral) or size < 1:
+            raise ArgumentError(f"the size of a batch must be a positive integer, not {size!r}")
+        return Batches(self, int(size), *self._groups(by), generator(seed) if shuffle else None)
+
+    @cached_property
+    def whole(self) -> Batch:
+        """All the queries as one batch."""
+        return self._batch(np.arange(len(self)), self.selection)
+
+    @cached_property
+    def _live(self) -> frozenset[int]:
+        return frozenset(number for number, table in enumerate(self.tables) if table.is_live)
+
+    def _groups(self, by: Any) -> tuple[Ints, int]:
+        if isinstance(by, str) and by == "query":
+            return np.arange(len(self)), len(self)
+        if isinstance(by, str | Integral) and not isinstance(by, bool):
+            return self.full.queries.groups(self.rows, by if isinstance(by, str) else int(by))
+        if np.ndim(by) != 1 or len(by) != len(self):
+            raise ArgumentError(
+                f'by must be "query", "sample", a term, or a group for each of the {len(self):,} '
+                f"queries, not {by!r:.60}"
+            )
+        distinct, groups = np.unique(np.asarray(by).astype(str), return_inverse=True)
+        return groups, len(distinct)
+
+    def _labels(self, rows: Ints) -> Floats | Ints:
+        queries = self.full.queries
+        labels = queries.targets(rows, self.order)
+        return labels if any(queries.shapes) else labels.astype(np.float64, copy=False)
+
+    def _batch(self, positions: Ints, whole: Selection | None = None) -> Batch:
+        selection = whole or Selection(self.full, self.rows[positions])
+        queries, rows, cut = self.full.queries, selection.rows, selection.cut(self._live)
+        labels: Floats | Ints | DataError
+        try:
+            labels = self._labels(rows)
+        except DataError as error:  # it only matters if they are asked for
+            labels = error
+        return Batch(
+            plan=cut.plan,
+            frame=cut.frame,
+            tables=self.tables,
+            specialised_on=cut.specialised_on,
+            is_whole=whole is not None,
+            outputs=np.zeros(len(rows), np.int64)
+            if queries.is_one_output
+            else queries.output[rows],
+            positions=positions,
+            labels=labels,
+            classes=self.order.classes,
+            inputs=self.inputs,
+            weights=None if queries.importance is None else queries.importance[rows],
+            dtype=self.dtype,
+            device=self.device,
+            kept={},
+            selection=selection,
+        )
+
+
+class _Outside(ArgumentError, IndexError):
+    """An index that does not fit."""
+
+
+class Batches:
+    """A sequence of batches, each cut when it is asked for. Each pass shuffles them anew."""
+
+    def __init__(
+        self, ground: Ground, size: int, groups: Ints, count: int, rng: np.random.Generator | None
+    ) -> None:
+        self._ground, self._size, self._rng = ground, size, rng
+        self._groups, self._count = groups, count
+        self._passes = 0
+        self._arrange()
+
+    def _arrange(self) -> None:
+        ranks = (
+            self._groups if self._rng is None else self._rng.permutation(self._count)[self._groups]
+        )
+        counts, order = group(ranks, self._count)
+        self._order = np.arange(len(ranks)) if order is None else order
+        self._bounds = [*offsets_of(counts)[: -1 : self._size].tolist(), len(ranks)]
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    def __getitem__(self, number: int) -> Batch:
+        number = range(len(self))[number]
+        return self._ground._batch(self._order[self._bounds[number] : self._bounds[number + 1]])
+
+    def __iter__(self) -> Iterator[Batch]:
+        if self._passes and self._rng is not None:
+            self._arrange()
+        self._passes += 1
+        order, bounds = self._order, self._bounds
+        return (self._ground._batch(order[a:b]) for a, b in pairwise(bounds))
+
+    @cached_property
+    def _first_pass(self) -> Iterator[Batch]:
+        return iter(self)
+
+    def __next__(self) -> Batch:
+        return next(self._first_pass)
+
+
+def _collate(parts: Sequence[Ground], **_: Any) -> Batch:
+    if any(part.full is not parts[0].full or part.tables is not parts[0].tables for part in parts):
+        raise ArgumentError("the queries of a batch must come from one ground dataset")
+    selection = Selection(parts[0].full, np.concatenate([part.rows for part in parts]))
+    places = [np.arange(len(part)) if part.places is None else part.places for part in parts]
+    return replace(parts[0], selection=selection)._batch(np.concatenate(places), selection)
+
+
+default_collate_fn_map[Ground] = _collate  # so that a DataLoader takes a ground dataset as it is

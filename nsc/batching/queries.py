@@ -1,0 +1,182 @@
+"""The queries of a ground dataset: their terms, targets and groups."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from nsc.arrays import Floats, Ints
+from nsc.data.columns import Columns, Queries
+from nsc.data.constants import Spellings
+from nsc.errors import ArgumentError, DataError
+from nsc.indices.numbering import number_rows
+from nsc.language.printer import atom_text
+from nsc.language.shapes import Shape, describe, size, tensor_shape
+from nsc.language.terms import Predicate
+from nsc.solve.constants import Constants
+
+Classes: TypeAlias = Mapping[Predicate, tuple[str, ...]]  # labels, in the order of the outputs
+
+
+class ClassOrder:
+    """The positions by which a ground dataset gives its class labels as targets.
+
+    It starts as the order of the model that grounded it. Another model may have another.
+    """
+
+    def __init__(self, queries: QueryTable, classes: Classes) -> None:
+        self._labels = queries.labels
+        self.follow(classes)
+
+    def follow(self, classes: Classes) -> None:
+        self.classes: Classes = {predicate: classes[predicate] for predicate, _ in self._labels}
+        places = {(p, label): n for p, own in self.classes.items() for n, label in enumerate(own)}
+        self.positions = np.array([places[pair] for pair in self._labels], np.int64)
+
+
+class Outputs(NamedTuple):
+    """Where the values of the queries are computed."""
+
+    shapes: Sequence[Shape]  # of the plan's outputs
+    numbers: Ints  # per query, its output, or -1 if it has no value
+    rows: Ints  # and its row there
+
+
+class QueryTable:
+    """Arrays with a row per query. `rows` arguments are positions in this table."""
+
+    def __init__(
+        self, blocks: Sequence[Queries], constants: Spellings, data: Columns, outputs: Outputs
+    ) -> None:
+        self.blocks, self.constants = [block for block in blocks if len(block)], constants
+        self.sample_names, self.sample_count = data.sample_names, data.sample_count
+        self.block, self.row, self.samples = np.empty((3, sum(map(len, blocks))), np.int64)
+        for number, block in enumerate(self.blocks):
+            self.block[block.positions], self.row[block.positions] = number, np.arange(len(block))
+            self.samples[block.positions] = block.samples
+        if data.parents is not None:
+            self.samples, self.sample_count = data.parents[self.samples], data.parents.max() + 1
+        self.shapes, self.output, self._place = outputs
+        pairs = ((block.predicate, label) for block in self.blocks for label in block.classes or ())
+        self.labels = {pair: code for code, pair in enumerate(dict.fromkeys(pairs))}
+
+    def __len__(self) -> int:
+        return len(self.block)
+
+    @cached_property
+    def is_one_output(self) -> bool:
+        """Whether each query is the row with its own number of the plan's one output."""
+        return len(self.shapes) == 1 and bool((self.output == 0).all())
+
+    def seeds(self, rows: Ints) -> list[Ints]:
+        """For each output, its rows that these queries are."""
+        if self.is_one_output:
+            return [rows]
+        outputs, places = self.output[rows], self._place[rows]
+        return [places[outputs == number] for number in range(len(self.shapes))]
+
+    def describe(self, query: int) -> str:
+        block, row = self.blocks[self.block[query]], int(self.row[query])
+        terms = [self.constants[term] for term in block.terms[:, row]]
+        return f"{atom_text(block.predicate.name, terms)} ({block.origin.describe(row)})"
+
+    def column(self, name: str, default: float) -> Floats:
+        """A number per query, from the field of this name of its block."""
+        values = np.full(len(self), default)
+        for block in self.blocks:
+            if getattr(block, name) is not None:
+                values[block.positions] = getattr(block, name)
+        return values
+
+    @cached_property
+    def importance(self) -> Floats | None:
+        given = any(block.importance is not None for block in self.blocks)
+        return self.column("importance", 1.0) if given else None
+
+    def unlabelled(self, rows: Ints) -> Ints:
+        return rows[
+            np.array([block.targets is None for block in self.blocks], bool)[self.block[rows]]
+        ]
+
+    def block_targets(self, block: Queries) -> Floats | Ints:
+        """`[queries, size]`; for class labels, their codes in `labels`."""
+        if block.targets is None:
+            return np.ones((len(block), size(block.shape)))
+        if block.classes is None:
+            return block.targets
+        codes = np.array([self.labels[block.predicate, label] for label in block.classes])
+        return codes[block.targets.astype(int)]
+
+    @cached_property
+    def _kinds(self) -> tuple[Ints, list[np.ndarray]]:
+        """Targets of one shape and type are one array; each query has a row in one of those."""
+        groups: dict[tuple[Shape, bool], list[Queries]] = {}
+        for block in self.blocks:
+            groups.setdefault((block.shape, block.classes is None), []).append(block)
+        where, arrays = np.empty((2, len(self)), np.int64), []
+        for kind, ((shape, _), blocks) in enumerate(groups.items()):
+            positions = np.concatenate([block.positions for block in blocks])
+            where[0, positions], where[1, positions] = kind, np.arange(len(positions))
+            targets = np.concatenate([self.block_targets(block) for block in blocks])
+            arrays.append(targets.reshape(len(positions), *tensor_shape(shape)))
+        if len(arrays) == 1:  # then a query's row is its own number
+            arrays[0] = arrays[0][where[1]]
+        return where, arrays
+
+    def targets(self, rows: Ints, order: ClassOrder) -> Floats | Ints:
+        """Integers are the positions of class labels in that order."""
+        targets = self._coded_targets(rows)
+        return order.positions[targets] if targets.dtype.kind == "i" else targets
+
+    def _coded_targets(self, rows: Ints) -> np.ndarray:
+        if not len(rows):
+            return np.empty(0)
+        (kinds, places), arrays = self._kinds
+        if len(arrays) == 1:
+            return arrays[0][rows]
+        if (odd := rows[kinds[rows] != kinds[rows[0]]]).size:
+            one, other = map(self._describe_target, (rows[0], odd[0]))
+            raise DataError(
+                f"the targets do not form one tensor: {one}, but {other}",
+                hint="index the ground dataset by a list of like queries",
+            )
+        return arrays[kinds[rows[0]]][places[rows]]
+
+    def _describe_target(self, query: int) -> str:
+        block = self.blocks[self.block[query]]
+        kind = "a class label" if block.classes else describe(block.shape)
+        return f"{self.describe(query)} has {kind}"
+
+    def groups(self, rows: Ints, by: str | int) -> tuple[Ints, int]:
+        """A number per row, the same within a sample or for a term; numbers follow first use."""
+        keys = self.samples[rows] if by == "sample" else self._term(rows, by)
+        return number_rows([keys], len(rows))
+
+    def times(self, rows: Ints) -> Floats:
+        """From the dates of the queries if all have one, else from their last term, a step."""
+        times = self.column("times", np.nan)[rows]
+        if np.isnan(times).any():
+            times = Constants(self.constants).numbers[self._term(rows, -1)]
+        if np.isnan(times).any():
+            raise ArgumentError(
+                f"the query {self.describe(rows[np.argmax(np.isnan(times))])} has no time",
+                hint="give add_queries time= or as_of=, or end the query in a step",
+            )
+        return times
+
+    def _term(self, rows: Ints, term: str | int) -> Ints:
+        keys = np.zeros(len(self), np.int64)
+        for block in (self.blocks[number] for number in np.unique(self.block[rows])):
+            names, arity = list(block.names or ()), block.predicate.arity
+            position = names.index(term) if term in names else term
+            if not isinstance(position, int) or not -arity <= position < arity:
+                raise ArgumentError(
+                    f"the queries on {block.predicate} have no term {term!r}",
+                    hint='by= is "query", "sample", "time" (to split), a term\'s position'
+                    + "".join(f", {name!r}" for name in names),
+                )
+            keys[block.positions] = block.terms[position]
+        return keys[rows]

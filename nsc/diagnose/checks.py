@@ -1,0 +1,60 @@
+"""Run a template's checks on a dataset."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from nsc.analysis.clauses import Condition
+from nsc.analysis.lint import similar
+from nsc.data.provenance import cells_behind
+from nsc.diagnose.predicates import given_predicates, read_predicates
+from nsc.errors import DataError, warn
+from nsc.indices.numbering import firsts, number_rows
+from nsc.solve.goals import IN_SAMPLE, Bindings, variables_of
+from nsc.solve.join import Join
+from nsc.solve.solver import Solver
+
+_PLACEHOLDER = re.compile(r"\{([^{}\s]+)\}")
+
+
+def run_checks(solver: Solver) -> None:
+    """The warnings first, as they may explain an error."""
+    for condition in sorted(solver.logic.conditions, key=lambda each: not each.check.warn):
+        if (found := _violations(solver, condition)).size:
+            _report(solver, condition, found)
+
+
+def _violations(solver: Solver, condition: Condition) -> Bindings:
+    check, data, goals = condition.check, solver.data, solver.rules.goals(condition.body)
+    solver.prepare(goal.predicate for goal in goals if not goal.special)
+    kept = {*_PLACEHOLDER.findall(check.message), IN_SAMPLE} & variables_of(goals)
+    start = Bindings()
+    if solver.facts.views and IN_SAMPLE in kept:  # to look at every date would undo what views save
+        assert data.ticks is not None and data.parents is not None
+        order = np.lexsort([-data.ticks, data.parents])
+        latest = order[firsts(*number_rows([data.parents[order]], len(order)))]
+        start = Bindings(len(latest), {IN_SAMPLE: latest})
+    return Join(solver.database, check, goals, kept).run(start)
+
+
+def _report(solver: Solver, condition: Condition, found: Bindings) -> None:
+    check, logic, data = condition.check, solver.logic, solver.data
+    first = {name: int(column[0]) for name, column in found.variables.items()}
+    sample = data.in_sample(first.pop(IN_SAMPLE)) if IN_SAMPLE in first else ""
+    names = {name: solver.rules.constants.names[constant] for name, constant in first.items()}
+    message = _PLACEHOLDER.sub(lambda match: names.get(match[1], match[0]), check.message)
+    notes = [sample.strip(), f"and {found.size - 1:,} more like it" * (found.size > 1)]
+    message += f" ({', '.join(filter(None, notes))})" * any(notes)
+    if cells := cells_behind(data, check.body, names):
+        message += f"\n  {cells}"
+    if check.warn:
+        return warn(message, check.span)
+    given = given_predicates(logic, data)
+    absent = (x.predicate for x in check.body if x.negated and x.predicate not in given)
+    slips = (
+        (predicate, similar(predicate, given - read_predicates(logic))) for predicate in absent
+    )
+    hint = next((f"no fact gives {p}; did you mean {q}?" for p, q in slips if q), None)
+    raise DataError(message, check.span, hint)

@@ -1,0 +1,107 @@
+"""Predicates that the rules read and nothing gives, or that are read in a doubtful way."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from nsc.analysis.clauses import is_internal
+from nsc.analysis.lint import similar
+from nsc.analysis.logic import Logic, literals_of
+from nsc.data.columns import Columns
+from nsc.errors import warn
+from nsc.language.functions import Aggregation
+from nsc.language.printer import brief
+from nsc.language.specials import SPECIALS
+from nsc.language.syntax import Literal, Rule
+from nsc.language.terms import Predicate
+
+_TILDE = "in text, ! negates, and ~ is REVERSE: 1 minus the value"
+
+
+def given_predicates(logic: Logic, data: Columns) -> set[Predicate]:
+    given = {block.predicate for block in data.facts}.union(logic.facts, logic.clauses)
+    return {predicate for predicate in given if not is_internal(predicate)}
+
+
+def read_predicates(logic: Logic) -> set[Predicate]:
+    return {literal.predicate for entry in logic.entries for literal in literals_of(entry)}
+
+
+def warn_of_undefined(
+    logic: Logic, data: Columns, excused: Collection[Predicate] | None, seen: Collection[Predicate]
+) -> None:
+    """Data may lack the `excused` predicates; None excuses all that do not look like a slip.
+
+    Another arity of a given name looks like one, unless earlier data had it: it was `seen`.
+    So do new facts that nothing reads, where those of a predicate that was seen are missing.
+    """
+    given = given_predicates(logic, data)
+    rules = [entry for entry in logic.entries if isinstance(entry, Rule)]
+    uses = {x.predicate: (rule, x) for rule in rules[::-1] for x in rule.body if not x.special}
+    unread = given - read_predicates(logic) if uses.keys() - given else set()
+    strays = unread.difference(seen, logic.facts, logic.clauses)
+    strays -= {block.predicate for block in data.queries}
+    for predicate, (rule, literal) in uses.items():
+        if predicate in given:
+            continue
+        other = similar(predicate, unread)
+        if other is None and predicate not in seen:
+            other = min((p for p in given if p.name == predicate.name), default=None)
+        if other is None and predicate in seen:
+            other = min((p for p in strays if p.arity == predicate.arity), default=None)
+        if other is None and (excused is None or predicate in excused):
+            continue
+        other, mark = other or similar(predicate, given), "_" * literal.hidden
+        warn(
+            f"no fact or rule gives {mark}{predicate}, which {brief(rule)} reads",
+            literal.span if literal.span and literal.span.column else rule.span,
+            hint=suggestion_for(literal, other),
+        )
+
+
+def suggestion_for(literal: Literal, other: Predicate | None) -> str | None:
+    if other is not None:
+        return f"did you mean {'_' * literal.hidden}{other}?"
+    if literal.name in SPECIALS:
+        return f"the special predicate is R.special.{literal.name}, or @{literal.name} in text"
+    return _TILDE if _has_tilde(literal) else None
+
+
+def _has_tilde(literal: Literal) -> bool:
+    in_text = literal.span is not None and literal.span.column > 0
+    return in_text and [function.name for function in literal.functions] == ["REVERSE"]
+
+
+def warn_of_added_ones(logic: Logic, data: Columns, needed: Iterable[Rule]) -> None:
+    """A relation that was meant to select atoms, but is not hidden, adds its value 1 to theirs."""
+    blocks = data.facts
+    plain = {block.predicate for block in blocks if block.values is None}
+    plain -= {block.predicate for block in blocks if block.values is not None}
+    plain -= logic.facts.keys() | logic.clauses.keys()
+    for rule in {id(rule): rule for rule in needed}.values() if plain else ():
+        for literal in rule.body:
+            if literal.predicate in plain and _has_tilde(literal):
+                plain.remove(literal.predicate)
+                warn(
+                    f"the facts of {literal.predicate} have no value, so {brief(literal)} is 0 "
+                    f"where they are true, and elsewhere {brief(rule)} does not fire",
+                    rule.span,
+                    hint=_TILDE,
+                )
+        valued, combination = [x for x in rule.body if x.valued], rule.settings.combination
+        if (
+            rule.formula
+            or len(valued) < 2
+            or rule.settings.aggregation == Aggregation.COUNT
+            or (combination and combination.name not in ("SUM", "AVG"))
+        ):
+            continue
+        for literal in valued:
+            if literal.predicate in plain and literal.weight is None and not literal.functions:
+                plain.remove(literal.predicate)
+                warn(
+                    f"the facts of {literal.predicate} have no value, so {brief(literal)} adds 1 "
+                    f"to each grounding of {brief(rule)}",
+                    rule.span,
+                    hint=f"if it only selects atoms, write R._{literal.name} or *{literal.name}",
+                )

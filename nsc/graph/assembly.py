@@ -1,0 +1,166 @@
+"""Turn true atoms and groundings into layers, by the formula for the value of an atom."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache, partial
+
+import numpy as np
+
+from nsc.analysis.clauses import Clause
+from nsc.analysis.expressions import AS_SCALAR, Apply, Expression, Fixed, Given, Input, Pick
+from nsc.arrays import Floats, Frozen, Ints
+from nsc.graph.layers import UNION, Edge, Fold, GroundGraph, Layer
+from nsc.indices.index import Affine, Index, Listed, Pool, identity
+from nsc.indices.link import Link
+from nsc.indices.numbering import number_rows
+from nsc.language.functions import Aggregation, Combination, Function, Transformation
+from nsc.language.shapes import SCALAR
+from nsc.language.terms import Predicate
+from nsc.solve import specials
+from nsc.solve.facts import Supply
+from nsc.solve.solution import Atoms, Solution
+
+_TIMES = Combination("ELPRODUCT")
+_MINUS_SECOND = Apply(_TIMES, (Fixed(Frozen(-np.ones(1)), SCALAR), Input(1)))
+_EXP_OF_DIFFERENCE = Apply(
+    Transformation("EXP"), (Apply(Combination("SUM"), (Input(0), _MINUS_SECOND)),)
+)
+_QUOTIENT = Apply(_TIMES, (Input(0), Apply(Transformation("INVERSE"), (Input(1),))))
+_CHANGE_A_SINGLE_ENTRY = ("COUNT", "SOFTMAX", "SPARSEMAX")
+
+
+def assemble(
+    solution: Solution, answers: Mapping[Predicate, Ints]
+) -> tuple[GroundGraph, list[Floats]]:
+    """The graph, and the tables of `_eval` specials, which follow those of the data's facts.
+
+    `answers` has for each queried predicate an atom per query, or -1 if it is another's.
+    """
+    assembly = _Assembly(solution)
+    inputs = tuple(
+        Edge(assembly.atoms(p), Link.of((atoms >= 0).astype(np.int64), Listed(atoms[atoms >= 0])))
+        for p, atoms in answers.items()
+    )
+    root = assembly.add(Layer(UNION, inputs[0].link.rows, inputs, next(iter(answers))))
+    return GroundGraph(assembly.finish(), [root]), assembly.evaluations
+
+
+class _Assembly:
+    def __init__(self, solution: Solution) -> None:
+        self.solution = solution
+        self.evaluations: list[Floats] = []
+        self._layers: list[Layer] = []
+        self._predicates: dict[Predicate, int] = {}
+        self._waiting: list[Predicate] = []
+        self._pool = pool = Pool()
+        self._by_owner = cache(lambda owners, rows: Link.by_owner(owners, rows).pooled(pool))
+
+    def add(self, layer: Layer) -> int:
+        self._layers.append(layer)
+        return len(self._layers) - 1
+
+    def atoms(self, predicate: Predicate) -> int:
+        """The layer whose rows are the predicate's atoms. `finish` gives it its inputs."""
+        if predicate not in self._predicates:
+            count = len(self.solution.relation(predicate))
+            layer = Layer(UNION, count, (), predicate, atoms=identity(count))
+            self._predicates[predicate] = self.add(layer)
+            self._waiting.append(predicate)
+        return self._predicates[predicate]
+
+    def finish(self) -> list[Layer]:
+        for predicate in self._waiting:
+            number = self._predicates[predicate]
+            self._layers[number] = self._with_values(self._layers[number], predicate)
+        return self._layers
+
+    def _with_values(self, union: Layer, predicate: Predicate) -> Layer:
+        """Each atom is computed, or else takes the value that a rule states or a fact has."""
+        supplies = self.solution.supplies(predicate)
+        if predicate not in self.solution.logic.clauses and len(supplies) == 1:
+            return _leaf(predicate, supplies[0])
+        parts = [(self.add(_leaf(predicate, supply)), supply.atoms) for supply in supplies]
+        if (computed := self.solution.computed(predicate)).size:
+            parts.insert(0, (self._computed(predicate, computed, union.size), computed))
+        inputs = (Edge(layer, self._by_owner(atoms, union.size)) for layer, atoms in parts)
+        return union._replace(inputs=tuple(inputs))
+
+    def _map(self, value: Expression, source: int, like: Layer) -> int:
+        """A function of each row of one layer. The rest is as in `like`."""
+        if value == Input(0):
+            return source
+        return self.add(like._replace(op=value, inputs=(Edge(source, Link.identity(like.size)),)))
+
+    def _fold(self, function: Function, inputs: list[Edge], like: Layer) -> int:
+        is_single = len(inputs) == 1 and inputs[0].link.is_identity
+        if is_single and function.name not in _CHANGE_A_SINGLE_ENTRY:
+            return inputs[0].source
+        return self.add(like._replace(op=Fold(function), inputs=tuple(inputs)))
+
+    def _computed(self, predicate: Predicate, atoms: Index, count: int) -> int:
+        finish, inputs = self.solution.logic.finishes[predicate], []
+        if finish.offset is not None:
+            offset = self.add(Layer(finish.offset, 1, (), predicate))
+            inputs.append(Edge(offset, Link.pointer(Affine(0, 0, atoms.size))))
+        for clause in self.solution.logic.clauses[predicate]:
+            if clause.valued and self.solution.groundings(clause).heads.size:
+                results, heads = self._results(clause)
+                places = (
+                    identity(heads.size) if heads == atoms else atoms.inverse(count).take(heads)
+                )
+                inputs.append(Edge(results, self._by_owner(places, atoms.size)))
+        like = Layer(Input(0), atoms.size, (), predicate, atoms=atoms)
+        return self._map(finish.transformed, self._fold(finish.combination, inputs, like), like)
+
+    def _results(self, clause: Clause) -> tuple[int, Index]:
+        """A row for each head of the rule (of each member, in a family), and those heads."""
+        assert clause.aggregation is not None
+        found = self.solution.groundings(clause)
+        edges = tuple(map(partial(self._input, clause), clause.valued, found.inputs))
+        count, starts = found.heads.size, found.starts()
+        values = self.add(Layer(clause.value, count, edges, clause.rule, found.members))
+        link = Link.identity(count)
+        if starts.size < count:
+            link = Link(Listed(np.append(starts.array(), count)), identity(count))
+        heads, inputs = self._pool(found.heads.take(starts)), [Edge(values, link)]
+        like = Layer(Input(0), heads.size, (), clause.rule, atoms=heads)
+        if clause.group_positions:
+            results = self._shares(clause, self._fold(Aggregation("AVG"), inputs, like), like)
+        else:
+            results = self._fold(clause.aggregation, inputs, like)
+        like = like._replace(picks=found.members and found.members.take(starts))
+        return self._map(clause.weighted or Input(0), results, like), heads
+
+    def _input(self, clause: Clause, position: int, atoms: Atoms) -> Edge:
+        literal, (relation, rows) = clause.body[position], atoms
+        if not literal.special:
+            return Edge(self.atoms(literal.predicate), Link.pointer(rows))
+        left, right = relation.columns().values()
+        values = specials.evaluate(literal.name, left, right, self.solution.constants)
+        table = Given(len(self.solution.data.facts) + len(self.evaluations), SCALAR)
+        self.evaluations.append(values[:, None])
+        layer = Layer(Pick(table), len(values), (), clause.rule, identity(len(values)))
+        return Edge(self.add(layer), Link.pointer(rows))
+
+    def _shares(self, clause: Clause, means: int, like: Layer) -> int:
+        """Softmax across heads. A group's largest is taken off first, so that nothing overflows."""
+        assert like.atoms is not None
+        columns, heads = self.solution.relation(clause.head.predicate).columns(), like.atoms.array()
+        common = [own[heads] for p, own in columns.items() if p not in clause.group_positions]
+        numbers, count = number_rows(common, like.size)
+        groups = self._pool(Listed(numbers))
+        members, whole = self._by_owner(groups, count), Layer(Input(0), count, (), clause.rule)
+
+        def with_group(value: Expression, layer: int, fold: str) -> int:
+            total = self._fold(Aggregation(fold), [Edge(layer, members)], whole)
+            inputs = (Edge(layer, Link.identity(like.size)), Edge(total, Link.pointer(groups)))
+            return self.add(like._replace(op=value, inputs=inputs))
+
+        scores = self._map(Apply(AS_SCALAR, (Input(0),)), means, like)
+        return with_group(_QUOTIENT, with_group(_EXP_OF_DIFFERENCE, scores, "ELMAX"), "SUM")
+
+
+def _leaf(predicate: Predicate, supply: Supply) -> Layer:
+    picks = supply.picks if isinstance(supply.value, Pick) else None
+    return Layer(supply.value, supply.atoms.size, (), predicate, picks)

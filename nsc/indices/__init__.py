@@ -1,0 +1,1 @@
+"""Integer arrays and their algebra: indices, links, sorting, hashing and walks over graphs."""

@@ -1,0 +1,26 @@
+"""The strongly connected components of a small graph."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+
+def strong_components(count: int, edges: Iterable[tuple[int, int]]) -> list[tuple[list[int], bool]]:
+    """The strongly connected parts, each after those that it leads to, and if it has a cycle."""
+    return _strong_components(count, tuple(edges))
+
+
+@lru_cache(maxsize=64)  # every grounding for one template asks about the same few graphs
+def _strong_components(
+    count: int, edges: tuple[tuple[int, int], ...]
+) -> list[tuple[list[int], bool]]:
+    if all(target < source for source, target in edges):
+        return [([node], False) for node in range(count)]
+    import networkx as nx
+
+    graph = nx.DiGraph()
+    graph.add_nodes_from(range(count))
+    graph.add_edges_from(edges)
+    condensed = nx.condensation(graph)
+    order = reversed(list(nx.topological_sort(condensed)))
+    parts = [sorted(condensed.nodes[part]["members"]) for part in order]
+    return [(part, len(part) > 1 or graph.has_edge(part[0], part[0])) for part in parts]

@@ -1,0 +1,118 @@
+"""Grounding from end to end: solve, assemble, prune, find the shapes, and lay out."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from functools import partial
+
+import numpy as np
+
+from nsc.analysis.shapes import Shapes
+from nsc.arrays import Ints
+from nsc.batching.full import FullGround
+from nsc.batching.queries import Outputs, QueryTable
+from nsc.batching.tables import ValueTable
+from nsc.data.columns import Columns
+from nsc.diagnose.arithmetic import warn_of_dropped_results
+from nsc.diagnose.checks import run_checks
+from nsc.diagnose.cycles import depth_of, locate_row
+from nsc.diagnose.predicates import warn_of_added_ones, warn_of_undefined
+from nsc.diagnose.underivable import underivable
+from nsc.diagnose.values import check_values
+from nsc.errors import LimitError
+from nsc.graph.assembly import assemble
+from nsc.graph.checker import checked
+from nsc.graph.layers import GroundGraph
+from nsc.graph.levels import Cycle
+from nsc.graph.pruning import prune
+from nsc.graph.shapes import split_by_shape
+from nsc.language.shapes import SCALAR
+from nsc.language.syntax import Rule
+from nsc.language.terms import Predicate
+from nsc.solve.answers import Answered, answer
+from nsc.solve.solution import Solution
+from nsc.solve.solver import Solver
+
+
+def check(
+    solver: Solver, excused: Collection[Predicate] | None, seen: Collection[Predicate]
+) -> None:
+    """Tell what is wrong with the facts, whatever the queries. See `warn_of_undefined`."""
+    run_checks(solver)
+    warn_of_undefined(solver.logic, solver.data, excused, seen)
+
+
+def ground(solver: Solver, shapes: Shapes, passes: Collection[str], *, masked: bool) -> FullGround:
+    """With `masked`, queries that cannot be derived stay, without a value."""
+    try:
+        solution, answers = answer(solver)
+        atoms = np.empty(sum(len(block) for block, _ in answers), np.int64)
+        for block, own in answers:
+            atoms[block.positions] = own
+        if not masked and (false := atoms < 0).any():
+            first = int(false.argmax())
+            block = next(block for block, _ in answers if first in block.positions)
+            raise underivable(
+                solver, block, block.positions.tolist().index(first), int(false.sum())
+            )
+        warn_of_dropped_results(solution, (block.predicate for block, _ in answers))
+        return _flow(solution, answers, atoms, shapes, passes)
+    except MemoryError:  # the limits go by estimates
+        raise LimitError(
+            "grounding this dataset passes the limit on this process's memory",
+            hint="ask for less at a time, or give the process more memory",
+        ) from None
+
+
+def _flow(
+    solution: Solution,
+    answers: Sequence[Answered],
+    atoms: Ints,
+    shapes: Shapes,
+    passes: Collection[str],
+) -> FullGround:
+    """`atoms` has that of each query, or -1."""
+    logic, data, true = solution.logic, solution.data, atoms >= 0
+    tables, (numbers, rows) = _fact_tables(data), np.full((2, len(atoms)), -1)
+    graph = needed = GroundGraph([], [])
+    if true.any():
+        whole, evaluations = assemble(solution, _by_predicate(answers, atoms))
+        tables += [ValueTable(None, 0, len(values), SCALAR, values) for values in evaluations]
+        needed = checked(prune(checked(whole)), is_pruned=True)
+        check_values(solution, needed)
+        origins = (layer.origin for layer in needed.layers)
+        warn_of_added_ones(logic, data, (rule for rule in origins if isinstance(rule, Rule)))
+        depth, locate = partial(depth_of, needed, solution), partial(locate_row, solution)
+        graph, root = split_by_shape(needed, shapes, depth, locate)
+        graph = checked(prune(graph) if len(graph.layers) > len(needed.layers) else graph)
+        numbers[true] = np.searchsorted(list(root.parts), root.labels)
+        rows[true] = np.arange(true.sum()) if root.places is None else root.places
+    outputs = Outputs([graph.layers[root].shape or SCALAR for root in graph.roots], numbers, rows)
+    queries = QueryTable([block for block, _ in answers], solution.constants.names, data, outputs)
+    full = FullGround(graph, queries, tables, logic.fingerprint, passes)
+    try:
+        full.variant(frozenset())
+    except Cycle:
+        depth_of(needed, solution)  # which tells the cycle in the user's atoms
+        raise
+    return full
+
+
+def _by_predicate(answers: Sequence[Answered], atoms: Ints) -> dict[Predicate, Ints]:
+    """For each predicate, the atom of each true query, or -1 where it asks for another."""
+    found = {block.predicate: np.full(len(atoms), -1) for block, _ in answers}
+    for block, own in answers:
+        found[block.predicate][block.positions] = own
+    return {predicate: own[atoms >= 0] for predicate, own in found.items()}
+
+
+def _fact_tables(data: Columns) -> list[ValueTable]:
+    """`as_of` copies facts, so there their rows are no longer the user's, and have no name."""
+    tables, starts = [], Counter[Predicate]()
+    for block in data.facts:
+        copied = data.parents is not None and block.samples is not None
+        name, start = None if copied else block.predicate, starts[block.predicate]
+        tables.append(ValueTable(name, start, len(block), block.shape, block.values))
+        starts[block.predicate] += len(block)
+    return tables

@@ -1,0 +1,116 @@
+"""Find the atom that each query asks for; a query with variables becomes one per answer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nsc.arrays import Ints, offsets_of
+from nsc.data.columns import Queries
+from nsc.data.origins import Picked
+from nsc.errors import warn
+from nsc.indices.numbering import firsts, number_rows
+from nsc.indices.sorting import sort_rows
+from nsc.language.printer import brief
+from nsc.solve.relations import SAMPLE, Key
+from nsc.solve.solution import Solution
+from nsc.solve.solver import Solver
+
+
+class Answered(NamedTuple):
+    """Queries without variables, each with its atom, or -1 if that is not true."""
+
+    queries: Queries
+    atoms: Ints
+
+
+def answer(solver: Solver) -> tuple[Solution, list[Answered]]:
+    """Solve what the dataset's queries need."""
+    blocks = solver.data.queries
+    solver.prepare(block.predicate for block in blocks)
+    patterns = [list(_patterns(block)) for block in blocks]
+    for block, own in zip(blocks, patterns, strict=True):
+        for _, rows, key in own:
+            solver.database.having(block.predicate, key, len(rows))
+    solution = solver.solution()
+    if not any(any(pattern) for own in patterns for pattern, _, _ in own):
+        return solution, [
+            Answered(block, solution.relation(block.predicate).find(key, len(block)).array())
+            for block, ((_, _, key),) in zip(blocks, patterns, strict=True)
+        ]
+    answered = [_expand(solution, *pair) for pair in zip(blocks, patterns, strict=True)]
+    counts = np.zeros(sum(map(len, blocks)), np.int64)
+    for block, _ in answered:
+        np.add.at(counts, block.positions, 1)
+    starts, result = offsets_of(counts), []
+    for block, atoms in answered:
+        numbers, count = number_rows([block.positions], len(block))
+        among_its_own = np.arange(len(block)) - firsts(numbers, count)[numbers]
+        positions = starts[block.positions] + among_its_own
+        result.append(Answered(replace(block, positions=positions), atoms))
+    return solution, result
+
+
+class _Alike(NamedTuple):
+    """Queries of a block that have the same variables in the same places."""
+
+    pattern: list[int]  # per term, its variable, or 0 for a constant
+    rows: Ints
+    key: Key
+
+
+def _patterns(block: Queries) -> Iterator[_Alike]:
+    if not (block.terms < 0).any():
+        key = {SAMPLE: block.samples, **dict(enumerate(block.terms))}
+        yield _Alike([0] * len(block.terms), np.arange(len(block)), key)
+        return
+    patterns = np.minimum(block.terms, 0)
+    numbers, count = number_rows(list(patterns), len(block))
+    for number, pattern in enumerate(patterns[:, firsts(numbers, count)].T.tolist()):
+        rows = np.flatnonzero(numbers == number)
+        key = {p: block.terms[p, rows] for p, variable in enumerate(pattern) if not variable}
+        yield _Alike(pattern, rows, {SAMPLE: block.samples[rows], **key})
+
+
+def _expand(solution: Solution, block: Queries, patterns: list[_Alike]) -> Answered:
+    """The block with a row per answer, in order of query and then of constants."""
+    matches = (_matches(solution, block, alike) for alike in patterns)
+    rows, atoms = map(np.concatenate, zip(*matches, strict=True))
+    terms = block.terms[:, rows]
+    is_open = (terms < 0).any(axis=0)
+    terms[:, is_open] = solution.relation(block.predicate).terms(atoms[is_open])
+    order = sort_rows([rows, *solution.constants.ranks(terms)], len(rows))[1].array()
+    if len(empty := np.setdiff1d(np.arange(len(block)), rows)):
+        row = int(empty[0])
+        warn(
+            f"the query {brief(block.atom(row, solution.constants.names))} "
+            f"({block.origin.describe(row)}) has no answer, so it gives no output",
+            hint="its variables stand for atoms that rules compute; nsc.ask lists facts as well",
+        )
+    rows = rows[order]
+    chosen = {
+        name: None if (column := getattr(block, name)) is None else column[rows]
+        for name in ("positions", "samples", "targets", "importance", "times")
+    }
+    expanded = replace(block, terms=terms[:, order], origin=Picked(block.origin, rows), **chosen)  # type: ignore[arg-type]
+    return Answered(expanded, atoms[order])
+
+
+def _matches(solution: Solution, block: Queries, alike: _Alike) -> tuple[Ints, Ints]:
+    """Rows of the block, and the atoms that answer them."""
+    (pattern, rows, key), relation = alike, solution.relation(block.predicate)
+    if not any(pattern):
+        return rows, relation.find(key, len(rows)).array()
+    matches = relation.match(key, len(rows))
+    subject = f"the queries on {block.predicate} have {{}} answers"
+    size = 8 * matches.total * (3 * len(pattern) + 12)
+    solution.limits.check("groundings", matches.total, subject, size=size)
+    asking, atoms = matches.pairs()
+    terms = relation.terms(atoms)
+    first_uses = [pattern.index(v) if v else position for position, v in enumerate(pattern)]
+    is_computed = solution.computed(block.predicate).marks(len(relation))
+    fits = is_computed[atoms] & (terms == terms[first_uses]).all(axis=0)
+    return rows[asking[fits]], atoms[fits]

@@ -1,0 +1,216 @@
+"""Put the facts of data and template into relations, and remember where their values are."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nsc.analysis.clauses import DOMAIN, INTERNAL, Clause, type_predicate
+from nsc.analysis.expressions import ONE, Expression, Given, Pick
+from nsc.arrays import Ints, offsets_of
+from nsc.data.columns import Columns, Facts
+from nsc.errors import DataError, TemplateError
+from nsc.indices.index import Index, Listed, identity, selection
+from nsc.indices.numbering import firsts, number_rows
+from nsc.language.printer import atom_text, brief
+from nsc.language.terms import Predicate
+from nsc.limits import Limits
+from nsc.solve.goals import Demand
+from nsc.solve.relations import SAMPLE, Key, RelationPool, SortedRelation, first_of_each
+from nsc.solve.rules import SAMPLES, Rules
+from nsc.solve.views import View
+
+
+class Supply(NamedTuple):
+    """A value for some atoms that no formula computes."""
+
+    atoms: Index  # increasing
+    value: Expression
+    picks: Index  # per atom, its row in the value's table, if that has one
+    clause: Clause | None = None  # which states the value, unless facts do
+
+    @property
+    def table(self) -> int | None:
+        """The block of the data's facts that gives the values, if one does."""
+        source = self.value.table if isinstance(self.value, Pick) else None
+        return source.table if isinstance(source, Given) else None
+
+    def take(self, rows: Index) -> Supply:
+        return self._replace(atoms=self.atoms.take(rows), picks=self.picks.take(rows))
+
+
+class FactTable(NamedTuple):
+    """The facts of one predicate. Each is in one supply: the data's, or else the template's."""
+
+    relation: SortedRelation
+    supplies: Sequence[Supply]
+
+    def members(self, atoms: Index) -> Index:
+        """In the table of a family, the rule that each of these atoms stands for."""
+        return self.supplies[0].picks.take(atoms)
+
+
+class _Part(NamedTuple):
+    """Facts as they were given, repeats and all."""
+
+    samples: Ints | None  # None: they hold in every sample
+    terms: Ints  # [arity, rows]
+    value: Expression = ONE
+    picks: Index | None = None  # by default 0, 1, 2, ...
+
+
+class FactBase:
+    """`tables` has the facts that are known from the start, and `views` those made on demand."""
+
+    def __init__(self, rules: Rules, data: Columns, limits: Limits, pool: RelationPool) -> None:
+        self._rules, self._data, self._limits, self._pool = rules, data, limits, pool
+        self.views: dict[Predicate, View] = {}
+        self._revealed: dict[Predicate, list[_Part]] = defaultdict(list)
+        logic, parts = rules.logic, defaultdict[Predicate, list[_Part]](list)
+        for number, block in enumerate(data.facts):
+            predicate, value = block.predicate, Pick(Given(number, block.shape))
+            if block.window is None:
+                parts[predicate].append(_Part(block.samples, block.terms, value))
+                continue
+            assert data.ticks is not None
+            view = View(block, value, data.ticks, limits)
+            if predicate in logic.clauses or predicate in logic.facts or DOMAIN in logic.clauses:
+                parts[predicate].append(_seen(view, Demand()))  # these need all facts at once
+            else:
+                self.views[predicate] = view
+        for predicate in logic.facts:
+            parts[predicate] += self._template_facts(predicate)
+        self.tables = {predicate: self._table(predicate, own) for predicate, own in parts.items()}
+
+        internal: dict[Predicate, list[_Part]] = defaultdict(list)
+        for predicate, rows in logic.tables.items():
+            internal[predicate].append(_Part(None, self._interned(rows, predicate.arity)))
+        for predicate, part in self._types():
+            internal[predicate].append(part)
+        if DOMAIN in logic.clauses and (domain := list(self._domain())):
+            internal[DOMAIN] = domain
+        internal[SAMPLES].append(_Part(None, np.empty((0, 1), np.int64)))
+        self.tables |= {p: self._table(p, own) for p, own in internal.items()}
+
+    def reveal(self, predicate: Predicate, demand: Demand) -> tuple[Key, int]:
+        """The facts of a view that have these keys."""
+        self._revealed[predicate].append(part := _seen(self.views[predicate], demand))
+        return self._columns(predicate, part)[0], part.terms.shape[1]
+
+    def revealed(self) -> dict[Predicate, FactTable]:
+        """The tables, and one for what each view has revealed."""
+        tables = dict(self.tables)
+        for predicate, view in self.views.items():
+            parts = self._revealed[predicate] or [_seen(view, Demand(size=0))]
+            samples, terms, _, picks = zip(*parts, strict=True)
+            rows = Listed(np.concatenate([own.array() for own in picks]))
+            whole = _Part(np.concatenate(samples), np.concatenate(terms, axis=1), view.value, rows)
+            tables[predicate] = self._table(predicate, [whole])
+        return tables
+
+    def _table(self, predicate: Predicate, parts: Sequence[_Part]) -> FactTable:
+        keys, picks = zip(*(self._columns(predicate, part) for part in parts), strict=True)
+        starts, key = offsets_of(np.array([own.size for own in picks])), keys[0]
+        if len(parts) > 1:
+            key = {position: np.concatenate([own[position] for own in keys]) for position in key}
+        relation, order, distinct = first_of_each(key, starts.item(-1))
+        rows, supplies = order.take(distinct), []
+        for part, own, start in zip(parts, picks, starts.tolist(), strict=False):
+            atoms: Index = identity(rows.size)
+            if len(parts) > 1:
+                atoms = selection((start <= rows.array()) & (rows.array() < start + own.size))
+            places = Listed(rows.take(atoms).array() - start) if start else rows.take(atoms)
+            supplies.append(Supply(atoms, part.value, own.take(places)))
+        blocks = [None if s.table is None else self._data.facts[s.table] for s in supplies]
+        if distinct.size < order.size and any(b and b.values is not None for b in blocks):
+            first = rows.at(distinct.marks(order.size).cumsum() - 1)
+            pairs = np.array([first, order.array()])[:, first != order.array()]
+            every = np.concatenate([own.array() for own in picks])
+            self._require_agreement(
+                blocks, np.searchsorted(starts, pairs, "right") - 1, every[pairs]
+            )
+        return FactTable(self._pool(relation), supplies)
+
+    def _columns(self, predicate: Predicate, part: _Part) -> tuple[Key, Index]:
+        """The part's atoms, with those that all samples share copied where that is needed."""
+        samples, terms, count = part.samples, part.terms, part.terms.shape[1]
+        picks = part.picks or identity(count)
+        if SAMPLE not in self._rules.positions(predicate):
+            return dict(enumerate(terms)), picks
+        if samples is None:
+            copies = self._data.sample_count
+            subject = f"the shared facts of {predicate}, once per sample, would be {{}} atoms"
+            size = 8 * copies * count * (len(terms) + 4)
+            self._limits.check(
+                "groundings", copies * count, subject.replace(INTERNAL, "the "), size=size
+            )
+            samples, terms = np.repeat(np.arange(copies), count), np.tile(terms, copies)
+            picks = Listed(np.tile(picks.array(), copies))
+        return {SAMPLE: samples, **dict(enumerate(terms))}, picks
+
+    def _require_agreement(self, blocks: Sequence[Facts | None], owners: Ints, rows: Ints) -> None:
+        """Each column of `owners` and `rows` is two facts of these blocks with one atom."""
+        numbers, count = number_rows(list(owners), owners.shape[1])
+        for number, (a, b) in enumerate(owners[:, firsts(numbers, count)].T.tolist()):
+            one, other, (old, new) = blocks[a], blocks[b], rows[:, numbers == number]
+            if one is None or other is None:
+                continue
+            differ = np.ones(1, bool)
+            if one.shape == other.shape:
+                differ = (one.numbers(old) != other.numbers(new)).any(axis=1)
+            if differ.any():
+                old, new, names = old[differ.argmax()], new[differ.argmax()], self._data.constants
+                atom = atom_text(one.predicate.name, [names[term] for term in one.terms[:, old]])
+                raise DataError(
+                    f"the fact {atom} has two values: "
+                    f"{one.describe_value(old)} and {other.describe_value(new)}",
+                    hint="keep one, or add a term that tells them apart",
+                )
+
+    def _interned(self, rows: Sequence[Sequence[str]], arity: int) -> Ints:
+        constants = [self._rules.constants.intern(name) for row in rows for name in row]
+        return np.array(constants, np.int64).reshape(len(rows), arity).T
+
+    def _template_facts(self, predicate: Predicate) -> Iterator[_Part]:
+        seen: dict[tuple[str, ...], Hashable] = {}
+        for group in self._rules.logic.facts[predicate]:
+            rows = [tuple(term.name for term in fact.terms) for fact in group.facts]
+            for fact, row, key in zip(group.facts, rows, group.value_keys, strict=True):
+                if seen.setdefault(row, key) != key:
+                    message = f"{brief(fact)} repeats a fact of the template with another value"
+                    raise TemplateError(message, fact.span)
+            yield _Part(None, self._interned(rows, predicate.arity), group.value)
+
+    def _domain(self) -> Iterator[_Part]:
+        """The constants of the facts."""
+        for relation, _ in self.tables.values():
+            columns = relation.columns()
+            sample = {SAMPLE: columns.pop(SAMPLE)} if SAMPLE in columns else {}
+            for column in columns.values():
+                own = SortedRelation.of({**sample, 0: column}, len(relation))
+                yield _Part(own.column(SAMPLE) if sample else None, own.column(0)[None])
+
+    def _types(self) -> Iterator[tuple[Predicate, _Part]]:
+        declared = {
+            name: predicate
+            for predicate, rows in self._rules.logic.tables.items()
+            if self._data.types and predicate.name.startswith(type_predicate("").name)
+            for (name,) in rows
+        }
+        rows: dict[tuple[Predicate, bool], list[tuple[int, int]]] = defaultdict(list)
+        for sample, constant, label in self._data.types:
+            name, predicate = self._data.constants[constant], type_predicate(label)
+            if declared.get(name, predicate) != predicate:
+                raise DataError(f"{name} has type {label} in the data, and another in the template")
+            rows[predicate, sample < 0].append((sample, constant))
+        for (predicate, shared), pairs in rows.items():
+            samples, constants = np.array(pairs).T
+            yield predicate, _Part(None if shared else samples, constants[None])
+
+
+def _seen(view: View, demand: Demand) -> _Part:
+    samples, terms, rows = view.seen(demand)
+    return _Part(samples, terms, view.value, Listed(rows))

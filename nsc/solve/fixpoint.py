@@ -1,0 +1,50 @@
+"""Solve any recursion by semi-naive rounds: each joins only the atoms that the last one found."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from nsc.language.printer import brief
+from nsc.language.terms import Predicate
+from nsc.solve.goals import Bindings, Demand
+from nsc.solve.join import Database, Join
+from nsc.solve.relations import GrowingRelation
+from nsc.solve.rules import Inference
+
+
+def conclude(
+    database: Database,
+    rule: Inference,
+    into: GrowingRelation,
+    start: Bindings,
+    done: Iterable[int] = (),
+) -> None:
+    """Add the heads for which the rule fires, given `start`, which satisfies the goals `done`."""
+    source, head, limits = rule.clause.rule, rule.head, database.limits
+    join = Join(database, source, rule.goals, head.variables, repeats="ignored")
+    found = join.run(start, tuple(done))
+    if not found.size:
+        return
+    size = into.bytes_to_add(found.size)
+    if len(into) > limits.groundings or not limits.has_room(size):
+        subject = f"{brief(source)} has derived {{}} atoms and is not done"
+        limits.check("groundings", len(into), subject, source.span, size=size)
+    into.add(found.key(head), found.size)
+
+
+def saturate(
+    database: Database,
+    rules: Sequence[Inference],
+    growing: Mapping[Predicate, GrowingRelation],
+    joined: Mapping[Predicate, int],
+) -> None:
+    """Add all that follows from the atoms after the first `joined` of each growing relation."""
+    database, joined = database.assuming(growing), dict(joined)
+    readers = {p: [(rule, n) for rule in rules for n in rule.reads([p])] for p in growing}
+    while behind := [p for p, relation in growing.items() if joined[p] < len(relation)]:
+        for predicate in behind:
+            first, joined[predicate] = joined[predicate], len(growing[predicate])
+            new = Demand(growing[predicate].since(first), joined[predicate] - first)
+            for rule, number in readers[predicate]:
+                start = new.start(rule.goals[number])
+                conclude(database, rule, growing[rule.head.predicate], start, [number])

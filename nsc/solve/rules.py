@@ -1,0 +1,85 @@
+"""A template's clauses as goals, for the constants and samples of one dataset."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from nsc.analysis.clauses import DOMAIN, INTERNAL, Clause, type_predicate
+from nsc.analysis.logic import Logic
+from nsc.data.columns import Columns
+from nsc.language.specials import EXACT_SHIFT
+from nsc.language.syntax import Literal
+from nsc.language.terms import Constant, Predicate
+from nsc.solve.constants import Constants
+from nsc.solve.goals import IN_SAMPLE, Argument, Goal, guards, variables_of
+from nsc.solve.relations import SAMPLE
+
+SAMPLES = Predicate(f"{INTERNAL}samples", 0)  # true in every sample
+
+
+class Inference(NamedTuple):
+    """The head is true wherever all the goals hold. They start with the clause's body."""
+
+    clause: Clause
+    head: Goal
+    goals: tuple[Goal, ...]
+
+    @property
+    def is_guarded(self) -> bool:
+        return not variables_of(self.goals) or bool(guards(self.goals))
+
+    def reads(self, predicates: Collection[Predicate]) -> list[int]:
+        """Which goals need an atom of these predicates."""
+        return [n for n, g in enumerate(self.goals) if g.positive and g.predicate in predicates]
+
+
+class Rules:
+    """Making them numbers the template's constants, after the dataset's."""
+
+    def __init__(self, logic: Logic, data: Columns) -> None:
+        self.logic, self.constants = logic, Constants(data.constants)
+        self._per_sample = _per_sample(logic, data) if data.sample_count > 1 else set()
+        self.by_clause = {c: self._inference(c) for own in logic.clauses.values() for c in own}
+        self.by_head = {p: [self.by_clause[c] for c in own] for p, own in logic.clauses.items()}
+        bodies = [clause.body for clause in self.by_clause] + [c.body for c in logic.conditions]
+        # With a shift anywhere, a number that is no constant yet may become one.
+        self.invents = any(x.special and x.name == EXACT_SHIFT for body in bodies for x in body)
+        for condition in logic.conditions:
+            self.goals(condition.body)
+
+    def positions(self, predicate: Predicate) -> tuple[int, ...]:
+        """The columns of the predicate's relation."""
+        return tuple(range(SAMPLE if predicate in self._per_sample else 0, predicate.arity))
+
+    def goal(self, literal: Literal) -> Goal:
+        arguments: dict[int, Argument] = {}
+        if not literal.special and literal.predicate in self._per_sample:
+            arguments[SAMPLE] = IN_SAMPLE
+        for position, term in enumerate(literal.terms):
+            is_constant = isinstance(term, Constant)
+            arguments[position] = self.constants.intern(term.name) if is_constant else term.name
+        return Goal(literal.predicate, arguments, literal.negated, literal.special)
+
+    def goals(self, body: Iterable[Literal], head: Goal | None = None) -> tuple[Goal, ...]:
+        """A goal for each literal, and one that binds the sample if they do not."""
+        goals = tuple(map(self.goal, body))
+        needed = any(IN_SAMPLE in goal.variables for goal in (*goals, head) if goal)
+        bound = any(IN_SAMPLE in goal.variables for goal in goals if goal.positive)
+        return (*goals, Goal(SAMPLES, {SAMPLE: IN_SAMPLE})) if needed and not bound else goals
+
+    def _inference(self, clause: Clause) -> Inference:
+        head = self.goal(clause.head)
+        return Inference(clause, head, self.goals(clause.body, head))
+
+
+def _per_sample(logic: Logic, data: Columns) -> set[Predicate]:
+    """The predicates that can differ by sample. All others are solved once, for all."""
+    found = {SAMPLES, DOMAIN} | logic.impure
+    found |= {block.predicate for block in data.facts if block.samples is not None or block.window}
+    found |= {type_predicate(label) for sample, _, label in data.types if sample >= 0}
+    for component in logic.graph.components:
+        reads = (other for p in component.predicates for other in (p, *logic.graph.reads(p)))
+        if not found.isdisjoint(reads):
+            found.update(component.predicates)
+    return found

@@ -1,0 +1,53 @@
+"""The thresholds by which nsc picks one of two ways to the same value.
+
+None of them changes a result, beyond rounding. They are in one record so that tests can force
+each way on small inputs.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+
+@dataclass(slots=True)
+class Tuning:
+    check_passes: bool = False  # whether each pass's result is checked, as it is in the tests
+
+    # Indices
+    shortest_tiled: int = 256  # a shorter index is not searched for a repeating pattern
+    sort_key_bits: int = 63  # of one pass of a sort; wider rows take several
+    slots_per_key: int = 8  # a table with a slot for every constant may be this much too large
+
+    # Solving
+    deepest_demand: int = 64  # lazy predicates on top of each other; each is a few Python calls
+    candidates_per_atom: int = 256  # a sweep with more candidates would find most of them false
+    shortest_deduplicated: int = 512  # rows, from which a special runs once per distinct constant
+
+    # The ground graph
+    shape_guesses: int = 4  # rounds over a recursion, before its depth is worked out
+    longest_unrolled: int = 8  # a longer run of like entries is stacked in one operation
+    largest_share_kept: float = 0.7  # sharing rows adds a gather, so it must save more than that
+    many_readers: int = 32  # pairs of distinct rows seldom repeat unless each has so many readers
+    shortest_sampled: int = 1 << 16  # facts, from which a sample tells if any values repeat
+    few_rows: int = 256  # so few rows cost less to compute again than to index
+    large_dataset: int = 4096  # entries of all links, from which more kernels repay compiling
+
+    # Cutting batches
+    seeds_at_once: int = 256  # are followed to the end together, while their rows are in the cache
+    smallest_block: int = 2  # rows on average; a space with smaller blocks is cut row by row
+
+
+TUNING = Tuning()
+
+
+@contextmanager
+def tuned(**thresholds: float) -> Iterator[None]:
+    """Other thresholds for a while, in all threads. It is meant for tests."""
+    before = replace(TUNING)
+    try:
+        for name, value in thresholds.items():
+            setattr(TUNING, name, value)
+        yield
+    finally:
+        for name in thresholds:
+            setattr(TUNING, name, getattr(before, name))
