@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     )
     from nsc.limits import Limits
     from nsc.model import Model, compile
-    from nsc.model.file import load
+    from nsc.model.loading import load
     from nsc.training import History, evaluate, fit, fit_least_squares, polynomial
 
 __all__ = [
@@ -68,7 +68,7 @@ _HOMES = {
     "nsc.language": "R V C F Transformation Combination Aggregation Metadata Check Weight Template",
     "nsc.data": "Sample Dataset",
     "nsc.model": "compile Model",
-    "nsc.model.file": "load",
+    "nsc.model.loading": "load",
     "nsc.training": "fit evaluate History fit_least_squares polynomial",
     "nsc.explain": "ask why why_not draw",
     "nsc.errors": "NscError NscWarning",

@@ -6,7 +6,7 @@ import linecache
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -103,6 +103,12 @@ class ModelFileError(NscError):
 
 class TrainingError(NscError):
     """Training that cannot start or go on."""
+
+
+def require_one_of(name: str, value: object, options: Sequence[str]) -> None:
+    """Refuse the argument `name` unless its value is one of the options."""
+    if not isinstance(value, str) or value not in options:
+        raise ArgumentError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
 
 
 def warn(message: str, at: Span | None = None, hint: str | None = None) -> None:

@@ -70,3 +70,10 @@ class Limits:
         if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
             rooms.append(cap - used.vms)
         return min([psutil.virtual_memory().available + psutil.swap_memory().free, *rooms])
+
+
+def checked_limits(given: Limits | None, default: Limits | None = None) -> Limits:
+    """The limits that a user passed as `limits=`, or else the default ones."""
+    if given is not None and not isinstance(given, Limits):
+        raise ArgumentError(f"limits must be an nsc.Limits, not {given!r:.80}")
+    return given or default or Limits()

@@ -12,6 +12,7 @@ import nsc
 from nsc.batching.ground import Ground
 from nsc.cli.output import csv_text, json_text, write
 from nsc.errors import ArgumentError, warn
+from nsc.model.core import Core
 
 OPTIMIZERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}
 INPUTS = ("source", "examples", "queries", "valid_examples", "valid_queries")
@@ -71,7 +72,7 @@ def train(options: Namespace) -> None:
 def predict(options: Namespace) -> None:
     _require_writable(options, "output", *INPUTS)
     model = _model(options)
-    slots = model._logic.weights.slots
+    slots = Core(model).logic.weights.slots
     drawn = next((s for s in slots if s.learnable and s.weight.values is None), None)
     if drawn is not None and not _is_saved_model(options.source):
         warn(f"the weight {drawn.name} is random", hint="run nsc train, and predict from its file")
@@ -82,7 +83,7 @@ def predict(options: Namespace) -> None:
     if options.format == "json" or (options.format is None and named_json):
         text = json_text(prediction.to_dict())
     else:
-        text = csv_text(prediction.to_dict(), single=model._like.dtype == torch.float32)
+        text = csv_text(prediction.to_dict(), single=Core(model).like.dtype == torch.float32)
     write(text, options.output)
 
 

@@ -16,10 +16,10 @@ from nsc.data.plain import Statements, lines_at, read_plain
 from nsc.data.store import Store
 from nsc.errors import ArgumentError, DataError, warn
 from nsc.language.files import read_text
-from nsc.language.parser import checked_limits, parse_statements
+from nsc.language.parser import parse_statements
 from nsc.language.printer import atom_text
 from nsc.language.syntax import Literal
-from nsc.limits import Limits
+from nsc.limits import Limits, checked_limits
 
 Path = str | os.PathLike[str]
 

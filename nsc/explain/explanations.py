@@ -22,6 +22,7 @@ from nsc.language import Template
 from nsc.language.printer import brief
 from nsc.language.syntax import Metadata
 from nsc.model import Model
+from nsc.model.core import Core
 from nsc.model.inspection import counted
 
 if TYPE_CHECKING:
@@ -117,7 +118,7 @@ class Explanation:
         self._derivation = derivation = found.derivation
         self.query = derivation.text(derivation.root)
         self.element: int | None = None  # the one that the influences are for
-        self._labels = question.model._classes.get(derivation.root.predicate, ())
+        self._labels = Core(question.model).memory.classes.get(derivation.root.predicate, ())
         if found.values is not None:
             self._position = derivation.position(derivation.root) or 0
             elements = found.values.elements(self._position)

@@ -27,6 +27,7 @@ from nsc.language.rules import why_not_an_atom
 from nsc.language.syntax import Literal, Rule
 from nsc.language.terms import Predicate, Variable
 from nsc.model import Model, compile
+from nsc.model.core import Core
 from nsc.solve.constants import Constants
 from nsc.solve.goals import Bindings
 from nsc.solve.join import Join
@@ -47,7 +48,7 @@ class Question:
     setting: str  # the sample and the date, in words that follow the atom
 
     def solver(self) -> Solver:
-        return self.model._solver(self.data)
+        return Core(self.model).solver(self.data)
 
 
 def pose(
@@ -66,7 +67,7 @@ def pose(
             f"expected a Dataset, not {type(dataset).__name__}",
             hint="pass nsc.Dataset(samples), and not what model.ground made of it",
         )
-    data = dataset.columns(model._limits)
+    data = dataset.columns(Core(model).limits)
     count = max(len(dataset), 1)
     chosen = None if sample is None else _sample_number(data, count, sample)
     if isinstance(query, Integral) and not isinstance(query, bool):
@@ -95,7 +96,7 @@ def pose(
         view = _only_view(asked, data)
         setting += f" as query {asked[0][0].positions[asked[0][1]]} sees it"
     elif data.parents is not None:
-        data = _without_queries(dataset).columns(model._limits)
+        data = _without_queries(dataset).columns(Core(model).limits)
         setting += " with all events known"
     data = replace(data, queries=())
     return Question(model, data if view is None else _narrowed(data, view), atom, setting)
@@ -145,7 +146,7 @@ def _model(source: Model | Template) -> Model:
 
 
 def _predicates(model: Model, data: Columns) -> set[Predicate]:
-    literals = (literal for entry in model._logic.entries for literal in literals_of(entry))
+    literals = (literal for entry in Core(model).logic.entries for literal in literals_of(entry))
     written = {literal.predicate for literal in literals if not literal.special}
     return written.union(block.predicate for block in data.facts)
 
@@ -253,7 +254,7 @@ def _as_of(dataset: Dataset, model: Model, sample: str, date: Any) -> Columns:
     table = {"as_of": [date], "sample": [sample]}
     column = "sample" if len(dataset) > 1 else None
     twin = _without_queries(dataset).add_queries("query", table, as_of="as_of", sample=column)
-    return twin.columns(model._limits)
+    return twin.columns(Core(model).limits)
 
 
 def _narrowed(data: Columns, view: int) -> Columns:

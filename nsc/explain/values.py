@@ -18,6 +18,7 @@ from nsc.language.shapes import SCALAR, Shape, size, tensor_shape
 from nsc.language.syntax import Literal, Rule
 from nsc.language.terms import Predicate
 from nsc.model import Model
+from nsc.model.core import Core
 from nsc.module_mode import evaluating
 from nsc.solve.solution import Solution
 
@@ -56,7 +57,7 @@ def undisturbed(model: Model, *, gradients: bool = False) -> Iterator[None]:
     """Evaluation mode; afterwards every module's mode and torch's generator are as they were."""
     with (
         evaluating(model),
-        torch.random.fork_rng([], enabled=bool(model._modules)),
+        torch.random.fork_rng([], enabled=any(True for _ in model.children())),
         torch.inference_mode(False),
         torch.set_grad_enabled(gradients),
     ):
@@ -87,8 +88,8 @@ def evaluate(
         facts=tuple(facts or solution.data.facts),
         queries=tuple(queries),
     )
-    ground = model._ground(data, "error", None, None)
-    tables, table = model._outputs(ground.whole), ground.whole.outputs
+    ground = Core(model).ground(data)
+    tables, table = Core(model).outputs(ground.whole), ground.whole.outputs
     row = np.empty(count, np.int64)
     for number, values in enumerate(tables):
         row[table == number] = np.arange(len(values))
@@ -98,7 +99,7 @@ def evaluate(
 
 def weights_now(model: Model) -> Callable[[Rule], Rule]:
     """Rewrites a rule with the present values of its small weights, and the shapes of the rest."""
-    logic, weights = model._logic, model.weights
+    logic, weights = Core(model).logic, model.weights
     slots = {
         id(entry): own
         for entry, own in zip(logic.entries, logic.weights.by_entry, strict=True)

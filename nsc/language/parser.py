@@ -20,12 +20,12 @@ from nsc.language.source import Source
 from nsc.language.spelling import spell_weight_name
 from nsc.language.syntax import Entry, PredicateSettings, Rule, Statement
 from nsc.language.weights import Weight
-from nsc.limits import Limits
+from nsc.limits import Limits, checked_limits
 
 if TYPE_CHECKING:
     from lark import Lark
 
-__all__ = ["Statement", "checked_limits", "parse_statements", "parse_template", "read_template"]
+__all__ = ["Statement", "parse_statements", "parse_template", "read_template"]
 
 # Files that each import the next one twice multiply their entries without nesting deeply.
 _MOST_REPEATED_IMPORTS = 1000
@@ -129,12 +129,6 @@ def _resolve_references(entries: list[Entry]) -> list[Entry]:
                 settings = replace(entry.settings, offset=named[offset.name])
                 entries[position] = replace(entry, settings=settings)
     return entries
-
-
-def checked_limits(limits: Limits | None) -> Limits:
-    if limits is not None and not isinstance(limits, Limits):
-        raise ArgumentError(f"limits must be an nsc.Limits, not {limits!r:.80}")
-    return limits or Limits()
 
 
 def _parse(start: str, context: Context) -> list[Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch
 
@@ -19,9 +18,7 @@ from nsc.compiler.printer import Printer, describe_origin
 from nsc.compiler.schedule import Loop
 from nsc.errors import Span, warn
 from nsc.language.syntax import Rule
-
-if TYPE_CHECKING:
-    from nsc.model.module import Model
+from nsc.model.core import Core
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,12 +34,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def summary(model: Model) -> str:
-    logic, runtime = model._logic, model._runtime
+def summary(core: Core) -> str:
+    logic, runtime = core.logic, core.runtime
     rules = sum(isinstance(entry, Rule) for entry in logic.entries)
-    numbers = sum(parameter.numel() for parameter in model.parameters(recurse=False))
-    weights = f"{counted(len(model.weights), 'weight')} of {counted(numbers, 'number')}"
-    lines = [f"{counted(rules, 'rule')}, {weights}, {model._like.dtype}"]
+    numbers = sum(parameter.numel() for parameter in core.module.parameters(recurse=False))
+    weights = f"{counted(len(core.module.weights), 'weight')} of {counted(numbers, 'number')}"
+    lines = [f"{counted(rules, 'rule')}, {weights}, {core.like.dtype}"]
     for component in logic.graph.components:
         own = [p for p in component.predicates if p in logic.graph.recursive and p != DOMAIN]
         clauses = [clause for predicate in own for clause in logic.clauses[predicate]]
@@ -53,30 +50,28 @@ def summary(model: Model) -> str:
         calls = any(
             isinstance(e, Apply) and e.function.name == "MODULE" for v in values for e in walk(v)
         )
-        obstacle = runtime.obstacle(model._like) or ("it calls a torch module" if calls else None)
+        obstacle = runtime.obstacle(core.like) or ("it calls a torch module" if calls else None)
         lines.append(f"recursion through {', '.join(map(str, own))}: {_runner(obstacle)}")
-    fuses = FUSE in runtime.passes and not runtime.obstacle(model._like)
+    fuses = FUSE in runtime.passes and not runtime.obstacle(core.like)
     rest = "torch operations" + ", fused into kernels to train on large data" * fuses
     return "\n".join([*lines, f"{'all else' if len(lines) > 1 else 'all rules'}: {rest}"])
 
 
-def program(model: Model, batch: Batch, optimised: bool) -> str:
-    executable = (
-        _dispatcher(model, batch).for_batch(batch) if optimised else _as_written(model, batch)
-    )
-    obstacle = model._runtime.obstacle(model._like) if optimised else "not optimised"
+def program(core: Core, batch: Batch, optimised: bool) -> str:
+    executable = core.dispatcher(batch).for_batch(batch) if optimised else _as_written(core, batch)
+    obstacle = core.runtime.obstacle(core.like) if optimised else "not optimised"
 
     def runner(loop: Loop) -> str:
         return _runner(obstacle or executable.obstacles[loop])
 
-    return Printer(executable.program, model._keys, runner).text(executable.steps)
+    return Printer(executable.program, core.keys, runner).text(executable.steps)
 
 
-def first_fault(model: Model, batch: Batch) -> Fault | None:
+def first_fault(core: Core, batch: Batch) -> Fault | None:
     """The first operation that gave NaN or infinity on this batch, if any did."""
-    executable = _dispatcher(model, batch).plain
+    executable = core.dispatcher(batch).plain
     with torch.no_grad():
-        values = executable.trace(batch, model._tensors())
+        values = executable.trace(batch, core.tensors())
     for step in executable.steps:
         nodes = step.body if isinstance(step, Loop) else (step,)
         found = []
@@ -87,20 +82,20 @@ def first_fault(model: Model, batch: Batch) -> Fault | None:
                 found.append((level, position, bool(values[node][int(rows[0])].isnan().any())))
         if found:
             _, position, is_nan = min(found)
-            return _describe(model, nodes[position], is_nan)
+            return _describe(core, nodes[position], is_nan)
     return None
 
 
-def warn_of_fault(model: Model, batch: Batch) -> None:
-    if fault := first_fault(model, batch):
+def warn_of_fault(core: Core, batch: Batch) -> None:
+    if fault := first_fault(core, batch):
         warn(f"some values are not finite: {fault.message}", fault.at, fault.hint)
 
 
-def _describe(model: Model, node: ir.Node, is_nan: bool) -> Fault:
+def _describe(core: Core, node: ir.Node, is_nan: bool) -> Fault:
     what, origin = "NaN" if is_nan else "infinity", node.origin
     at = origin.span if isinstance(origin, Rule) else None
     if isinstance(node.op, ir.Parameter):
-        name = model._keys[node.op.number]
+        name = core.keys[node.op.number]
         return Fault(
             f"the weight {name} holds {what}", at, "lower the learning rate, or clip gradients"
         )
@@ -110,12 +105,12 @@ def _describe(model: Model, node: ir.Node, is_nan: bool) -> Fault:
         else f"the predicate {origin}"
     )
     hint = "scale the inputs down (nsc.modules.Standardize)"
-    hint += ", or compile with dtype=torch.float64" * (model._like.dtype != torch.float64)
+    hint += ", or compile with dtype=torch.float64" * (core.like.dtype != torch.float64)
     if node.op in (ir.Unary("log"), ir.Unary("sqrt"), ir.Unary("reciprocal"), ir.Binary("div")):
         name = getattr(node.op, "name", "")
         function = {"log": "LOG", "sqrt": "SQRT"}.get(name, "a division")
         return Fault(f"{place} first gave {what}, from {function}", at, "keep its input positive")
-    cause = "" if is_nan else f", by overflow in {model._like.dtype}"
+    cause = "" if is_nan else f", by overflow in {core.like.dtype}"
     return Fault(f"{place} first gave {what}{cause}", at, hint)
 
 
@@ -123,12 +118,8 @@ def _runner(obstacle: str | None) -> str:
     return "native kernels" if obstacle is None else f"torch operations, as {obstacle}"
 
 
-def _dispatcher(model: Model, batch: Batch) -> Dispatcher:
-    return model._runtime.dispatcher(batch, model._like, model._is_training)
-
-
-def _as_written(model: Model, batch: Batch) -> Executable:
-    runtime, like = model._runtime, model._like
+def _as_written(core: Core, batch: Batch) -> Executable:
+    runtime, like = core.runtime, core.like
     setting = Setting(like.dtype, like.device, runtime.modules, native=False)
-    lowered = runtime.lowered(batch.plan, model._is_training)
+    lowered = runtime.lowered(batch.plan, core.is_training)
     return Dispatcher(lowered, setting, (), fuse=False).plain

@@ -1,40 +1,67 @@
-"""What a model has learned from data besides its weights, as lists, dicts, strings and numbers.
-
-The model file and the metadata of a `state_dict` both hold this. To add to it, add a key: a reader
-takes a key that is absent as "not known", and passes over one that it does not know.
-"""
+"""What a model has learned from data besides its weights."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from nsc.batching.queries import Classes
 from nsc.data.columns import Inputs, Layout
 from nsc.language.terms import Predicate
+from nsc.model.classes import meet_classes, restore_classes
+from nsc.model.inputs import meet_inputs
 
 
-def written(classes: Classes, inputs: Inputs) -> dict[str, Any]:
-    return {
-        "classes": [[p.name, p.arity, list(labels)] for p, labels in classes.items()],
-        "inputs": sorted([p.name, p.arity] for p in inputs),
-        "columns": [
-            [p.name, p.arity, {"terms": list(layout.terms), "values": list(layout.values)}]
-            for p, layouts in inputs.items()
-            for layout in layouts
-        ],
-    }
+@dataclass(slots=True)
+class Memory:
+    """The order of a model's class labels, and the columns that its facts came from.
 
+    Threads share it, so each dictionary is replaced as a whole and never changed in place.
+    """
 
-def read(contents: Mapping[str, Any]) -> tuple[Classes, Inputs]:
-    classes = {
-        Predicate(name, arity): tuple(map(str, labels))
-        for name, arity, labels in contents.get("classes", ())
-    }
-    inputs: dict[Predicate, tuple[Layout, ...]] = {
-        Predicate(name, arity): () for name, arity in contents.get("inputs", ())
-    }
-    for name, arity, table in contents.get("columns", ()):
-        terms = tuple(None if column is None else str(column) for column in table["terms"])
-        inputs[Predicate(name, arity)] += (Layout(terms, tuple(map(str, table["values"]))),)
-    return classes, inputs
+    classes: Classes = field(default_factory=dict)
+    inputs: Inputs = field(default_factory=dict)
+
+    def meet(self, classes: Classes, inputs: Inputs, *, learns: bool) -> None:
+        """Warn where some data disagrees with what is known, and take what is new."""
+        known_classes, known_inputs = self.classes, self.inputs
+        if (met := meet_classes(known_classes, classes, learns=learns)) is not known_classes:
+            self.classes = met
+        if (seen := meet_inputs(known_inputs, inputs, learns=learns)) is not known_inputs:
+            self.inputs = seen
+
+    def restore(self, saved: Memory) -> None:
+        """Take what was saved with some weights that are being loaded."""
+        self.classes = restore_classes(saved.classes, self.classes)
+        self.inputs = {**self.inputs, **saved.inputs}
+
+    def written(self) -> dict[str, Any]:
+        """As plain data, for the model file and the metadata of a `state_dict`.
+
+        To add to it, add a key: `read` takes a key that is absent as "not known", and passes over
+        one that it does not know.
+        """
+        return {
+            "classes": [[p.name, p.arity, list(labels)] for p, labels in self.classes.items()],
+            "inputs": sorted([p.name, p.arity] for p in self.inputs),
+            "columns": [
+                [p.name, p.arity, {"terms": list(layout.terms), "values": list(layout.values)}]
+                for p, layouts in self.inputs.items()
+                for layout in layouts
+            ],
+        }
+
+    @classmethod
+    def read(cls, contents: Mapping[str, Any]) -> Memory:
+        classes = {
+            Predicate(name, arity): tuple(map(str, labels))
+            for name, arity, labels in contents.get("classes", ())
+        }
+        inputs: dict[Predicate, tuple[Layout, ...]] = {
+            Predicate(name, arity): () for name, arity in contents.get("inputs", ())
+        }
+        for name, arity, table in contents.get("columns", ()):
+            terms = tuple(None if column is None else str(column) for column in table["terms"])
+            inputs[Predicate(name, arity)] += (Layout(terms, tuple(map(str, table["values"]))),)
+        return cls(classes, inputs)

@@ -18,7 +18,7 @@ from nsc.errors import ArgumentError
 from nsc.language.initializers import Initializer, gain_of
 from nsc.language.shapes import tensor_shape
 from nsc.model.states import by_tensor, by_weight, with_rows
-from nsc.model.views import Place, Views
+from nsc.model.views import Place, Row, Views
 
 
 class WeightHolder(torch.nn.Module):
@@ -81,7 +81,7 @@ class WeightHolder(torch.nn.Module):
     @property
     def weights(self) -> Mapping[str, Tensor]:
         """The learnable weights by name, in the order of the template."""
-        return Views(self, self._learnable)
+        return Views(self._learnable, self._weight, self.parameter_of)
 
     def parameter_of(self, name: str) -> torch.nn.Parameter:
         """The parameter that holds the weight `name`: the weight itself, or its whole table.
@@ -123,6 +123,10 @@ class WeightHolder(torch.nn.Module):
             if isinstance(hook, WeightNorm) and hook.name == key:
                 return hook.compute_weight(self)
         return getattr(self, key)
+
+    def _weight(self, name: str) -> Tensor:
+        key, row = (name, None) if name in self._replaced else self._places[name]
+        return self._held(key) if row is None else Row.of(self._held(key), row, name)
 
     def _tensors(self) -> list[Tensor]:
         """One for each parameter of the logic, checked, as kernels take them on trust."""

@@ -2,34 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self, TypeAlias
 
 import torch
 from torch import Tensor
 
 from nsc.errors import ArgumentError
 
-if TYPE_CHECKING:
-    from nsc.model.parameters import WeightHolder
-
 Place: TypeAlias = tuple[str, int | None]  # the attribute that holds a weight, and its row there
 
 
 class Views(Mapping[str, Tensor]):
-    def __init__(self, holder: WeightHolder, places: Mapping[str, Place]) -> None:
-        self._holder, self._places = holder, places
+    def __init__(
+        self,
+        places: Mapping[str, Place],
+        read: Callable[[str], Tensor],
+        require_writable: Callable[[str], object],
+    ) -> None:
+        self._places, self._read, self._require_writable = places, read, require_writable
 
     def __getitem__(self, name: str) -> Tensor:
-        key, row = self._places[name]
-        if name in self._holder._replaced:
-            key, row = name, None
-        tensor = self._holder._held(key)
-        return tensor if row is None else Row.of(tensor, row, name)
+        if name not in self._places:
+            raise KeyError(name)
+        return self._read(name)
 
     def __setitem__(self, name: str, values: Any) -> None:
         """Writes into the weight, which optimisers hold; `weights[name] *= 2` ends here too."""
-        self._holder.parameter_of(name)  # which refuses a weight that is computed from others
+        self._require_writable(name)
         weight = self[name]
         try:
             given = torch.as_tensor(values, dtype=weight.dtype)
@@ -65,7 +65,7 @@ class Row(Tensor):
     @classmethod
     def of(cls, table: Tensor, row: int, name: str) -> Row:
         view = table[row].as_subclass(cls)
-        view._table, view._row, view._name = table, row, name
+        vars(view).update(_table=table, _row=row, _name=name)
         return view
 
     @property

@@ -16,6 +16,7 @@ from nsc.data import Dataset
 from nsc.errors import ArgumentError, TrainingError, warn
 from nsc.language.shapes import tensor_shape
 from nsc.model import Model
+from nsc.model.core import Core
 from nsc.model.inspection import Fault
 from nsc.module_mode import evaluating
 from nsc.training.arguments import unwrapped
@@ -78,7 +79,7 @@ class Scorer:
         self._batching = batch_size, batch_by
         self._in_order = self.batches(None)
         self.batch_length = len(self._in_order[0]) if len(data) else 0
-        self.objective = None if loss is None else Objective(loss, data, model._like)
+        self.objective = None if loss is None else Objective(loss, data, Core(model).like)
         self._targets = torch.from_numpy(data.targets)
         shape, is_bare = tensor_shape(data.shape), module is model
         if self.objective and len(data) and is_bare:
@@ -93,7 +94,7 @@ class Scorer:
         """Before scores are reported: say what they leave out, and show `task` the targets."""
         data, clues = self.data, Clues()
         if len(data) and any(map(is_built_in, self.metrics.values())):
-            program = self.model._runtime.lowered(self._in_order[0].plan, training=False)
+            program = Core(self.model).runtime.lowered(self._in_order[0].plan, training=False)
             clues = Clues.of(data.targets, self.module is self.model and is_squashed(program))
         each, masked, scored = zip(
             *self.ranks.gather((clues, self._masked, len(data))), strict=True

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from nsc.batching.batch import Batch
 from nsc.model import Model
+from nsc.model.core import Core
 from nsc.model.inspection import Fault, first_fault
 from nsc.training.labels import Labelled
 
@@ -14,7 +15,7 @@ from nsc.training.labels import Labelled
 def loss_fault(model: Model, data: Labelled, batch: Batch, output: Tensor) -> Fault:
     """Call it with the random state that the batch was computed from, so that dropout repeats."""
     wrong = ~output.detach().reshape(len(output), -1).isfinite().all(dim=1)
-    if (fault := first_fault(model, batch)) is None and not wrong.any():
+    if (fault := first_fault(Core(model), batch)) is None and not wrong.any():
         return Fault(
             "the values are finite, so the loss function gave it "
             f"(the largest is {output.detach().abs().max().item():.3g})",
@@ -30,7 +31,7 @@ def loss_fault(model: Model, data: Labelled, batch: Batch, output: Tensor) -> Fa
 def gradient_fault(module: torch.nn.Module, model: Model) -> Fault:
     """The last such weight in the template is the nearest to where the gradient went wrong."""
     hint = "SQRT, LOG, INVERSE and COSSIM have no derivative at 0; else scale the inputs down"
-    held = zip(model._logic.weights.parameters, model._tensors(), strict=True)
+    held = zip(Core(model).logic.weights.parameters, Core(model).tensors(), strict=True)
     slots = [
         parameter.slots[int(wrong.reshape(len(parameter.slots), -1).any(dim=1).int().argmax())]
         for parameter, tensor in held

@@ -18,6 +18,7 @@ from nsc.errors import ArgumentError, DataError, warn
 from nsc.language.shapes import SCALAR, Shape, describe, size
 from nsc.model import Model
 from nsc.model.classes import extend_classes
+from nsc.model.core import Core
 from nsc.training.ranks import Ranks
 
 
@@ -63,15 +64,15 @@ class Labelled:
 
 
 def grounded(model: Model, data: Any, name: str, *, learns: bool = True) -> Ground:
-    ground = data
+    core, ground = Core(model), data
     if isinstance(data, Dataset):
-        ground = model.ground(data) if learns else model._ground(data, "error", None, model._inputs)
+        ground = model.ground(data) if learns else core.ground(data, excused=core.memory.inputs)
     if not isinstance(ground, Ground):
         raise ArgumentError(
             f"{name} must be a ground dataset or a Dataset, not {type(data).__name__}",
             hint="pass model.ground(dataset), or a part of it",
         )
-    if ground.full.template != model._logic.fingerprint:
+    if ground.full.template != core.logic.fingerprint:
         raise ArgumentError(
             f"{name} was grounded for another template", hint="ground it with this model"
         )
@@ -111,9 +112,10 @@ def agree_on_classes(
 
     A model that `learns` from them keeps the labels that are new to it.
     """
-    own = model._classes
+    memory = Core(model).memory
+    own = memory.classes
     for ground in grounds:
-        model._meet({}, ground.inputs, learns=learns)
+        memory.meet({}, ground.inputs, learns=learns)
         taken = {**ground.order.classes, **own}
         own = extend_classes(taken, ground.full.queries)
     each = ranks.gather(own)
@@ -121,8 +123,8 @@ def agree_on_classes(
         predicate: _joined(theirs[predicate] for theirs in each if predicate in theirs)
         for predicate in dict.fromkeys(predicate for theirs in each for predicate in theirs)
     }
-    kept = {p: labels[: len(model._classes.get(p, labels))] for p, labels in classes.items()}
-    model._classes = classes if learns else kept
+    kept = {p: labels[: len(memory.classes.get(p, labels))] for p, labels in classes.items()}
+    memory.classes = classes if learns else kept
     for ground in grounds if classes != own else ():
         ground.order.follow(classes)  # so that the caller's .targets agree across the ranks
         vars(ground).pop("whole", None)  # it holds targets, numbered the old way

@@ -19,6 +19,7 @@ from nsc.errors import ArgumentError, TrainingError
 from nsc.language.shapes import size, tensor_shape
 from nsc.language.syntax import Rule
 from nsc.model import Model
+from nsc.model.core import Core
 from nsc.model.inspection import first_fault
 from nsc.module_mode import evaluating
 from nsc.training.arguments import require_amount, unwrapped
@@ -56,43 +57,44 @@ def fit_least_squares(
     if not numbers:
         raise TrainingError("the queries depend on no learnable weight")
     ranks.copy_from_first([*inner.parameters(), *inner.buffers()])
-    tensors = inner._tensors()
-    if computed := [inner._keys[number] for number in numbers if not tensors[number].is_leaf]:
+    core = Core(inner)
+    tensors = core.tensors()
+    if computed := [core.keys[number] for number in numbers if not tensors[number].is_leaf]:
         raise TrainingError(
             f"least squares cannot set {computed[0]}, which is pruned or parametrized",
             hint="use nsc.fit, or freeze it with requires_grad_(False)",
         )
     count = sum(tensors[number].numel() for number in numbers)
     subject = f"least squares for {count:,} numbers needs a matrix of {{}} elements"
-    inner._limits.check("weight_size", count * count, subject)
+    core.limits.check("weight_size", count * count, subject)
 
     twin = copy.deepcopy(inner).cpu().double().eval()
     system = torch.cat(ranks.gather(_reduced_system(twin, data, numbers, count)))
     sizes = [tensors[number].numel() for number in numbers]
     solution, lost_terms = _solve(system[:, :-1], system[:, -1], float(ridge))
-    if not solution.to(inner._like.dtype).isfinite().all():
-        raise TrainingError(f"the best weights overflow {inner._like.dtype}", hint="scale the data")
+    if not solution.to(core.like.dtype).isfinite().all():
+        raise TrainingError(f"the best weights overflow {core.like.dtype}", hint="scale the data")
     read = system[:, :-1].ne(0).any(dim=0)
     for number, values, own in zip(numbers, solution.split(sizes), read.split(sizes), strict=True):
-        rows, tensor = len(inner._logic.weights.parameters[number].slots), tensors[number]
+        rows, tensor = len(core.logic.weights.parameters[number].slots), tensors[number]
         old = tensor.detach().reshape(rows, -1).cpu().double()
         new = values.view(rows, -1).where(own.view(rows, -1).any(dim=1, keepdim=True), old)
         with torch.no_grad():
-            for holder in (tensor, twin._tensors()[number]):
+            for holder in (tensor, Core(twin).tensors()[number]):
                 holder.copy_(new.view(tensor.shape))
     errors = ranks.gather(_errors(twin, inner, data, count) if len(data) else None)
-    warn_of_spoilt_fit(list(filter(None, errors)), inner._like.dtype, lost_terms)
+    warn_of_spoilt_fit(list(filter(None, errors)), core.like.dtype, lost_terms)
 
 
 def _unknowns(model: Model, data: Labelled) -> set[int]:
     """The numbers of the parameters to solve for; an error if the values are not linear in them."""
     if not len(data):
         return set()
-    program = model._runtime.lowered(data.ground[0].whole.plan, training=False)
-    free = {number for number, tensor in enumerate(model._tensors()) if tensor.requires_grad}
+    program = Core(model).runtime.lowered(data.ground[0].whole.plan, training=False)
+    free = {number for number, tensor in enumerate(Core(model).tensors()) if tensor.requires_grad}
     modules = {
         number
-        for number, module in enumerate(model._runtime.modules)
+        for number, module in enumerate(Core(model).runtime.modules)
         if any(parameter.requires_grad for parameter in module.parameters())
     }
     if node := first_nonlinear(program, free, modules):
@@ -121,7 +123,7 @@ def _reduced_system(twin: Model, data: Labelled, numbers: Sequence[int], count: 
     if not len(data):
         return system
     targets, importance, width = _targets(twin, data), _importance(data), size(data.shape)
-    unknowns = [twin._tensors()[number].detach().view(-1).zero_() for number in numbers]
+    unknowns = [Core(twin).tensors()[number].detach().view(-1).zero_() for number in numbers]
     for batch in _blocks(data, count):
         with torch.no_grad():
             rows = _equations(twin, batch, unknowns, targets[batch.positions])
@@ -143,7 +145,7 @@ def _errors(twin: Model, model: Model, data: Labelled, count: int) -> FitErrors:
 
 
 def _targets(twin: Model, data: Labelled) -> Tensor:
-    form = Objective("mse", data, twin._like).form(tensor_shape(data.shape), len(data))
+    form = Objective("mse", data, Core(twin).like).form(tensor_shape(data.shape), len(data))
     return form.targets.reshape(len(data), -1)
 
 
@@ -161,7 +163,7 @@ def _equations(model: Model, batch: Batch, unknowns: Sequence[Tensor], targets: 
     def values() -> Tensor:
         found = model(batch).reshape(-1)
         if not found.isfinite().all():
-            stop_at_fault("least squares needs finite values", [first_fault(model, batch)])
+            stop_at_fault("least squares needs finite values", [first_fault(Core(model), batch)])
         return found
 
     constant, columns = values(), []

@@ -15,6 +15,7 @@ from torch import Tensor
 from nsc.batching.ground import Ground
 from nsc.data import Dataset
 from nsc.errors import ArgumentError, TrainingError
+from nsc.model.core import Core
 from nsc.model.drafts import Path
 from nsc.module_mode import training
 from nsc.seeds import generator
@@ -116,11 +117,11 @@ def fit(
     file = None
     if checkpoint is not None:
         settings = {
-            "template": inner._logic.fingerprint,
+            "template": Core(inner).logic.fingerprint,
             "set of weights": [(tensor.shape, tensor.dtype) for tensor in run.tensors()],
             "number of processes": ranks.count,
             "dataset": ranks.gather([_digest(scorer.data) for scorer in scorers.values()]),
-            "set of class labels": inner._classes,
+            "set of class labels": Core(inner).memory.classes,
             "loss": name_of(loss),
             "set of metrics": list(functions),
             "batching": (batch_size, batch_by, shuffle),

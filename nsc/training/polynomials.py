@@ -25,7 +25,7 @@ from nsc.language.spelling import suggestion
 from nsc.language.syntax import Literal, Metadata, Rule
 from nsc.language.terms import Predicate, Term, Variable
 from nsc.model import Model
-from nsc.model.views import Views
+from nsc.model.core import Core
 from nsc.training.arguments import require_count, unwrapped
 
 Monomial: TypeAlias = tuple[str, ...]  # its factors; none for the constant term
@@ -97,7 +97,7 @@ def polynomial(
     """
     _, model = unwrapped(model)
     require_count("digits", digits)
-    logic = model._logic
+    logic = Core(model).logic
     rules = zip(logic.entries, logic.weights.by_entry, strict=True)
     found = (_Unit.of(logic, rule, slots) for rule, slots in rules if isinstance(rule, Rule))
     units = [unit for unit in found if unit is not None]
@@ -210,8 +210,8 @@ def _named(inputs: Sequence[_Input | float], names: Sequence[str] | None) -> lis
 
 
 def _weights(model: Model, slot: Slot) -> Floats:
-    if slot.name in model._places:
-        return to_floats(Views(model, model._places)[slot.name]).reshape(slot.shape or (1, 1))
+    if slot.name in (held := Core(model).held_weights):
+        return to_floats(held[slot.name]).reshape(slot.shape or (1, 1))
     return slot.weight.array().reshape(slot.shape or (1, 1))
 
 

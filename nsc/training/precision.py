@@ -12,6 +12,7 @@ from nsc.arrays import Floats, Ints
 from nsc.errors import warn
 from nsc.language.shapes import size
 from nsc.model import Model
+from nsc.model.core import Core
 from nsc.training.labels import Labelled
 
 _BLURRED = 0.02  # the share of a column's range by which rounding may move its numbers
@@ -23,7 +24,7 @@ _SHIFT = "subtract the mean from large numbers before you add them to the datase
 
 def warn_of_coarse_dtype(model: Model, data: Labelled, batch_size: int) -> None:
     """Before training by gradients."""
-    if (dtype := model._like.dtype) == torch.float64 or not len(data):
+    if (dtype := Core(model).like.dtype) == torch.float64 or not len(data):
         return
     computed_in = torch.promote_types(dtype, torch.float32)
     columns = [] if data.has_classes else [("the targets", data.targets, dtype)]

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from nsc.batching.batch import Batch
 from nsc.errors import TrainingError
+from nsc.model.core import Core
 from nsc.training.evaluation import Scorer, stop_at_fault
 from nsc.training.faults import gradient_fault, loss_fault
 from nsc.training.optimizers import Schedule, needs_closure, parameters_of
@@ -37,7 +38,7 @@ class Stepper:
         self._moved = [p for p in parameters_of(optimizer) if p.requires_grad]
         self._cleared = list(dict.fromkeys([*self._moved, *train.module.parameters()]))
         self._needs_closure = needs_closure(optimizer)
-        self._generators = _generators(train.model._like.device)
+        self._generators = _generators(Core(train.model).like.device)
         self._epoch, self._step, self._learns = 0, 0, False
 
     def skip(self, epochs: int) -> None:
@@ -100,7 +101,7 @@ class Stepper:
             parameter.grad = None
         self._reseed()
         if batch is None:
-            output, own, count = None, train.model._like, 0
+            output, own, count = None, Core(train.model).like, 0
         else:
             output, count = train.module(batch), len(batch)
             own = train.objective(output, batch.positions)
@@ -108,7 +109,9 @@ class Stepper:
                 _backward(own)
         loss = own
         if self._ranks.count > 1:
-            loss, count = self._ranks.average(self._moved, own.to(train.model._like.dtype), count)
+            loss, count = self._ranks.average(
+                self._moved, own.to(Core(train.model).like.dtype), count
+            )
         if not math.isfinite(value := loss.item()):
             self._reseed()
             fault = None

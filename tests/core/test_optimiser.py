@@ -6,6 +6,7 @@ import torch
 from torch.testing import assert_close
 
 from nsc import Dataset, R
+from nsc.model.core import Core
 from nsc.model.module import PASSES
 from nsc.modules import GRU, HONU, GATv2Conv, GCNConv, SAGEConv
 from tests.core.support import gradients, model_of, one_sample
@@ -59,8 +60,10 @@ def test_no_pass_changes_a_value_or_a_gradient(name, distinct):
 
 def widest_tensor(model, ground):
     """The most elements that any node of the program has."""
-    executable = model._runtime.dispatcher(ground.whole, model._like, False).plain
-    return max(value.numel() for value in executable.trace(ground.whole, model._tensors()).values())
+    executable = Core(model).runtime.dispatcher(ground.whole, Core(model).like, False).plain
+    return max(
+        value.numel() for value in executable.trace(ground.whole, Core(model).tensors()).values()
+    )
 
 
 @pytest.mark.parametrize("name", ["gcn", "sage", "mixed"])

@@ -23,6 +23,7 @@ from nsc.compat.environment import next_seed
 from nsc.errors import ArgumentError, DataError, TrainingError
 from nsc.language.shapes import tensor_shape
 from nsc.language.syntax import Entry, Literal, PredicateSettings
+from nsc.model.core import Core
 from nsc.model.inspection import first_fault
 from nsc.model.parameters import WeightHolder
 from nsc.seeds import generator
@@ -68,7 +69,7 @@ class Network:
         self._restart()
 
     def reset(self) -> None:
-        logic, options = self.model._logic, (self._initializer, generator(next_seed()))
+        logic, options = Core(self.model).logic, (self._initializer, generator(next_seed()))
         drawn = WeightHolder(logic, torch.float64, *options).weights
         with torch.no_grad():
             for slot in logic.weights.slots:
@@ -128,7 +129,7 @@ class Network:
 
     def trained(self, cuts: Sequence[Cut]) -> list[tuple[Tensor, Rows]]:
         """The tensors that an update on these cuts changes, and which of their rows."""
-        parameters = self.model._tensors()
+        parameters = Core(self.model).tensors()
         found: dict[Tensor, Any] = {}
         for cut in cuts:
             for table, rows in cut.reached.items():
@@ -153,7 +154,7 @@ class Network:
 
     def run(self, cut: Cut, batch: Batch | None = None) -> Iterator[tuple[Part, Tensor]]:
         """A row of output for each query of each part. `batch` is the cut's, with other values."""
-        outputs, loss = self.model._outputs(batch or cut.batch), self.settings.error_function
+        outputs, loss = Core(self.model).outputs(batch or cut.batch), self.settings.error_function
         for part in cut.parts:
             values = outputs[part.output]
             if loss._takes_probabilities:
@@ -196,7 +197,7 @@ class Network:
 
     def _divergence(self, cut: Cut) -> TrainingError:
         message = f"the loss of {cut.source.queries.describe(cut.rows[0])} is not finite"
-        if fault := first_fault(self.model, cut.batch):
+        if fault := first_fault(Core(self.model), cut.batch):
             return TrainingError(f"{message}: {fault.message}", fault.at, fault.hint)
         return TrainingError(message, hint="lower the learning rate, or set clip_grad_norm")
 

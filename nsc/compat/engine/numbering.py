@@ -18,6 +18,7 @@ from nsc.language.printer import brief
 from nsc.language.shapes import describe, size, tensor_shape
 from nsc.language.syntax import Entry, Literal, Metadata, PredicateSettings, Rule
 from nsc.language.weights import Weight
+from nsc.model.core import Core
 
 
 class Uncounted(Weight):
@@ -71,7 +72,9 @@ def with_defaults(entries: list[Entry], rule: Metadata, relation: Metadata) -> I
 
 class NumberedWeights:
     def __init__(self, model: nsc.Model) -> None:
-        counted = (s for s in model._logic.weights.slots if not isinstance(s.weight, Uncounted))
+        counted = (
+            s for s in Core(model).logic.weights.slots if not isinstance(s.weight, Uncounted)
+        )
         self._model, self._slots = model, dict(enumerate(counted))
 
     def state(self, learnable: bool) -> dict[str, dict[int, Any]]:

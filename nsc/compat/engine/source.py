@@ -23,6 +23,7 @@ from nsc.graph.layout import PlannedLayer
 from nsc.language.shapes import Shape, describe, tensor_shape
 from nsc.language.syntax import Literal
 from nsc.language.terms import Constant, Predicate
+from nsc.model.core import Core
 
 Rows = Ints | slice
 FactKey = tuple[int, str, tuple[str, ...]]  # sample, predicate's name, constants
@@ -38,13 +39,14 @@ class Source:
     def __init__(
         self, model: nsc.Model, data: Columns, learnable: Collection[FactKey] = ()
     ) -> None:
+        core = Core(model)
         try:
-            ground = model._ground(data, "error", None, model._inputs)
+            ground = core.ground(data, excused=core.memory.inputs)
         except GroundingError as error:
             if "missing=" in (error.hint or ""):
                 error.hint = "add the facts that it needs, or leave the query out"
             raise
-        model._meet(ground.order.classes, ground.inputs, learns=True)
+        core.memory.meet(ground.order.classes, ground.inputs, learns=True)
         self.data, self.queries = data, ground.full.queries
         self.learned: dict[int, tuple[Tensor, Mask]] = {}  # by table: values, which rows learn
         tables = list(ground.tables)

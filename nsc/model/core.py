@@ -1,0 +1,177 @@
+"""The inside of a model, for the packages of nsc that are built on it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nsc.analysis.logic import Logic
+from nsc.backends.dispatch import Dispatcher
+from nsc.batching.batch import Batch
+from nsc.batching.full import Selection
+from nsc.batching.ground import Ground
+from nsc.batching.queries import ClassOrder
+from nsc.data.columns import Columns
+from nsc.data.dataset import Dataset
+from nsc.data.samples import Sample
+from nsc.diagnose.predicates import read_predicates
+from nsc.errors import ArgumentError, require_one_of
+from nsc.language import Template
+from nsc.language.terms import Predicate
+from nsc.limits import Limits, checked_limits
+from nsc.model import grounding
+from nsc.model.categories import warn_of_unseen
+from nsc.model.classes import extend_classes
+from nsc.model.inputs import inputs_of
+from nsc.model.memory import Memory
+from nsc.model.parameters import WeightHolder
+from nsc.model.runtime import Runtime
+from nsc.model.views import Views
+from nsc.module_mode import ModeByThread, as_set
+from nsc.solve.solver import Solver
+
+_NO_DATASET = (
+    (list | tuple, "write nsc.Dataset(samples)"),
+    (Sample, "write nsc.Dataset([sample])"),
+    (Batch, "call model(batch), or predict on a part of the ground dataset: ground[positions]"),
+)
+
+
+class ModelBase(WeightHolder, ModeByThread):
+    """The state of an `nsc.Model`.
+
+    All of it is private, because a model's other attributes are the names of its weights. The rest
+    of nsc reads it through `Core`.
+    """
+
+    _template: Template
+    _runtime: Runtime
+    _memory: Memory
+
+    @property
+    def _like(self) -> Tensor:
+        """A model whose only weights are those of its torch modules follows them."""
+        layers = () if self._keys else self._runtime.modules
+        held = (weight for layer in layers for weight in layer.parameters())
+        if (first := next((w for w in held if w.is_floating_point()), None)) is None:
+            return super()._like
+        return torch.zeros((), dtype=first.dtype, device=first.device)
+
+
+@dataclass(frozen=True, slots=True)
+class Core:
+    """What training, explanation, the command line and `nsc.compat` may know of a model.
+
+    `Core(model)` holds no state of its own, so it costs nothing to make and is never out of date.
+    """
+
+    module: ModelBase
+
+    @property
+    def template(self) -> Template:
+        """The model's own template, which must not be changed."""
+        return self.module._template
+
+    @property
+    def runtime(self) -> Runtime:
+        return self.module._runtime
+
+    @property
+    def memory(self) -> Memory:
+        return self.module._memory
+
+    @property
+    def logic(self) -> Logic:
+        return self.runtime.logic
+
+    @property
+    def limits(self) -> Limits:
+        return self.runtime.shapes.limits
+
+    @property
+    def like(self) -> Tensor:
+        """A zero of the dtype and on the device in which the model computes."""
+        return self.module._like
+
+    @property
+    def is_training(self) -> bool:
+        """Whether a call from this thread runs in training mode."""
+        return self.module._is_training
+
+    @property
+    def keys(self) -> Sequence[str]:
+        """For each parameter of the logic, the attribute of the module that holds it."""
+        return self.module._keys
+
+    @property
+    def held_weights(self) -> Mapping[str, Tensor]:
+        """Every weight that the module holds, by name: the learnable ones and the buffers."""
+        return Views(self.module._places, self.module._weight, self.module.parameter_of)
+
+    def tensors(self) -> list[Tensor]:
+        """The tensor of each parameter of the logic, as the next call would see it."""
+        return self.module._tensors()
+
+    def added_state(self) -> list[str]:
+        """The entries of the state that are neither weights, nor what weights are computed from."""
+        module = self.module
+        own = {*self.keys, *module._replaced}
+        own |= {f"{key}_{end}" for key in own for end in ("orig", "mask", "g", "v", "u")}
+        names = [*module._parameters, *module._buffers.keys() - module._non_persistent_buffers_set]
+        names += [name for name, child in module.named_children() if child.state_dict()]
+        return sorted(set(names) - own - {"_layers", "parametrizations"})
+
+    def solver(self, data: Dataset | Columns, limits: Limits | None = None) -> Solver:
+        limits = checked_limits(limits, self.limits)
+        if not isinstance(data, Dataset | Columns):
+            hint = next((hint for kind, hint in _NO_DATASET if isinstance(data, kind)), None)
+            raise ArgumentError(f"expected a Dataset, not {type(data).__name__}", hint=hint)
+        columns = data.columns(limits) if isinstance(data, Dataset) else data
+        return Solver(self.logic, columns, limits)
+
+    def ground(
+        self,
+        data: Dataset | Columns,
+        *,
+        missing: str = "error",
+        limits: Limits | None = None,
+        excused: Collection[Predicate] | None = None,
+    ) -> Ground:
+        """As `Model.ground`, but the model remembers nothing of the data.
+
+        For `excused`, see `warn_of_undefined`.
+        """
+        require_one_of("missing", missing, ("error", "mask"))
+        solver, runtime, memory = self.solver(data, limits), self.runtime, self.memory
+        columns, masked = solver.data, missing == "mask"
+        grounding.check(solver, excused, memory.inputs)
+        full = grounding.ground(solver, runtime.shapes, runtime.passes, masked=masked)
+        warn_of_unseen(self.logic, columns)
+        order = ClassOrder(full.queries, extend_classes(memory.classes, full.queries))
+        inputs = inputs_of(columns, memory.inputs, read_predicates(self.logic))
+        everything, like = Selection(full, np.arange(len(full.queries))), self.like
+        return Ground(everything, full.tables, order, inputs, like.dtype, like.device)
+
+    def dispatcher(self, batch: Batch) -> Dispatcher:
+        """The programs that would run this batch now."""
+        return self.runtime.dispatcher(batch, self.like, self.is_training)
+
+    def outputs(self, batch: Batch) -> list[Tensor]:
+        """For each shape of query, a row for each such query of the batch."""
+        if torch.is_inference_mode_enabled():  # what the batch keeps must serve training too
+            with torch.inference_mode(False), torch.no_grad():
+                return self.outputs(batch)
+        module = self.module
+        with as_set(module) if module._modules else nullcontext():
+            tensors = module._tensors()
+            like = tensors[0] if tensors else module._like
+            dispatcher = module._runtime.dispatcher(batch, like, module._is_training)
+            kind = like.device.type
+            is_mixed = kind in ("cpu", "cuda") and torch.is_autocast_enabled(kind)
+            with torch.autocast(kind, enabled=False) if is_mixed else nullcontext():
+                return dispatcher.for_batch(batch)(batch, tensors)
