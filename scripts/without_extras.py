@@ -12,7 +12,7 @@ from nsc.modules import GRU
 
 assert nsc.__file__.startswith(sys.prefix), nsc.__file__
 assert all((files(nsc) / name).is_file() for name in ("py.typed", "grammars/nsc.lark"))
-assert not any(map(find_spec, ["pandas", "matplotlib", "pyarrow"]))
+assert not any(map(find_spec, ["pandas", "matplotlib", "python_calamine"]))
 
 Path("events.csv").write_text("id,date,amount\na,2024-01-02,0.5\nb,2024-01-01,2\na,2024-01-01,1\n")
 labels = {"id": ["a", "b"], "left": ["yes", "no"]}

@@ -90,7 +90,7 @@ def test_no_library_is_loaded_before_it_is_needed():
     program = """
 import sys
 import nsc
-later = {"duckdb", "graphviz", "lark", "llvmlite", "matplotlib", "networkx", "pandas"}
+later = {"pyarrow", "graphviz", "lark", "llvmlite", "matplotlib", "networkx", "pandas"}
 assert not (loaded := {*later, "numpy", "torch"} & set(sys.modules)), loaded
 import torch
 from nsc.modules import GRU

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, TypeAlias
 
-from nsc.data.tables.table import Column
+from nsc.data.tables.names import Column
 from nsc.errors import ArgumentError
 
 Selection: TypeAlias = Column | Iterable[Column]

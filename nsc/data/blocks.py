@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +14,10 @@ from nsc.data import values
 from nsc.data.columns import Origin, Queries, Window
 from nsc.data.constants import sorted_labels
 from nsc.data.origins import Chained, Picked
+from nsc.data.times import Times, Zone
 from nsc.data.values import Values
-from nsc.errors import DataError
 from nsc.language.shapes import Shape
 from nsc.language.terms import Predicate
-
-Times: TypeAlias = NDArray[Any]  # datetime64, or plain numbers
 
 Block = TypeVar("Block")
 
@@ -31,6 +29,7 @@ class Timing:
     since: Times
     until: Times | None = None
     final: Mask | None = None
+    zone: Zone = Zone.UTC
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -61,20 +60,7 @@ class QueryBlock:
     queries: Queries
     placed: bool = True  # False: no sample was named, so there must be only one
     cutoffs: Times | None = None
-
-
-def comparable(times: Sequence[tuple[str, Times]]) -> list[Times]:
-    """Arrays of times, each given with what to call it, in one common type."""
-    filled = [(name, array) for name, array in times if len(array)]
-    dates = [name for name, array in filled if array.dtype.kind == "M"]
-    numbers = [name for name, array in filled if array.dtype.kind != "M"]
-    if dates and numbers:
-        raise DataError(
-            f"{dates[0]} has dates for times, but {numbers[0]} has plain numbers",
-            hint='use one kind; date_format="%Y" or "%Y%m%d" reads numbers as dates',
-        )
-    common = np.result_type(*(array for _, array in filled)) if filled else np.int64
-    return [array.astype(common, copy=False) for _, array in times]
+    zone: Zone = Zone.UTC  # of the cutoffs
 
 
 def merge_facts(blocks: Iterable[FactBlock]) -> list[FactBlock]:

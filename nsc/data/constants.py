@@ -7,6 +7,7 @@ count up from `FIRST_NAME`, and the variables of a query count down from `-FIRST
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ FIRST_NAME = 1 << 62
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -64,10 +66,12 @@ class Codebook:
     def __init__(self) -> None:
         self.names: list[str] = []
         self._codes: dict[str, int] = {}
+        self._disguised: dict[str, str] = {}  # a name for each look that is not its own spelling
 
     def __copy__(self) -> Codebook:
         twin = Codebook()
         twin.names, twin._codes = self.names.copy(), self._codes.copy()
+        twin._disguised = self._disguised.copy()
         return twin
 
     def __contains__(self, name: str) -> bool:
@@ -97,6 +101,21 @@ class Codebook:
         codes[mask], codes[~mask] = integers, list(map(self._codes.__getitem__, names))
         return codes[positions]
 
+    def find_twins(self, known: int) -> tuple[str, str] | None:
+        """A name after the first `known`, and another constant that looks the same, if any does."""
+        twins = None
+        for name in self.names[known:]:
+            look = name if name.isascii() and name.isalnum() else _look(name)
+            if look == name and not self._disguised:
+                continue
+            if (other := self._disguised.get(look, name)) != name and other in self:
+                twins = twins or (name, other)
+            elif look != name:
+                self._disguised[look] = name
+                if look in self or integer_code(look) is not None:
+                    twins = twins or (name, look)
+        return twins
+
     def spelling(self, code: int) -> str:
         if code <= -FIRST_NAME:
             return f"X{-FIRST_NAME - code}"
@@ -109,6 +128,12 @@ class Codebook:
         """Forget all but the first `length` names."""
         while len(self.names) > length:
             del self._codes[self.names.pop()]
+
+
+def _look(name: str) -> str:
+    """A name without the differences that cannot be seen."""
+    name = name if name.isascii() else unicodedata.normalize("NFC", _INVISIBLE.sub("", name))
+    return " ".join(name.split())
 
 
 def variable_code(number: int) -> int:

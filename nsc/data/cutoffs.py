@@ -14,10 +14,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nsc.arrays import Ints, no_ints, ranges
-from nsc.data.blocks import FactBlock, QueryBlock, Times, comparable
+from nsc.data.blocks import FactBlock, QueryBlock
 from nsc.data.columns import Queries, Window
 from nsc.data.constants import group_rows
 from nsc.data.store import Store
+from nsc.data.times import Times, check_zones, comparable
 from nsc.errors import DataError, warn
 from nsc.limits import Limits
 
@@ -165,5 +166,7 @@ def _check_times(store: Store) -> None:
     if not any(block.timing for block in store.facts):
         which = f"sequence {untimed[0]} has no times" if untimed else "no fact has a time"
         raise DataError(f"queries have as_of, but {which}, so nothing could be hidden", hint=hint)
+    zones = [(str(b.predicate), b.timing.zone) for b in store.facts if b.timing]
+    check_zones(zones + [(f"as_of of {b.queries.predicate}", b.zone) for b in store.queries])
     for name in dict.fromkeys(untimed):
         warn(f"sequence {name} has no times, so queries with as_of see all of it", hint=hint)

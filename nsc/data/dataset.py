@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -19,22 +19,37 @@ from nsc.data.graphs import load_graphs
 from nsc.data.queries import Request, load_queries
 from nsc.data.samples import Sample, load_samples
 from nsc.data.store import Store
+from nsc.data.tables.names import Column
 from nsc.data.tables.options import Format
-from nsc.data.tables.sources import open_table
-from nsc.data.tables.table import Column
 from nsc.errors import ArgumentError
 from nsc.language.spelling import suggestion
 from nsc.language.terms import Predicate
 from nsc.limits import Limits
 
+if TYPE_CHECKING:
+    from nsc.data.tables.table import Table
+
 
 class Dataset:
     """Facts and queries from Python samples, text files, tables or graphs, in any mixture.
 
-    A table is the path of a CSV, TSV or Parquet file, a pandas, Polars or Arrow frame, a dict of
-    columns, a 2-D array or a database cursor. Columns are given by name or position. The methods
-    that read tables also take `delimiter`, `encoding`, `decimal`, `dayfirst` and `date_format`,
-    for files that could be read in two ways. A call that fails leaves the dataset as it was.
+    A table is the path of a CSV, TSV, Parquet or Excel file, a pandas, Polars or Arrow
+    frame, a dict of columns, a 2-D array or a database cursor. Columns are given by name or
+    position; `time` and `as_of` may be several, such as a day and a time of day. A call that fails
+    leaves the dataset as it was.
+
+    The methods that read tables also take these, for a table that could be read in two ways:
+
+        header: whether a file's first row names the columns.
+        delimiter: the text between cells, or "whitespace" for any run of spaces and tabs.
+        quote: the character around cells that hold delimiters, or None if there is none.
+        encoding: that of a file that is not UTF-8, -16 or -32, such as "cp1252".
+        sheet: the name or position of a workbook's sheet.
+        null: the markers of missing cells, which are refused; [] if there are none.
+        decimal: "." or ",".
+        dayfirst: whether 03/04/2024 is in April.
+        date_format: a format as for `strptime`, or "%s" for seconds since 1970.
+        timezone: that of times without one, such as "Asia/Tokyo".
     """
 
     def __init__(self, samples: Sample | Iterable[Sample] = ()) -> None:
@@ -102,7 +117,7 @@ class Dataset:
         terms: Selection,
         values: Selection = (),
         sample: Column | None = None,
-        time: Column | None = None,
+        time: Selection | None = None,
         **options: Unpack[Format],
     ) -> Dataset:
         """Add a fact `name(terms...)` for each row.
@@ -113,8 +128,8 @@ class Dataset:
         """
         name = predicate_name(name)
         terms, values = column_list("terms", terms), column_list("values", values)
-        sample, time = one_column("sample", sample), one_column("time", time)
-        rows = open_table(table, name, given(*terms, *values, sample, time), options)
+        sample, time = one_column("sample", sample), column_list("time", time)
+        rows = _open_table(table, name, given(*terms, *values, sample, *time), options)
         with self._changing() as store:
             load_facts(store, name, rows, terms, values, sample, time)
         return self
@@ -125,7 +140,7 @@ class Dataset:
         table: Any,
         *,
         key: Selection = (),
-        time: Column | None = None,
+        time: Selection | None = None,
         values: Selection = (),
         sample: Column | None = None,
         elapsed: Elapsed | None = None,
@@ -146,10 +161,10 @@ class Dataset:
         name = predicate_name(name)
         last = None if last is None else predicate_name(last)
         key, values = column_list("key", key), column_list("values", values)
-        sample, time = one_column("sample", sample), one_column("time", time)
+        sample, time = one_column("sample", sample), column_list("time", time)
         renamed = categories if isinstance(categories, Mapping) else {}
         kinds = column_list("categories", renamed.values() if renamed else categories)
-        rows = open_table(table, name, given(*key, *values, *kinds, sample, time), options)
+        rows = _open_table(table, name, given(*key, *values, *kinds, sample, *time), options)
         names = map(predicate_name, renamed or map(rows.name, kinds))
         named = dict(zip(names, kinds, strict=True))
         if last == name:
@@ -168,8 +183,8 @@ class Dataset:
         target: Selection | None = None,
         sample: Column | None = None,
         step_of: str | None = None,
-        time: Column | None = None,
-        as_of: Column | None = None,
+        time: Selection | None = None,
+        as_of: Selection | None = None,
         ahead: int = 0,
         end: Any = None,
         classes: bool | Iterable[Any] | None = None,
@@ -193,14 +208,14 @@ class Dataset:
             target=column_list("target", target),
             sample=one_column("sample", sample),
             step_of=None if step_of is None else predicate_name(step_of),
-            time=one_column("time", time),
-            as_of=one_column("as_of", as_of),
+            time=column_list("time", time),
+            as_of=column_list("as_of", as_of),
             importance=one_column("importance", importance),
             classes=classes,
             ahead=ahead,
             end=end,
         )
-        rows = open_table(table, request.name, request.columns, options)
+        rows = _open_table(table, request.name, request.columns, options)
         with self._changing() as store:
             load_queries(store, rows, request)
         return self
@@ -312,3 +327,9 @@ class Dataset:
         with self._store.transaction():
             yield self._store
         self._written = self._assembly = None
+
+
+def _open_table(table: Any, name: str, wanted: list[Column], options: Format) -> Table:
+    from nsc.data.tables.sources import open_table  # which imports PyArrow
+
+    return open_table(table, name, wanted, options)

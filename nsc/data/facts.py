@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -13,11 +13,15 @@ from nsc.data.blocks import FactBlock, Timing
 from nsc.data.constants import Codebook, group_rows
 from nsc.data.steps import Steps, number_steps
 from nsc.data.store import Store
-from nsc.data.tables.table import Column, Table
+from nsc.data.tables.names import Column
+from nsc.data.times import seconds_between
 from nsc.data.values import Values
 from nsc.errors import ArgumentError, DataError
 from nsc.language.shapes import SCALAR, Shape, size
 from nsc.language.terms import Predicate
+
+if TYPE_CHECKING:
+    from nsc.data.tables.table import Table
 
 Elapsed: TypeAlias = bool | str | Callable[[Floats], Any]
 
@@ -45,9 +49,10 @@ def load_facts(
     terms: Sequence[Column],
     value_columns: Sequence[Column],
     sample: Column | None,
-    time: Column | None,
+    time: Sequence[Column],
 ) -> None:
     rows, shape = table.values(value_columns) if value_columns else (None, SCALAR)
+    times, zone = table.times(time)
     block = FactBlock(
         Predicate(name, len(terms)),
         read_samples(store, table, sample),
@@ -55,7 +60,7 @@ def load_facts(
         shape,
         rows,
         table.origin,
-        None if time is None else Timing(table.times(time)),
+        None if times is None else Timing(times, zone=zone),
         names=tuple(map(table.name, terms)),
         value_names=tuple(map(table.name, value_columns)),
     )
@@ -67,21 +72,23 @@ def load_steps(
     name: str,
     table: Table,
     key: Sequence[Column],
-    time: Column | None,
+    time: Sequence[Column],
     sample: Column | None,
 ) -> Steps:
     samples, keys = read_samples(store, table, sample), read_terms(store, table, key)
-    times = None if time is None else table.times(time)
+    times, zone = table.times(time)
     owners = [*keys] if samples is None else [*keys, samples]
+    steps, successors = number_steps(owners, times, table.length)
     events = Steps(
         name,
         tuple(map(table.name, key)),
-        None if time is None else table.name(time),
+        tuple(map(table.name, time)),
         samples,
-        keys,
+        np.vstack([keys, steps]),
         times,
-        *number_steps(owners, times, table.length),
+        successors,
         table.row_labels,
+        zone,
     )
     _check_separate(store, table, events)
     store.sequences.append(events)
@@ -98,8 +105,8 @@ def load_events(
     last: str | None,
 ) -> None:
     """Add the facts of a sequence whose steps are numbered."""
-    terms = np.vstack([events.keys, events.steps])
-    timing = None if events.times is None else Timing(events.times)
+    terms = events.terms
+    timing = None if events.times is None else Timing(events.times, zone=events.zone)
 
     def add(
         name: str,
@@ -134,7 +141,7 @@ def load_events(
         return
     final = events.successors < 0
     if events.times is not None:
-        add(last, terms, Timing(events.times, events.times[events.successors], final))
+        add(last, terms, Timing(events.times, events.times[events.successors], final, events.zone))
     else:
         add(last, terms, None)
         samples = None if events.samples is None else events.samples[final]
@@ -148,9 +155,8 @@ def _elapsed(events: Steps, table: Table, elapsed: Elapsed) -> Floats:
     dated = events.times.dtype.kind == "M"
     earlier = np.flatnonzero(events.successors >= 0)
     later = events.successors[earlier]
-    differences = events.times[later] - events.times[earlier]
     gaps = np.zeros(len(events))
-    gaps[later] = differences / np.timedelta64(1, "s") if dated else differences
+    gaps[later] = seconds_between(events.times[earlier], events.times[later])
     if callable(elapsed):
         gaps = np.array(elapsed(gaps), np.float64)
         if gaps.shape != (len(events),):
@@ -158,7 +164,8 @@ def _elapsed(events: Steps, table: Table, elapsed: Elapsed) -> Floats:
     elif isinstance(elapsed, str) and elapsed in _SECONDS:
         if not dated and len(events):
             raise ArgumentError(
-                f'elapsed="{elapsed}" needs dates, but {events.time_name!r} holds plain numbers',
+                f'elapsed="{elapsed}" needs dates, but {events.time_names[0]!r} holds plain '
+                "numbers",
                 hint="pass elapsed=True for their differences, or date_format= if they are dates",
             )
         gaps /= _SECONDS[elapsed]

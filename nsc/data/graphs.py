@@ -14,12 +14,13 @@ from nsc.arrays import Ints, offsets_of, ranges
 from nsc.data import graph_fields as fields
 from nsc.data import values
 from nsc.data.atoms import detached
-from nsc.data.blocks import FactBlock, QueryBlock, Times, Timing
+from nsc.data.blocks import FactBlock, QueryBlock, Timing
 from nsc.data.columns import Queries
 from nsc.data.constants import group_rows
 from nsc.data.origins import Picked
 from nsc.data.steps import number_steps
 from nsc.data.store import Store
+from nsc.data.times import Times
 from nsc.errors import ArgumentError, DataError, warn
 from nsc.language.shapes import SCALAR, Shape
 from nsc.language.spelling import suggestion

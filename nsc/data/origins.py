@@ -21,6 +21,35 @@ class Lines:
         return f"{self.file}:{self.lines[row]}"
 
 
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """Rows of a table that has no lines."""
+
+    source: str
+
+    def describe(self, row: int) -> str:
+        return f"{self.source}, row {row + 1} (position {row})"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class FileRows:
+    """Rows of a text table or a sheet, as runs of rows on consecutive lines."""
+
+    source: str
+    first_rows: Ints
+    first_lines: Ints
+
+    @staticmethod
+    def of(source: str, lines: Ints) -> FileRows:
+        first_rows = np.flatnonzero(np.diff(lines, prepend=-1) != 1)
+        return FileRows(source, first_rows, lines[first_rows])
+
+    def describe(self, row: int) -> str:
+        run = np.searchsorted(self.first_rows, row, "right") - 1
+        line = self.first_lines[run] + row - self.first_rows[run]
+        return f"{self.source}, row {row + 1} (line {line})"
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class InSamples:
     """Atoms written in Python."""

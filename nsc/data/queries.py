@@ -4,25 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nsc.arrays import Floats, Ints
 from nsc.data.arguments import given
 from nsc.data.atoms import detached
-from nsc.data.blocks import QueryBlock, Times
+from nsc.data.blocks import QueryBlock
 from nsc.data.columns import Origin, Queries
 from nsc.data.constants import Codebook, rank_codes, sorted_labels
 from nsc.data.facts import read_samples, read_terms
 from nsc.data.origins import Picked
 from nsc.data.steps import Steps, Unmatched, latest_events, matching_events, same_rows
 from nsc.data.store import Store
-from nsc.data.tables.cells import spell
-from nsc.data.tables.table import Column, Table, fold
+from nsc.data.tables.names import Column, fold, spell
+from nsc.data.times import Times, check_zones
 from nsc.errors import ArgumentError, DataError
 from nsc.language.shapes import SCALAR, Shape
 from nsc.language.terms import Predicate
+
+if TYPE_CHECKING:
+    from nsc.data.tables.table import Table
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -34,8 +37,8 @@ class Request:
     target: Sequence[Column]
     sample: Column | None
     step_of: str | None
-    time: Column | None
-    as_of: Column | None
+    time: Sequence[Column]
+    as_of: Sequence[Column]
     importance: Column | None
     classes: bool | Iterable[Any] | None
     ahead: int
@@ -43,7 +46,8 @@ class Request:
 
     @property
     def columns(self) -> list[Column]:
-        return given(*self.terms, *self.target, self.sample, self.time, self.as_of, self.importance)
+        times = *self.time, *self.as_of
+        return given(*self.terms, *self.target, self.sample, *times, self.importance)
 
     @property
     def lists_classes(self) -> bool:
@@ -66,13 +70,15 @@ def load_queries(store: Store, table: Table, request: Request) -> None:
     samples = read_samples(store, table, request.sample)
     terms = read_terms(store, table, request.terms)
     names = tuple(map(table.name, request.terms))
-    times = None if request.time is None else table.times(request.time)
-    cutoffs = None if request.as_of is None else table.times(request.as_of)
+    times, zone = table.times(request.time)
+    cutoffs, cutoff_zone = table.times(request.as_of)
     rows = answers = np.arange(table.length)
     if request.step_of is not None:
         events = _sequence(store, request.step_of)
-        if times is None and events.time_name is not None and table.has(events.time_name):
-            times = table.times(events.time_name)
+        if times is None and all(map(table.has, events.time_names)):
+            times, zone = table.times(events.time_names)
+        if cutoffs is None or request.time:  # those of as_of are checked with all the events
+            check_zones([(events.name, events.zone), (table.source, zone)])
         try:
             found = _find_events(store, table, request, events, samples, times, cutoffs)
             answers = _rows_ahead(events, found, request.ahead) if request.ahead else rows
@@ -104,7 +110,7 @@ def load_queries(store: Store, table: Table, request: Request) -> None:
     )
     if len(rows):
         cutoffs = None if cutoffs is None else cutoffs[rows]
-        store.queries.append(QueryBlock(queries, samples is not None, cutoffs))
+        store.queries.append(QueryBlock(queries, samples is not None, cutoffs, cutoff_zone))
 
 
 def _sequence(store: Store, name: str) -> Steps:
@@ -141,15 +147,15 @@ def _find_events(
         if times is not None:
             raise ArgumentError(f"time= cannot find a step of {events.name}, which has no times")
         return matching_events(events, owners, None, table.length)
-    dated_only = request.time is None and (
-        times is None or fold(request.as_of) == fold(events.time_name)
+    dated_only = not request.time and (
+        times is None or [*map(fold, request.as_of)] == [*map(fold, events.time_names)]
     )
     if dated_only and cutoffs is not None:
         return latest_events(events, owners, cutoffs, table.length)
     if times is None:
         raise ArgumentError(
             f"step_of={events.name!r} needs time= or as_of=, since its steps are ordered by "
-            f"{events.time_name!r}",
+            f"{' and '.join(map(repr, events.time_names))}",
             hint="for one query a sequence, ask for a final state instead of a step",
         )
     return matching_events(events, owners, times, table.length)

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nsc.arrays import Ints, Mask, offsets_of
-from nsc.data.blocks import Times, comparable
 from nsc.data.constants import group_rows, rank_codes
+from nsc.data.times import Times, Zone, check_zones, comparable
 
 
 class Unmatched(Exception):
@@ -28,16 +28,25 @@ class Steps:
 
     name: str
     key_names: tuple[str, ...]
-    time_name: str | None
+    time_names: tuple[str, ...]  # of the column of times, or of the columns of their parts
     samples: Ints | None
-    keys: Ints  # [key columns, rows]
+    terms: Ints  # [key columns + 1, rows]: the key, and then the step
     times: Times | None
-    steps: Ints  # from 1
     successors: Ints  # the row of the next step, or -1
     row_labels: Ints | None = None
+    zone: Zone = Zone.UTC
 
     def __len__(self) -> int:
         return len(self.steps)
+
+    @property
+    def keys(self) -> Ints:
+        return self.terms[:-1]
+
+    @property
+    def steps(self) -> Ints:
+        """From 1."""
+        return self.terms[-1]
 
     @property
     def owners(self) -> list[Ints]:
@@ -50,6 +59,7 @@ class Steps:
         first = parts[0]
         if len(parts) == 1:
             return first
+        check_zones((f"a table of {part.name}", part.zone) for part in parts)
         samples = [part.samples for part in parts if part.samples is not None]
         times = [(part.name, part.times) for part in parts if part.times is not None]
         starts = offsets_of(np.array([len(part) for part in parts]))
@@ -60,12 +70,12 @@ class Steps:
         return Steps(
             first.name,
             first.key_names,
-            first.time_name,
+            first.time_names,
             np.concatenate(samples) if samples else None,
-            np.concatenate([part.keys for part in parts], axis=1),
+            np.concatenate([part.terms for part in parts], axis=1),
             np.concatenate(comparable(times)) if times else None,
-            np.concatenate([part.steps for part in parts]),
             np.concatenate(successors),
+            zone=next((part.zone for part in parts if part.zone != Zone.UTC), Zone.UTC),
         )
 
 

@@ -34,6 +34,14 @@ VARIANTS = {
     "spaced thousands": "id|amount\nZoë|1\u00a0234,5\n007|-2,5e-1\n",
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-le"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "joined files": CLEAN.replace("x\n", "x\n\ufeffid,amount,note\n").encode("utf-8-sig"),
+    "header as a comment": '# 5" disks, all\n# ' + CLEAN,
+    "count in the header": '# of items,"a, b",id,amount\n1,x,Zoë,1234.5\n2,y,007,-0.25\n',
+    "line break in the header": CLEAN.replace("id,amount,note", 'id,amount,"a\nb",c,d'),
+    "long cell": CLEAN.replace("x", '"' + "x" * 140_000 + '"'),
+    "long cell in a ragged file": CLEAN.replace("x", "x" * 2_000_000 + ",,"),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -62,7 +70,6 @@ def test_variants_read_as_the_clean_file(file, variant):
         ("id;amount\né;1.234\n", r"(?s)line 2.*'1.234'.*decimal=", {"decimal": ","}, 1234),
         ('id,amount\né,"1,234"\n', r"(?s)'1,234'.*decimal=", {"decimal": ","}, 1.234),
         (b"id,amount\n\xe9,1\n", r"(?s)line 2.*encoding=", {"encoding": "cp1252"}, 1),
-        ("id,amount\né,1".encode("utf-16-le"), "encoding=", {"encoding": "utf-16-le"}, 1),
         ("id:amount\né:1\n", "no column 'id'", {"delimiter": ":"}, 1),
     ],
 )
@@ -73,8 +80,12 @@ def test_ambiguity_names_the_argument_that_settles_it(file, content, words, opti
 
 
 def test_another_column_can_settle_the_decimal_mark(file):
-    assert load(file("id;amount;other\na;1.234;0,5\n")) == [{"f(a)": 1234}]
-    assert load(file("id;amount;other\na;1.234;0.5\n")) == [{"f(a)": 1.234}]
+    for other, value in ("0,5", 1234), ("0.5", 1.234):
+        path = file(f"id;amount;other\na;1.234;{other}\n")
+        with pytest.warns(NscWarning, match=f"(?s)'{other}' in row 1, column 'other'.*decimal="):
+            assert load(path) == [{"f(a)": value}]
+        both = Dataset().add_facts("f", path, terms="id", values=["amount", "other"])
+        assert facts(both) == [{"f(a)": [value, 0.5]}]
 
 
 def test_a_single_column_keeps_its_commas_and_its_gaps(file):
@@ -102,6 +113,12 @@ def test_a_single_column_keeps_its_commas_and_its_gaps(file):
         ("id,amount\na,1\nSource: us\n", "line 3.*holds only"),
         ("id,amount,amount\na,1,2\n", "(?s)two columns.*1 or 2"),
         ("\n\n", "empty"),
+        ('[{"id": "a", "amount": 1}]', "is JSON"),
+        ('{\n  "id": ["a"],\n  "amount": [1]\n}', "is JSON"),
+        ('{"id": "a", "amount": 1}\n{"id": "b", "amount": 2}\n', "is JSON"),
+        ("[[1, 2], [3, 4]]", "is JSON"),
+        ("<table><tr><td>id</td></tr></table>", "is HTML"),
+        (b"SQLite format 3\0\x10\0\xff", "binary file"),
         (b"PK\x03\x04", "workbook"),
         (b"PAR1\x15 cut short", "as Parquet"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cannot read"),
@@ -113,7 +130,7 @@ def test_faults_name_their_place(file, content, words):
 
 
 def test_only_files_are_read(tmp_path):
-    for path in (tmp_path, tmp_path / "absent.csv", f"file://{tmp_path}/absent.csv"):
+    for path in (tmp_path, tmp_path / "absent.csv", "a\0b", f"file://{tmp_path}/absent.csv"):
         with pytest.raises(DataError, match=r"cannot read|not a local file"):
             load(path)
 

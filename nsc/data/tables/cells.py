@@ -1,32 +1,30 @@
-"""The cells of one column, before it is known what they are for."""
+"""One column of any source as cells: an array, tensors or Arrow text."""
 
-from __future__ import annotations
-
-import datetime
+import datetime as dt
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
-from enum import Enum
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nsc.arrays import Ints, Mask
-from nsc.data.constants import factorize
-from nsc.language.terms import Constant
+from nsc.arrays import Ints, Mask, offsets_of
+from nsc.data.tables.names import spell
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
 
 class BadCells(Exception):
-    """A fault in a column, or in one `row` of it. The table adds the place."""
+    """A fault or a doubt about a column, or about one `row` of it. The table adds the place."""
 
     def __init__(self, problem: str, row: int | None = None, hint: str | None = None) -> None:
-        super().__init__(problem)
         self.problem, self.row, self.hint = problem, row, hint
 
 
@@ -41,91 +39,177 @@ def refuse_missing(absent: Mask) -> None:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Coded:
-    """Text as positions in a list of spellings."""
+class Text:
+    """Cells that no array of numbers or times holds."""
 
-    codes: Ints
-    spellings: list[str]
-    numeric: bool = False  # numbers that no array holds exactly, such as decimals
+    strings: Any  # an Arrow array, without nulls
+    untyped: bool = False  # from a file, in which numbers may be text too
+    numbers: bool | Mask = False  # all or some cells were numbers, such as decimals
 
-    @staticmethod
-    def of(codes: Ints, objects: Iterable[Any], numeric: bool = False) -> Coded:
-        spellings = [spell(item) for item in objects]
-        refuse_missing(np.array([not text for text in spellings], np.bool_)[codes])
-        return Coded(codes, spellings, numeric)
+    def fits(self, pattern: str) -> Mask:
+        return to_array(pc.match_substring_regex(self.strings, f"^(?:{pattern})$"), bool)
 
+    def first(self, pattern: str, fits: bool = True) -> int | None:
+        """The first row that fits a regular expression, or that does not."""
+        for part in Text(self.strings[:100]), self:
+            if (found := part.fits(pattern) == fits).any():
+                return int(np.argmax(found))
+        return None
 
-@dataclass(frozen=True, slots=True, eq=False)
-class RowTensors:
-    """A tensor for each row, all of one shape."""
+    def every(self, pattern: str) -> bool:
+        return self.first(pattern, fits=False) is None
 
-    tensors: tuple[Tensor, ...]
+    def distinct(self) -> tuple[list[str], Ints]:
+        """The spellings in order of appearance, and the position of each row's among them."""
+        encoded = pc.dictionary_encode(self.strings)
+        encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+        return encoded.dictionary.to_pylist(), to_array(encoded.indices, np.int64)
 
-
-def spell(item: Any) -> str:
-    """The constant that a cell stands for; empty if the cell is."""
-    if type(item) is str:
-        return item
-    if isinstance(item, Enum):
-        return spell(item.value)
-    if isinstance(item, Constant):
-        return item.name
-    if item is None or type(item).__name__ == "NAType" or item != item:
-        return ""
-    if isinstance(item, float | np.floating | Decimal) and np.isfinite(float(item)):
-        return str(int(item)) if item == int(item) else str(item)
-    if isinstance(item, np.datetime64):
-        item = item.astype("datetime64[us]").item()
-    if isinstance(item, datetime.datetime):
-        return str(item).removesuffix(" 00:00:00")
-    return item.decode(errors="backslashreplace") if isinstance(item, bytes) else str(item)
+    def at(self, row: int) -> str:
+        """A cell as messages show it."""
+        return repr(self.strings[row].as_py()[:60])
 
 
-def from_array(array: NDArray[Any]) -> NDArray[Any] | Coded | RowTensors:
-    if isinstance(array, np.ma.MaskedArray):
-        refuse_missing(np.ma.getmaskarray(array))
-    array = np.asarray(array)
-    if array.dtype.kind in "biufmM":
-        return array
-    if array.dtype.kind in "cV":
-        raise BadCells(f"values of type {array.dtype} are not supported")
-    return from_objects(array.tolist())
+class Zoned(NamedTuple):
+    """Times that came with a zone."""
+
+    utc: NDArray[Any]
+    shifted: bool  # the zone is not UTC
 
 
-def from_objects(items: Sequence[Any]) -> NDArray[Any] | Coded | RowTensors:
+Cells: TypeAlias = NDArray[Any] | Tensor | list[Tensor] | Zoned | Text
+
+
+def to_array(column: Any, kind: Any) -> NDArray[Any]:
+    """Arrow cells cast to a NumPy type, or `ValueError`. Arrow's `to_numpy` imports pandas."""
+    column = column.cast(pa.uint8() if kind is bool else pa.from_numpy_dtype(np.dtype(kind)))
+    parts = filter(len, getattr(column, "chunks", [column]))
+    views = [np.frombuffer(p.buffers()[1], kind, p.offset + len(p))[p.offset :] for p in parts]
+    return np.concatenate(views) if views else np.empty(0, kind)
+
+
+def to_strings(items: Iterable[str]) -> Any:
+    """An Arrow array. `pa.array` would import pandas too."""
+    parts = list(map(str.encode, items))
+    ends = offsets_of(np.fromiter(map(len, parts), np.int64))
+    return pa.LargeStringArray.from_buffers(len(parts), *map(pa.py_buffer, (ends, b"".join(parts))))
+
+
+def to_text(cells: NDArray[Any] | Text) -> Text:
+    if isinstance(cells, Text):
+        return cells
+    distinct, codes = np.unique(cells, return_inverse=True)
+    return Text(to_strings(map(spell, distinct)).take(codes))
+
+
+def to_cells(column: Any) -> Cells:
+    """Arrays and tensors stay, Python objects are sorted by kind, and Arrow takes the rest."""
+    if isinstance(column, Text):
+        return column
+    if isinstance(column, Tensor):
+        if column.is_complex():
+            raise BadCells("complex numbers are not supported")
+        return column.to_dense()
+    if isinstance(column, np.ma.MaskedArray):
+        refuse_missing(np.ma.getmaskarray(column))
+    kind = getattr(column, "dtype", None)
+    if isinstance(kind, np.dtype) or getattr(column, "ndim", 1) > 1:
+        array = np.asarray(column)
+        if array.dtype.kind in "cV":
+            raise BadCells(f"values of type {array.dtype} are not supported")
+        return array if array.dtype.kind in "biufmM" else _from_objects(array.tolist())
+    if not isinstance(column, Sequence) and str(kind) != "Object":
+        column = getattr(column, "array", column)  # without a pandas index
+        column = column.to_timestamp() if hasattr(column, "to_timestamp") else column
+        with suppress(pa.ArrowException, TypeError):  # a type that Arrow lacks
+            streams = hasattr(column, "__arrow_c_stream__")
+            column = pa.chunked_array(column) if streams else pa.array(column)
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return _from_arrow(pa.chunked_array([column]) if isinstance(column, pa.Array) else column)
+    return _from_objects(list(column))
+
+
+def _from_arrow(column: Any) -> Cells:
+    kind, types = column.type, pa.types
+    if types.is_dictionary(kind):
+        items = pa.large_string() if types.is_string_view(kind.value_type) else kind.value_type
+        parts = [part.dictionary.cast(items).take(part.indices) for part in column.chunks]
+        return _from_arrow(pa.chunked_array(parts, items))
+    if column.null_count:
+        refuse_missing(column.is_null().to_numpy())
+    if isinstance(kind, pa.FixedShapeTensorType):
+        return column.combine_chunks().to_numpy_ndarray()
+    if kind.num_fields == 1 and hasattr(kind, "value_type") and not types.is_map(kind):  # a list
+        lengths = to_array(pc.list_value_length(column), np.int64)
+        with suppress(BadCells):  # whose row `_from_vectors` finds
+            items = _from_arrow(pc.list_flatten(column))
+            if isinstance(items, np.ndarray) and len(set(lengths)) == 1:
+                return items.reshape(len(lengths), lengths[0], *items.shape[1:])
+    if kind in (pa.string(), pa.large_string(), pa.string_view()) or types.is_decimal(kind):
+        return Text(column.cast(pa.large_string()), numbers=types.is_decimal(kind))
+    if types.is_timestamp(kind) or types.is_date(kind):
+        times = to_array(column, f"datetime64[{getattr(kind, 'unit', 's')}]")
+        zone = getattr(kind, "tz", None)
+        return Zoned(times, zone not in ("UTC", "Etc/UTC", "GMT", "+00:00")) if zone else times
+    if types.is_duration(kind):
+        return to_array(column, f"timedelta64[{kind.unit}]")
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
+        name = f"float{kind.bit_width}" if types.is_floating(kind) else str(kind)
+        return to_array(column, bool if name == "bool" else name)
+    if types.is_interval(kind):
+        spans = column.to_pylist()
+        return _from_objects([dt.timedelta(30 * m + d, 0, ns // 1000) for m, d, ns in spans])
+    if getattr(kind, "extension_name", "").startswith("pandas."):  # periods and intervals
+        return to_cells(list(column.to_pandas()))
+    return _from_objects(column.to_pylist())
+
+
+def _from_objects(items: list[Any]) -> Cells:
+    """Arrow would guess one type for a mixture, and round or truncate the cells to fit it."""
     kinds = set(map(type, items))
-    if not kinds:
-        return np.empty(0)
-    if all(issubclass(kind, _NUMBERS) for kind in kinds):
+
+    def only(*wanted: type) -> bool:
+        return all(issubclass(kind, wanted) for kind in kinds)
+
+    if kinds in ({np.datetime64}, {np.timedelta64}):
+        return np.array(items)
+    if only(*_NUMBERS):
         array = np.array(items)
         mixed = array.dtype.kind == "f" and any(issubclass(kind, Integral) for kind in kinds)
-        rounded = mixed and (np.isfinite(array) & (np.abs(array) > 2**53)).any()
+        rounded = mixed and (np.isfinite(array) & (np.abs(array) >= 2**53)).any()
         if array.dtype.kind != "O" and not rounded:
             return array
     if any(issubclass(kind, list | tuple | np.ndarray | Tensor | dict | set) for kind in kinds):
         return _from_vectors(items)
-    if kinds <= {datetime.date, np.datetime64}:
-        return np.array(items, "datetime64")
-    if kinds == {datetime.timedelta}:
-        return np.array(items, "timedelta64[us]")
-    if len(kinds) > 1:  # True, 1 and 1.0 hash alike
-        items = [spell(item) for item in items]
-    distinct, codes = factorize(items)
-    return Coded.of(codes, distinct, all(issubclass(kind, (*_NUMBERS, Decimal)) for kind in kinds))
+    if only(dt.timedelta):  # those of pandas have nanoseconds
+        return np.array([np.timedelta64(getattr(item, "asm8", item)) for item in items])
+    if all(hasattr(kind, "to_timestamp") for kind in kinds):
+        return _from_objects([period.to_timestamp() for period in items])
+    if only(dt.date):
+        return _from_dates(items)
+    numeric = {kind for kind in kinds - {bool, np.bool_} if issubclass(kind, (*_NUMBERS, Decimal))}
+    numbers = np.array([type(item) in numeric for item in items]) if numeric else False
+    try:
+        strings = to_strings(items if kinds == {str} else map(spell, items))
+    except UnicodeEncodeError as error:
+        raise BadCells(f"{error.object!a:.60} is not valid Unicode") from None
+    refuse_missing(to_array(pc.binary_length(strings), np.int64) == 0)
+    return Text(strings, numbers=True if numeric == kinds else numbers)
 
 
-def from_ragged(flat: NDArray[Any], lengths: Ints) -> NDArray[Any]:
-    """Rows of a list column, given end to end."""
-    if not len(lengths):
-        return np.empty((0, 1))
-    uneven = np.flatnonzero(lengths != lengths[0])
-    if len(uneven):
-        row = int(uneven[0])
-        raise BadCells(f"the list has {lengths[row]} items, but the first has {lengths[0]}", row)
-    return flat.reshape(len(lengths), lengths[0], *flat.shape[1:])
+def _from_dates(items: list[Any]) -> Cells:
+    refuse_missing(np.array([item != item for item in items]))
+    items = [i if hasattr(i, "hour") else dt.datetime.combine(i, dt.time()) for i in items]
+    offsets = list(map(dt.datetime.utcoffset, items))
+    if len(set(zoned := [offset is not None for offset in offsets])) > 1:
+        problem = "only one of this time and the first has a time zone"
+        raise BadCells(problem, zoned.index(not zoned[0]), "give all of them one, or none")
+    fine = any(getattr(item, "nanosecond", 0) for item in items)
+    moments = pa.array(items, pa.timestamp("ns" if fine else "us")).to_numpy()
+    return Zoned(moments, any(offsets)) if zoned[0] else moments
 
 
-def _from_vectors(items: Sequence[Any]) -> NDArray[Any] | RowTensors:
+def _from_vectors(items: list[Any]) -> NDArray[Any] | list[Tensor]:
     rows: list[Any] = []
     for row, item in enumerate(items):
         if item is None:
@@ -141,5 +225,5 @@ def _from_vectors(items: Sequence[Any]) -> NDArray[Any] | RowTensors:
             raise BadCells(f"the value has shape {shapes}", row)
         rows.append(value)
     if any(isinstance(value, Tensor) for value in rows):
-        return RowTensors(tuple(map(torch.as_tensor, rows)))
+        return list(map(torch.as_tensor, rows))
     return np.stack(rows)

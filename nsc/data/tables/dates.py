@@ -1,195 +1,198 @@
-"""Dates written as text. A spelling that could mean two dates is an error, never a guess."""
+"""Dates written as text. A spelling that could mean two dates is an error, never a guess.
 
-from __future__ import annotations
+Arrow splits each cell into its day, time and zone, and each distinct day is parsed once. Arrow's
+own `strptime` would take 30 February for a day in March, and `24` for the year 24.
+"""
 
-from typing import Any, NamedTuple
+import datetime as dt
+import re
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nsc.arrays import Ints, Mask
-from nsc.data.tables.cells import BadCells, missing
-from nsc.data.tables.numbers import IS_ABSENT
-from nsc.data.tables.sql import Text, fetch
+from nsc.data.tables.cells import BadCells, Text, Zoned, to_array, to_strings
+from nsc.data.tables.numbers import unreadable
+from nsc.data.tables.options import find_zone
+from nsc.data.times import to_utc, with_nanoseconds
+from nsc.errors import ArgumentError
 
-# Spellings that are numbers too. A column that fits one throughout is taken for dates.
-_YEAR, _MONTH = "(19|20)[0-9]{2}", "(0[1-9]|1[0-2])"
-_NUMERIC = {f"{_YEAR}{_MONTH}[0-3][0-9]": "%Y%m%d", f"{_MONTH}[.]{_YEAR}": "%m.%Y"}
-
-_ISO = "[0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]{1,6})?)?"
+_HINT = 'pass date_format=, such as date_format="%d/%m/%Y %H:%M" (%Y has four digits, and %y two)'
 _MONTHS = "january february march april may june july august september october november december"
-_FIELD = "([0-9]+|[a-z]+)"
-_PATTERN = (
-    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
-    rf"{_FIELD}(?:st|nd|rd|th)?([-/., ]+){_FIELD}(?:st|nd|rd|th)?(?:[-/., ]+{_FIELD})?\.?"
-    r"(?:(?:t|[, ]+(?:at )?)([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:[.,]([0-9]+))?)?"
-    r" ?(?:([ap])\.?m\.?)? ?((?:z|utc|gmt)?(?:[-+][0-9]{2}(?::?[0-9]{2})?)?))?$"
+_SPACE = "[\\s\u00a0\u202f]"
+_ISO = "[0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]{1,6})?)?"
+_ZONE = "(?:z|utc|gmt)?(?:[-+][0-9]{2}(?::?[0-9]{2})?)?"
+_ANY_FORM = (
+    rf"(?P<day>[^:]*?)(?:(?:t|(?:,|{_SPACE})+(?:at{_SPACE}+)?)"
+    r"(?P<H>[0-9]{1,2}):(?P<M>[0-9]{2})(?::(?P<S>[0-9]{2})(?:[.,](?P<f>[0-9]+))?)?"
+    rf"{_SPACE}*(?:(?P<p>[ap])\.?m\.?)?{_SPACE}*(?P<z>{_ZONE}))?"
 )
-_PARTS = ["a", "mark", "b", "c", "hour", "minute", "second", "fraction", "half", "zone"]
-_HINT = 'pass date_format=, such as date_format="%d/%m/%Y %H:%M"'
+_FIELD = "([0-9]+|[a-z]+)"
+_DAY = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
+    rf"{_FIELD}(?:st|nd|rd|th)?([-/., ]+){_FIELD}(?:st|nd|rd|th)?(?:[-/., ]+{_FIELD})?\.?"
+)
+_DIRECTIVES = (
+    dict.fromkeys("dmyHIMSUVW", "[0-9]{1,2}")
+    | dict.fromkeys("YG", "[0-9]{4}")
+    | dict.fromkeys("aAbB", "[a-z]+")
+    | {"u": "[0-9]", "w": "[0-9]", "j": "[0-9]{1,3}", "f": "[0-9]+"}
+    | {"p": "[ap]m", "z": _ZONE, "Z": r"[a-z][-+/\w]*"}
+)
+_ALIASES = {"c": "%Y-%m-%d %H:%M:%S", "x": "%Y-%m-%d", "X": "%H:%M:%S", "T": "%H:%M:%S"}
+_ALIASES |= {"F": "%Y-%m-%d", "g": "%f", "n": "%f", "h": "%b"}
 
 
-class _Field(NamedTuple):
-    """One of the up to three parts of a date."""
+def parse_dates(text: Text, dayfirst: bool | None, form: str | None) -> NDArray[Any] | Zoned:
+    """`form` is the user's `date_format`."""
+    if form is None and text.every(_ISO):
+        with suppress(ValueError):  # such as 30 February, whose row is found below
+            return to_array(text.strings, "datetime64[us]")
 
-    value: Ints
-    digits: Ints  # 0 for the name of a month, -1 if absent
+    def refuse(faulty: Mask) -> None:
+        if faulty.any():
+            wanted = f"a date of the form {form!r}" if form else "a date"
+            raise unreadable(text, int(np.argmax(faulty)), wanted, _HINT)
 
+    def number(name: str, digits: int = 2) -> Ints:
+        if name not in parts:
+            return np.zeros(len(found), np.int64)
+        padded = (pc.ascii_rpad if name == "f" else pc.ascii_lpad)(parts[name], digits, "0")
+        return to_array(pc.utf8_slice_codeunits(padded, 0, digits), np.int64)
 
-def numeric_date_format(text: Text) -> str | None:
-    for pattern, form in _NUMERIC.items():
-        if text.every(
-            f"regexp_full_match(cell, '{pattern}') AND try_strptime(cell, '{form}') NOTNULL"
-        ):
-            return form
-    return None
+    pattern = _pattern(form) if form else _ANY_FORM
+    found = pc.extract_regex(text.strings, f"(?i)^{_SPACE}*{pattern}{_SPACE}*$")
+    refuse(to_array(found.is_null(), bool))
+    parts = dict(zip((part.name for part in found.type), found.flatten(), strict=True))
+    days = _formatted_days(parts) if form else _days(Text(parts["day"]), text, dayfirst)
+    hours, minutes, seconds = number("I" if "I" in parts else "H"), number("M"), number("S")
+    if "p" in parts:
+        morning, evening = (Text(parts["p"]).fits(f"(?i){half}m?") for half in "ap")
+        refuse((morning | evening) & (hours > 12))
+        hours = np.where(morning | evening, hours % 12 + 12 * evening, hours)
+    refuse(np.isnat(days) | (hours > 23) | (minutes > 59) | (seconds > 60))
+    local = days + (3600 * hours + 60 * minutes + seconds).astype("timedelta64[s]")
 
-
-def refuse_dates_as_numbers(text: Text) -> None:
-    """As numbers, these spellings of dates would be in the wrong order."""
-    months = f"regexp_full_match(cell, '(0?[1-9]|1[0-2])[.]{_YEAR}')"
-    days = f"regexp_full_match(cell, '[0-3][0-9][0-3][0-9]{_YEAR}')"
-    if text.every(months):
-        formats = '"%m.%Y"'
-    elif text.every(days) and text.first("cell LIKE '0%'"):
-        formats = '"%d%m%Y" or "%m%d%Y"'
-    else:
-        return
-    raise BadCells(
-        f"{text.at(0)!r} is ambiguous: it may be a number or a date",
-        0,
-        f'pass date_format={formats} for dates, or decimal="." for numbers',
-    )
-
-
-def parse_dates(text: Text, dayfirst: bool | None, date_format: str | None) -> NDArray[Any]:
-    if date_format is not None:
-        return _parse_formatted(text, date_format)
-    if text.every(f"regexp_full_match(cell, '{_ISO}') AND try_cast(cell AS TIMESTAMP) NOTNULL"):
-        return text.select("cell::TIMESTAMP")[0]
-    fields, (dotted, dashed, clock, nanoseconds, zoned, in_range) = _split(text)
-    readings = _readings(fields, dotted, dashed, dayfirst)
-    valid = [ok & in_range for _, ok in readings]
-    whole = [days for (days, _), ok in zip(readings, valid, strict=True) if ok.all()]
-    if not whole:
-        row = max(int(np.argmin(ok)) for ok in valid)
-        alone = any(ok[row] for ok in valid)
-        raise _unreadable(text, row, " in the order of day and month used above" * alone)
-    for other in whole[1:]:
-        if (differ := other != whole[0]).any():
-            row = int(np.argmax(differ))
-            raise BadCells(
-                f"the date {text.at(row)!r} is ambiguous: {whole[0][row]} or {other[row]}",
-                row,
-                "pass dayfirst=True or dayfirst=False, or date_format=",
-            )
-    if zoned.any() and not zoned.all():
-        row = int(np.argmax(zoned != zoned[0]))
-        problem = f"only one of {text.at(row)!r} and the earlier {text.at(0)!r} has a time zone"
+    zones, codes = Text(parts.get("z") or parts.get("Z") or to_strings([])).distinct()
+    if not any(zones):
+        return with_nanoseconds(local, number("f", 9))
+    if "" in zones:
+        row = int(np.argmax(codes == max(zones.index(""), 1)))
+        problem = f"only one of {text.at(row)} and the earlier {text.at(0)} has a time zone"
         raise BadCells(problem, row, "write the whole column one way")
-    _check_century(text, fields, whole[0])
-    unit, ticks = ("ns", nanoseconds) if (nanoseconds % 1000).any() else ("us", nanoseconds // 1000)
-    return whole[0] + clock.astype("timedelta64[s]") + ticks.astype(f"timedelta64[{unit}]")
+    utc, unclear = local.copy(), np.ones(len(local), np.bool_)
+    for code, zone in enumerate(zones):
+        with suppress(ArgumentError, ValueError):  # there is no such zone
+            rows = codes == code
+            utc[rows], unclear[rows] = to_utc(local[rows], _zone(zone))
+    refuse(unclear)
+    return Zoned(with_nanoseconds(utc, number("f", 9)), bool((utc != local).any()))
 
 
-def _parse_formatted(text: Text, date_format: str) -> NDArray[Any]:
-    import duckdb
+def _zone(written: str) -> dt.tzinfo:
+    if not re.fullmatch(_ZONE, written, re.IGNORECASE):
+        return find_zone(written)
+    digits = re.sub("[^0-9]", "", written)
+    offset = dt.timedelta(hours=int(digits[:2] or 0), minutes=int(digits[2:] or 0))
+    return dt.timezone(-offset if "-" in written else offset)
 
+
+def _pattern(form: str) -> str:
+    """A regular expression for a `strptime` format, with a group named for each directive."""
+    full = re.sub("%-?(.)", lambda found: _ALIASES.get(found[1], f"%{found[1]}"), form)
+    tokens = re.findall(r"%.?|\s+|.", full)
+    used = [token[1:] for token in tokens if token[0] == "%" and token != "%%"]
+    if not used or len(set(used)) < len(used) or not _DIRECTIVES.keys() >= set(used):
+        hint = f"it takes %s alone, or any of %{' %'.join(sorted(_DIRECTIVES))} once"
+        raise BadCells(f"date_format={form!r} cannot be used", hint=hint)
+    pieces = [_DIRECTIVES.get(token[1:], "") for token in tokens]
+    digits = [False, *(piece.startswith("[0-9]") for piece in pieces), False]
+    for i, token in enumerate(tokens):
+        if not pieces[i]:
+            pieces[i] = f"{_SPACE}+" if token.isspace() else re.escape(token[-1])
+        else:  # numbers that touch need all their digits, or 1112024 would be two dates
+            width = pieces[i].replace("{1,", "{") if digits[i] or digits[i + 2] else pieces[i]
+            pieces[i] = f"(?P<{token[1]}>{width})"
+    return "".join(pieces)
+
+
+def _formatted_days(parts: dict[str, Any]) -> NDArray[Any]:
+    """The day of each cell, from the groups of `_pattern`; NaT if there is no such day."""
+    names = [name for name in parts if name not in "HIMSfpzZ"]
+    if not names:
+        return np.array(["1900-01-01"], "datetime64[D]")
+    spellings, codes = with_spaces([parts[name] for name in names]).distinct()
+    form, suffix = " ".join(f"%{name}" for name in names), ""
+    if set(names) & set("UVW") and not set(names) & set("aAuw"):  # a week is its first day
+        form, suffix = form + " %w", " 0" if "U" in names else " 1"
+    days = np.full(len(spellings), "NaT", "datetime64[D]")
+    for code, day in enumerate(spellings):
+        with suppress(ValueError):
+            days[code] = dt.datetime.strptime(day + suffix, form)
+    return days[codes]
+
+
+def with_spaces(columns: list[Any]) -> Text:
+    """Columns of Arrow strings as one, with a space between the cells of a row."""
+    spaces = pc.ascii_rpad(pc.utf8_slice_codeunits(columns[0], 0, 0), 1)
+    return Text(pc.binary_join_element_wise(*columns, spaces))
+
+
+def _days(written: Text, cells: Text, dayfirst: bool | None) -> NDArray[Any]:
+    """The day of each of the `cells`, all read in one order of day, month and year."""
+    spellings, codes = written.distinct()
+    orders, customary = zip(*(_orders(" ".join(s.lower().split())) for s in spellings), strict=True)
+    readings = np.array([[_date(*order) for order in row] for row in orders], "datetime64[D]").T
+    if dayfirst is not None or (all(customary) and not np.isnat(readings[0]).any()):
+        readings = readings[[int(dayfirst is False)]]
+    absent = np.isnat(readings)
+    if not len(whole := readings[~absent.any(axis=1)]):
+        last = absent.argmax(axis=1).max()
+        how = "" if absent[:, last].all() else " in the order of day and month used above"
+        raise unreadable(cells, int(np.argmax(codes == last)), "a date" + how, _HINT)
+    if (differ := (whole != whole[0]).any(axis=0)[codes]).any():
+        row = int(np.argmax(differ))
+        meanings = " or ".join(dict.fromkeys(map(str, whole[:, codes[row]])))
+        hint = "pass dayfirst=True or dayfirst=False, or date_format="
+        raise BadCells(f"the date {cells.at(row)} is ambiguous: {meanings}", row, hint)
+    # Two-digit years are 1969 to 2068, which is believable only if they lie close together.
+    short = np.array([len(row[0][0]) == 2 for row in orders])
+    if short.any() and np.ptp(whole[0].astype(np.int64)) > 50 * 365:
+        row = int(np.argmax(short[codes]))
+        hint = "write years with four digits"
+        raise BadCells(f"the century of {cells.at(row)} is ambiguous", row, hint)
+    return whole[0][codes]
+
+
+def _orders(day: str) -> tuple[list[tuple[str, str, str]], bool]:
+    """Year, month and day if the day leads, if the month does, and if a two-digit year does.
+
+    With them comes whether only the first is customary, as for 03.04.2024 and 03-Apr-24.
+    """
+    if re.fullmatch("[0-9]{8}", day):
+        return [(day[:4], day[4:6], day[6:])] * 3, True
+    a, mark, b, c = found.groups() if (found := _DAY.fullmatch(day)) else ("", "", "", None)
+    if len(a) == 4 and a.isdigit():
+        return [(a, b, c or "1")] * 3, True
+    if c is None:
+        return [(b if a.isalpha() or len(b) == 4 else "", a, "1")] * 3, True
+    if a.isalpha():
+        return [(c, a, b)] * 3, True
+    month_first = (c, b, a) if b.isalpha() else (c, a, b)
+    year_first = (a, b, c) if mark == "-" and len(c) == 2 else (c, b, a)
+    return [(c, b, a), month_first, year_first], mark[0] == "." or b.isalpha()
+
+
+def _date(year: str, month: str, day: str) -> dt.date | None:
+    if len(month) >= 3 and month.isalpha():
+        named = (str(n) for n, name in enumerate(_MONTHS.split(), 1) if name.startswith(month))
+        month = next(named, "")
     try:
-        (moments,) = text.select("epoch_us(try_strptime(trim(cell), ?))", parameters=[date_format])
-    except duckdb.Error as error:
-        reason = str(error).splitlines()[0]
-        raise BadCells(f"date_format={date_format!r} cannot be used: {reason}") from None
-    if np.ma.is_masked(moments):
-        row = int(np.argmax(np.ma.getmaskarray(moments)))
-        raise _unreadable(text, row, f" of the form {date_format!r}")
-    return np.asarray(moments).astype("datetime64[us]")
-
-
-def _split(text: Text) -> tuple[list[_Field], list[NDArray[Any]]]:
-    """The three fields of each date, then its marks and its time of day in UTC."""
-
-    def number(expression: str) -> str:
-        return f"coalesce(try_cast({expression} AS INTEGER), 0)::BIGINT"
-
-    def field(name: str) -> str:
-        month = " ".join(
-            f"WHEN starts_with('{month}', {name}) THEN {position}"
-            for position, month in enumerate(_MONTHS.split(), 1)
-        )
-        return (
-            f"CASE WHEN {name} < 'a' OR length({name}) < 3 THEN {number(name)} {month} ELSE 0 END,"
-            f"CASE WHEN {name} = '' THEN -1 WHEN {name} < 'a' THEN length({name}) ELSE 0 END"
-        )
-
-    hour, minute, second = number("hour"), number("minute"), number("second")
-    offset = "regexp_replace(zone, '[^0-9]', '', 'g')"
-    cell = f"lower(trim(regexp_replace({text.column}, '[\\s\u00a0\u202f]+', ' ', 'g')))"
-    arrays = fetch(
-        text.connection,
-        f"""SELECT {field("a")}, {field("b")}, {field("c")}, mark[1] = '.', mark = '-',
-            3600 * CASE half WHEN '' THEN {hour} WHEN 'a' THEN {hour} % 12 ELSE {hour} % 12 + 12 END
-              + 60 * {minute} + {second}
-              - if(contains(zone, '-'), -60, 60)
-                * (60 * {number(f"{offset}[:2]")} + {number(f"{offset}[3:]")}),
-            {number("rpad(fraction, 9, '0')")},
-            zone != '',
-            {hour} <= if(half = '', 23, 12) AND {minute} < 60 AND {second} <= 60
-        FROM (SELECT unnest(regexp_extract({cell}, '{_PATTERN}', {_PARTS})) FROM cells)""",
-    )
-    return [_Field(arrays[i], arrays[i + 1]) for i in (0, 2, 4)], arrays[6:]
-
-
-def _readings(
-    fields: list[_Field], dotted: Mask, dashed: Mask, dayfirst: bool | None
-) -> list[tuple[NDArray[Any], Mask]]:
-    """The days under each order of fields that the column may have, and which of them exist."""
-    a, b, c = fields
-    one = _Field(np.ones_like(a.value), np.ones_like(a.value))
-    monthly = c.digits < 0
-    year_first = a.digits == 4
-    named_first = (a.digits == 0) | monthly
-    settled = year_first | named_first
-
-    def read(day_leads: bool, short_year_leads: bool = False) -> tuple[NDArray[Any], Mask]:
-        leads = year_first | (short_year_leads & dashed & ~settled & (c.digits == 2))
-        month_leads = named_first | ((b.digits != 0) & (not day_leads))
-        year = _choose(leads, a, _choose(monthly, b, c))
-        month = _choose(leads | ~month_leads, b, a)
-        day = _choose(monthly, one, _choose(leads, c, _choose(month_leads, b, a)))
-        days, exists = _days(year, month, day)
-        return days, exists & ~(monthly & (month.digits > 0) & (year.digits != 4))
-
-    if dayfirst is not None:
-        return [read(dayfirst)]
-    day_first = read(True)
-    if day_first[1].all() and (dotted | settled | (b.digits == 0)).all():
-        return [day_first]  # 03.04.2024 and 03-Apr-24 are not written in any other order
-    return [day_first, read(False), read(True, short_year_leads=True)]
-
-
-def _choose(condition: Mask, chosen: _Field, other: _Field) -> _Field:
-    return _Field(*(np.where(condition, x, y) for x, y in zip(chosen, other, strict=True)))
-
-
-def _days(year: _Field, month: _Field, day: _Field) -> tuple[NDArray[Any], Mask]:
-    century = np.where(year.digits == 2, np.where(year.value < 69, 2000, 1900), 0)
-    months = ((year.value + century - 1970) * 12 + month.value - 1).astype("datetime64[M]")
-    days = months.astype("datetime64[D]") + (day.value - 1).astype("timedelta64[D]")
-    exists = (month.value >= 1) & (month.value <= 12) & (days.astype("datetime64[M]") == months)
-    return days, exists & np.isin(year.digits, (2, 4)) & np.isin(day.digits, (1, 2))
-
-
-def _check_century(text: Text, fields: list[_Field], days: NDArray[Any]) -> None:
-    """Two-digit years are 1969 to 2068, which is believable only if they lie close together."""
-    short = np.all([field.digits != 4 for field in fields], axis=0)
-    if short.any() and np.ptp(days.astype(np.int64)) > 50 * 365:
-        row = int(np.argmax(short))
-        problem = f"the century of {text.at(row)!r} is ambiguous"
-        raise BadCells(problem, row, "write years with four digits")
-
-
-def _unreadable(text: Text, row: int, how: str) -> BadCells:
-    if text.first(f"position = {row} AND {IS_ABSENT}"):
-        return missing(row, repr(text.at(row)))
-    return BadCells(f"{text.at(row)[:60]!r} is not a date{how}", row, _HINT)
+        century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900
+        fits = len(year) in (2, 4) and len(day) <= 2
+        return dt.date(century + int(year), int(month), int(day)) if fits else None
+    except (ValueError, OverflowError):
+        return None

@@ -1,188 +1,89 @@
-"""Tables in memory. Each library is met through its own objects, so none is imported."""
+"""Tables in memory, met through the protocols that they share."""
 
-from __future__ import annotations
-
+import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from torch import Tensor
 
-from nsc.data.tables.cells import (
-    BadCells,
-    Coded,
-    from_array,
-    from_objects,
-    from_ragged,
-    refuse_missing,
-)
-from nsc.data.tables.table import Cells, Rows, Table
-from nsc.errors import ArgumentError, DataError
+from nsc.data.origins import Rows
+from nsc.data.tables.table import Table
+from nsc.errors import ArgumentError, DataError, NscError, warn
 
-_CHUNK = 1 << 14
+_read_before: weakref.WeakSet[Any] = weakref.WeakSet()  # cursors and streams give their rows once
 
 
 def read_frame(frame: Any, source: str) -> Table:
-    def table(header: Sequence[Hashable], length: int, column: Callable[[int], Any]) -> Table:
-        return Table(source, header, length, lambda i: _cells(column(i)), Rows(source))
+    try:
+        header, length, column = _columns(frame, source)
+    except NscError:
+        raise
+    except Exception as error:  # every driver and library has its own kinds
+        raise DataError(f"cannot read {source}: {type(error).__name__}: {error}") from error
+    with suppress(TypeError):
+        if not length and frame in _read_before:
+            warn(f"{source} has no rows left, having been read before", hint="execute it again")
+        if length and not hasattr(frame, "__len__"):
+            _read_before.add(frame)
+    table = Table(source, header, length, column, Rows(source))
+    if hasattr(frame, "iloc") and frame.index.dtype.kind == "i" and frame.index.is_unique:
+        table.row_labels = frame.index.to_numpy(np.int64, copy=True)
+    return table
 
-    library = _library(frame)
-    if library in ("pandas", "polars") and hasattr(frame, "to_frame"):
-        frame = frame.to_frame()
-    if library == "pandas" and hasattr(frame, "iloc"):
-        levels = [name for name in frame.index.names if name is not None and name not in frame]
-        columns = [column for _, column in frame.items()]
-        columns += map(frame.index.get_level_values, levels)
-        result = table([*frame.columns, *levels], len(frame), columns.__getitem__)
-        if frame.index.dtype.kind == "i" and frame.index.is_unique:
-            result.row_labels = frame.index.to_numpy(np.int64, copy=True)
-        return result
-    if library == "polars":
-        frame = frame.collect() if hasattr(frame, "collect") else frame
-        return table(frame.columns, len(frame), frame.to_series)
-    if library == "pyarrow" and hasattr(frame, "schema"):
-        frame = frame.read_all() if hasattr(frame, "read_all") else frame
-        return table(frame.schema.names, frame.num_rows, frame.column)
+
+def _columns(frame: Any, source: str) -> tuple[Sequence[Hashable], int, Callable[[int], Any]]:
+    """The names of the columns, their length, and a function that gives the one at a position."""
+    for method in ("to_frame", "collect", "scanner", "to_reader"):  # of series and lazy tables
+        if hasattr(type(frame), method):
+            frame = getattr(frame, method)()
     if isinstance(frame, np.ndarray) and frame.dtype.names:
         frame = {name: frame[name] for name in frame.dtype.names}
-    elif isinstance(frame, np.ndarray | Tensor) and frame.ndim in (1, 2):
+    if isinstance(frame, np.ndarray | Tensor) and frame.ndim in (1, 2):
         matrix = frame if frame.ndim == 2 else frame[:, None]
-        return table(range(matrix.shape[1]), len(matrix), lambda i: matrix[:, i])
-    if isinstance(frame, Mapping):
-        return table(list(frame), _common_length(frame, source), list(frame.values()).__getitem__)
-    if hasattr(frame, "fetchmany"):
-        header, length, columns = _drain(frame)
-        return table(header, length, lambda i: _whole(columns[i]))
+        return range(matrix.shape[1]), len(matrix), lambda i: matrix[:, i]
     if isinstance(frame, list) and frame and all(isinstance(row, Mapping) for row in frame):
         header = list(dict.fromkeys(name for row in frame for name in row))
-        return table(header, len(frame), lambda i: [row.get(header[i]) for row in frame])
-    raise ArgumentError(
-        f"a table cannot be of type {type(frame).__name__}",
-        hint="pass the path of a CSV or Parquet file, a pandas, Polars or Arrow frame, a dict of "
-        "columns or a database cursor",
-    )
-
-
-def _library(thing: Any) -> str | None:
-    modules = {kind.__module__.partition(".")[0] for kind in type(thing).__mro__}
-    return next(iter(modules & {"pandas", "polars", "pyarrow"}), None)
-
-
-def _common_length(columns: Mapping[Any, Any], source: str) -> int:
-    lengths = {}
-    for name, column in columns.items():
+        return header, len(frame), lambda i: [row.get(header[i]) for row in frame]
+    # A frame is taken a column at a time, so that an unused column costs and spoils nothing.
+    if isinstance(frame, Mapping) or hasattr(frame, "iloc"):
+        named = list(frame.items())
+        levels = frame.index.names if hasattr(frame, "iloc") else ()
+        levels = [level for level in levels if level is not None and level not in frame]
+        named += [(level, frame.index.get_level_values(level)) for level in levels]
+    elif hasattr(frame, "iter_columns"):
+        named = [(column.name, column) for column in frame.iter_columns()]
+    elif hasattr(frame, "__arrow_c_stream__") or hasattr(frame, "read_all"):
+        table = pa.table(frame)
+        named = list(zip(table.column_names, table.columns, strict=True))
+    elif hasattr(frame, "fetchmany"):
+        return _drain(frame)
+    else:
+        raise ArgumentError(
+            f"a table cannot be of type {type(frame).__name__}",
+            hint="pass the path of a file, a pandas, Polars or Arrow frame, a dict of columns or a "
+            "database cursor",
+        )
+    for name, column in named:
         listlike = hasattr(column, "__len__") and getattr(column, "ndim", 1) > 0
         if not listlike or isinstance(column, str | bytes | set | Mapping):
             raise ArgumentError(f"column {name!r} of {source} must be a list or an array")
-        lengths[name] = len(column)
-    if len(set(lengths.values())) > 1:
-        listed = ", ".join(f"{name!r} has {length}" for name, length in lengths.items())
+    if len(lengths := {len(column) for _, column in named}) > 1:
+        listed = ", ".join(f"{name!r} has {len(column)}" for name, column in named)
         raise DataError(f"the columns of {source} differ in their number of rows: {listed}")
-    return max(lengths.values(), default=0)
+    return [name for name, _ in named], max(lengths, default=0), lambda i: named[i][1]
 
 
-def _cells(column: Any) -> Cells:
-    if isinstance(column, Tensor):
-        if column.is_complex():
-            raise BadCells("complex numbers are not supported")
-        return column.to_dense()
-    if isinstance(column, np.ndarray):
-        return from_array(column)
-    if isinstance(column, range):
-        return np.arange(column.start, column.stop, column.step)
-    reader = {"pandas": _pandas, "polars": _polars, "pyarrow": _arrow}.get(_library(column) or "")
-    return reader(column) if reader else from_objects(list(column))
-
-
-def _pandas(column: Any) -> Cells:
-    if column.ndim > 1:
-        return from_array(column.to_numpy())
-    refuse_missing(np.asarray(column.isna()))
-    column = column.array if hasattr(column, "array") else column
-    if hasattr(column, "to_timestamp"):
-        column = column.to_timestamp()
-    if hasattr(column.dtype, "pyarrow_dtype"):
-        return _arrow(column.__arrow_array__())
-    if getattr(column, "tz", None) is not None:
-        column = column.tz_convert(None)
-    if column.dtype.kind in "biufmM":
-        return np.asarray(column.to_numpy(getattr(column.dtype, "numpy_dtype", None)))
-    if column.dtype.name == "object":
-        return from_array(np.asarray(column))
-    codes, distinct = column.factorize()
-    distinct = np.asarray(distinct)
-    return distinct[codes] if distinct.dtype.kind in "biufmM" else Coded.of(codes, distinct)
-
-
-def _polars(column: Any) -> Cells:
-    if column.has_nulls():
-        refuse_missing(column.is_null().to_numpy())
-    kind = column.dtype.base_type().__name__
-    if kind in ("List", "Array"):
-        lists = column.arr.to_list() if kind == "Array" else column
-        lengths = lists.list.len().to_numpy().astype(np.int64)
-        return _vectors(lambda: _polars(lists.explode()), lengths)
-    if kind in ("String", "Categorical", "Enum"):
-        text = column.cast(str)
-        codes = text.rank("dense").to_numpy().astype(np.int64) - 1
-        return Coded.of(codes, text.unique().sort().to_list())
-    if kind in ("Int128", "UInt128", "Struct"):
-        return from_objects(column.to_list())
-    return from_array((column.cast(float) if kind == "Decimal" else column).to_numpy())
-
-
-def _arrow(column: Any) -> Cells:
-    column = column.combine_chunks() if hasattr(column, "combine_chunks") else column
-    if column.null_count:
-        refuse_missing(column.is_null().to_numpy(zero_copy_only=False))
-    if hasattr(column, "dictionary_decode"):
-        column = column.dictionary_decode()
-    if hasattr(column, "value_lengths"):
-        lengths = column.value_lengths().to_numpy().astype(np.int64)
-        return _vectors(lambda: _arrow(column.flatten()), lengths)
-    if "string" in str(column.type).partition("<")[0]:
-        encoded = column.cast("large_string").dictionary_encode()
-        return Coded.of(encoded.indices.to_numpy().astype(np.int64), encoded.dictionary.to_pylist())
-    return from_array(column.to_numpy(zero_copy_only=False))
-
-
-def _vectors(read_items: Callable[[], Cells], lengths: Any) -> Cells:
-    try:
-        items = read_items() if lengths.all() else np.empty(lengths.sum())
-    except BadCells as fault:
-        if fault.row is not None:
-            fault.row = int(np.searchsorted(np.cumsum(lengths), fault.row, "right"))
-        raise
-    if not isinstance(items, np.ndarray):
-        raise BadCells("its lists do not hold numbers")
-    return from_ragged(items, lengths)
-
-
-def _drain(cursor: Any) -> tuple[list[str], int, list[list[Any]]]:
-    """Fetch a cursor in chunks. Numbers become arrays, and equal strings one object."""
+def _drain(cursor: Any) -> tuple[list[str], int, Callable[[int], Any]]:
+    rows = cursor.fetchmany(1000)  # a cursor on the server has no description before this
     if getattr(cursor, "description", None) is None:
-        raise ArgumentError(
-            "the cursor has no result", hint="pass a DB-API cursor after its SELECT"
-        )
-    header = [column[0] for column in cursor.description]
-    chunks: list[list[Any]] = [[] for _ in header]
-    strings: dict[str, str] = {}
-    length = 0
-    while rows := cursor.fetchmany(_CHUNK):
-        length += len(rows)
-        if isinstance(rows[0], Mapping):
-            rows = [row.values() for row in rows]
-        for column, cells in zip(chunks, zip(*rows, strict=True), strict=True):
-            kinds = set(map(type, cells))
-            if kinds == {str}:
-                cells = tuple(map(strings.setdefault, cells, cells))
-            exact = kinds == {float} or (kinds == {int} and max(map(abs, cells)) < 2**63)
-            column.append(np.array(cells) if exact else cells)
-    return header, length, chunks
-
-
-def _whole(chunks: list[Any]) -> Any:
-    arrays = [chunk for chunk in chunks if isinstance(chunk, np.ndarray)]
-    if len(arrays) == len(chunks) and len({array.dtype for array in arrays}) == 1:
-        return np.concatenate(arrays)
-    return [cell for chunk in chunks for cell in chunk]
+        raise ArgumentError("the cursor has no result", hint="pass it after its SELECT")
+    columns: list[list[Any]] = [[] for _ in cursor.description]
+    while rows:
+        rows = [row.values() for row in rows] if isinstance(rows[0], Mapping) else rows
+        for column, cells in zip(columns, zip(*rows, strict=True), strict=True):
+            column += cells
+        rows = cursor.fetchmany(1000)
+    return [column[0] for column in cursor.description], len(columns[0]), columns.__getitem__

@@ -1,86 +1,98 @@
 """Numbers written as text, with a decimal point or a decimal comma."""
 
-from __future__ import annotations
+from collections.abc import Callable
 
-from dataclasses import replace
+import numpy as np
+import pyarrow.compute as pc
 
 from nsc.arrays import Floats
-from nsc.data.tables.cells import BadCells, missing
-from nsc.data.tables.sql import Text
+from nsc.data.tables.cells import BadCells, Text, missing, to_array
 
-_ABSENT = "'na', 'n/a', '#n/a', 'nan', 'null', 'none', 'nil', 'nat', '<na>', '-', '?', '.', '\\n'"
-
-_TIDY = "replace(trim(cell, ' \t\u00a0'), '\u2212', '-')"
-_SPACES = " \u00a0\u202f\u2009''\u2019"  # they group digits under either convention
-_FLAG = f"lower({_TIDY}) IN ('true', 'false')"
+_PAD = "[ \t\u00a0]*"
+_SPACES = " \u00a0\u202f\u2009'\u2019"  # they group digits under either convention
+_SIGN = "[-+\u2212]?"
 
 
-def _fits(decimal: str) -> str:
-    """The SQL condition that `cell` is a number with this decimal mark."""
+def _number(decimal: str) -> str:
+    """The pattern of a number with this decimal mark."""
     groups = f"[{',' if decimal == '.' else '.'}{_SPACES}]"
     whole = f"[0-9]+|[1-9][0-9]{{0,2}}({groups}[0-9]{{3}})+"
-    pattern = f"[-+]?(({whole})([{decimal}][0-9]*)?|[{decimal}][0-9]+)([eE][-+]?[0-9]+)?"
-    return f"regexp_full_match({_TIDY}, '{pattern}')"
+    digits = f"({whole})([{decimal}][0-9]*)?|[{decimal}][0-9]+"
+    return f"{_PAD}{_SIGN}({digits})([eE]{_SIGN}[0-9]+)?{_PAD}"
 
 
-IS_NUMBER = f"({_fits('.')} OR {_fits(',')})"
-IS_INTEGER = "regexp_full_match(cell, '-?[0-9]+') AND try_cast(cell AS BIGINT) IS NOT NULL"
-IS_ABSENT = f"lower({_TIDY}) IN ({_ABSENT})"
+NUMBER = f"{_number('.')}|{_number(',')}"
+_FLAG = f"(?i){_PAD}(true|false){_PAD}"
+_ABSENT = rf"(?i){_PAD}(na|#?n/a|nan|null|none|nil|nat|<na>|[-?.]|\\n|){_PAD}"
+_HINT = "values are plain finite numbers; text belongs in terms= or categories="
 
 
-def parse_numbers(text: Text, decimal: str | None) -> Floats:
+def parse_numbers(
+    text: Text, decimal: str | None, delimiter: str | None, ask: Callable[[BadCells], str | None]
+) -> Floats:
+    """If the column allows both marks, `ask` is given that doubt, and may know the mark."""
+    if text.numbers is True:
+        return to_array(text.strings, np.float64)
+    if text.numbers is not False:  # those have a point, whatever the rest has
+        typed = to_array(pc.if_else(text.numbers, text.strings, "0"), np.float64)
+        rest = Text(pc.if_else(text.numbers, "0", text.strings))
+        return typed + parse_numbers(rest, decimal, delimiter, ask)
     if text.every(_FLAG):
-        return text.select(f"(lower({_TIDY}) = 'true')::DOUBLE")[0]
-    point_is_decimal = decimal == "." or (decimal is None and text.delimiter not in (";", "\t"))
-    plain = "-?[0-9]+" + "([.][0-9]+)?([eE][-+]?[0-9]+)?" * point_is_decimal
-    if text.every(f"regexp_full_match(cell, '{plain}')"):
-        return text.select("cell::DOUBLE")[0]
+        return text.fits("(?i).*true.*").astype(np.float64)
+    points = decimal == "." or (decimal is None and delimiter not in (";", "\t"))
+    if text.every("-?[0-9]+" + "([.][0-9]+)?([eE][-+]?[0-9]+)?" * points):
+        return to_array(text.strings, np.float64)
     if decimal is None:
-        decimal = _find_decimal(text)
-    elif found := text.first(f"NOT {_fits(decimal)}"):
-        raise _not_a_number(text, *found, f' with decimal="{decimal}"')
-    digits = f"regexp_replace({_TIDY}, '[^-+0-9eE{decimal}]', '', 'g')"
-    return text.select(f"replace({digits}, ',', '.')::DOUBLE")[0]
+        telling = telling_cell(text)
+        decimal = telling[0] if telling else _settle(text, delimiter, ask)
+    elif (row := text.first(_number(decimal), fits=False)) is not None:
+        raise unreadable(text, row, f'a number with decimal="{decimal}"', _HINT)
+    digits = pc.replace_substring(text.strings, "\u2212", "-")
+    digits = pc.replace_substring_regex(digits, f"[^-0-9eE{decimal}]", "")
+    return to_array(pc.replace_substring(digits, ",", "."), np.float64)
 
 
-def _find_decimal(text: Text) -> str:
-    not_point = text.first(f"NOT {_fits('.')}")
-    has_comma = text.first("contains(cell, ',')")
-    if not not_point and not has_comma and text.delimiter not in (";", "\t"):
+def telling_cell(text: Text) -> tuple[str, int] | None:
+    """The one decimal mark that fits a column, and a row that rules out the other."""
+    not_point, not_comma = (text.first(_number(mark), fits=False) for mark in ".,")
+    if not_point is None:
+        return None if not_comma is None else (".", not_comma)
+    return (",", not_point) if not_comma is None else None
+
+
+def _settle(text: Text, delimiter: str | None, ask: Callable[[BadCells], str | None]) -> str:
+    """The mark of a column that both fit, or neither."""
+    if (row := text.first(NUMBER, fits=False)) is not None:
+        raise unreadable(text, row, "a number", _HINT)
+    if not text.every(_number(".")):
+        earlier, row = sorted(text.first(_number(mark), fits=False) or 0 for mark in ".,")
+        problem = f"{text.at(row)} and the earlier {text.at(earlier)} have different decimal marks"
+        raise BadCells(problem, row, "write the whole column one way")
+    comma = text.first(".*,.*")
+    row = text.first(".*[.].*") if comma is None and delimiter in (";", "\t") else comma
+    if row is None:
         return "."
-    not_comma = text.first(f"NOT {_fits(',')}")
-    if not_point and not_comma:
-        if found := text.first(f"NOT {IS_NUMBER}"):
-            raise _not_a_number(text, *found)
-        (_, earlier), (row, later) = sorted([not_point, not_comma])
-        raise BadCells(
-            f"{later!r} and the earlier {earlier!r} have different decimal marks",
-            row,
-            "write the whole column one way",
-        )
-    if not_point or not_comma:
-        return "," if not_point else "."
-
-    doubtful = has_comma or text.first("contains(cell, '.')")
-    if not doubtful:
-        return "."
-    votes: set[str] = set()
-    for other in (replace(text, column=column) for column in text.others):
-        marks = [mark for mark in ".," if other.every(_fits(mark))]
-        votes.update(marks if len(marks) == 1 else ())
-    if len(votes) == 1:
-        return votes.pop()
-    if not has_comma and not votes and text.delimiter == "\t":
-        return "."
-    raise BadCells(
-        f"{doubtful[1]!r} is ambiguous: its mark may be decimal, or separate thousands",
-        doubtful[0],
-        'pass decimal="." or decimal=","',
-    )
+    problem = f"{text.at(row)} is ambiguous: its mark may be decimal, or separate thousands"
+    doubt = BadCells(problem, row, 'pass decimal="." or decimal=","')
+    if mark := ask(doubt) or ("." if comma is None and delimiter == "\t" else None):
+        return mark
+    raise doubt
 
 
-def _not_a_number(text: Text, row: int, cell: str, how: str = "") -> BadCells:
-    if text.first(f"position = {row} AND {IS_ABSENT}"):
-        return missing(row, repr(cell))
-    hint = "values are plain finite numbers; text belongs in terms= or categories="
-    return BadCells(f"{cell[:60]!r} is not a number{how}", row, hint)
+def unreadable(text: Text, row: int, wanted: str, hint: str) -> BadCells:
+    """The fault of a cell that is not what is `wanted`. It may say that it is missing."""
+    if Text(text.strings[row : row + 1]).every(_ABSENT):
+        return missing(row, text.at(row) if text.strings[row].as_py().strip() else "")
+    return BadCells(f"{text.at(row)} is not {wanted}", row, hint)
+
+
+def holds_labels(text: Text) -> bool:
+    """Whether a column of targets has class labels, and not numbers."""
+    if not text.untyped:
+        return text.numbers is not True
+    if text.first(NUMBER) is None:
+        return not text.every(_FLAG)
+    if (row := text.first(f"{NUMBER}|{_ABSENT}", fits=False)) is not None:
+        hint = "pass classes=True if they are all class labels"
+        raise unreadable(text, row, "a number, though other targets are", hint)
+    return False
