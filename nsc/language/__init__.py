@@ -1,5 +1,6 @@
 """The rule language: immutable syntax, the Python operators that build it, and its text."""
 
+from nsc.language import expressions, printer, rules  # noqa: F401  # they implement `operators`
 from nsc.language.factories import C, F, R, V
 from nsc.language.functions import Aggregation, Combination, Transformation
 from nsc.language.initializers import Glorot, He, Initializer, Longtail, Normal, Torch, Uniform

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import GeneratorType
 from typing import Any, NoReturn
 
 from nsc.errors import ArgumentError, Span, TemplateError
+from nsc.language import operators
 from nsc.language.functions import Combination, Function, Transformation
 from nsc.language.syntax import Formula, Literal, Metadata, Node, Operand, Rule
 
@@ -71,7 +72,19 @@ def as_conjunction(body: Any) -> Conjunction:
     return Conjunction(tuple(operands), settings)
 
 
-def split_operands(arguments: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+@operators.conjoin.register(object)
+def _conjoin(left: Any, right: Any) -> Conjunction:
+    return as_conjunction(left) & right
+
+
+@operators.call.register(Function)
+def _call(function: Function, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    operands, positional = _split_operands(arguments)
+    function = function.with_parameters(positional, keywords)
+    return apply(function, operands) if operands else function
+
+
+def _split_operands(arguments: Sequence[Any]) -> tuple[list[Any], list[Any]]:
     """Sort the arguments of a function into operands (or lists of them) and parameters."""
     operands: list[Any] = []
     parameters: list[Any] = []
@@ -111,6 +124,7 @@ def apply(function: Function, arguments: Sequence[Any]) -> Operand:
     return replace(literal, functions=(*literal.functions, function))
 
 
+@operators.combine.register(Combination)
 def combine(function: Combination, left: Operand, right: Any) -> Expression:
     """One of the three operators. All fold from the left, so a chain is one node."""
     if not isinstance(right, Operand):

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, ClassVar, NoReturn, Self
 
 from nsc.errors import ArgumentError
+from nsc.language import operators
 from nsc.language.parameters import ELEMENTWISE_NAMES, PARAMETERS, Parameter
 from nsc.language.spelling import suggestion
 
@@ -70,11 +71,7 @@ class Function:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         """Set parameters, as in `F.leaky_relu(0.1)`, apply to literals, or do both."""
-        from nsc.language.expressions import apply, split_operands
-
-        operands, positional = split_operands(arguments)
-        function = self.with_parameters(positional, keywords)
-        return apply(function, operands) if operands else function
+        return operators.call(self, arguments, keywords)
 
     def with_parameters(self, positional: Sequence[Any], keywords: Mapping[str, Any]) -> Self:
         if not positional and not keywords:
@@ -135,14 +132,10 @@ class Function:
         return type(self)(self.name, copy.deepcopy(self.parameters, memo))
 
     def __ror__(self, body: object) -> NoReturn:
-        from nsc.language.rules import misplaced_settings
-
-        raise misplaced_settings(body)
+        raise operators.misplaced_settings(body)
 
     def __repr__(self) -> str:
-        from nsc.language.printer import text
-
-        return text(self)
+        return operators.show(self)
 
 
 class Transformation(Function):

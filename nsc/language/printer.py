@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nsc.language import operators
 from nsc.language.expressions import Conjunction, Expression, operands_of
 from nsc.language.functions import Combination, Function, Transformation
 from nsc.language.initializers import INITIALIZERS, Initializer
@@ -35,6 +36,11 @@ def text(node: object) -> str:
 def brief(node: object) -> str:
     """Text for a message: long values show as their shapes."""
     return _Brief().node(node)
+
+
+@operators.show.register(object)
+def _show(node: object, *, short: bool = False) -> str:
+    return brief(node) if short else text(node)
 
 
 def outline(entry: Entry) -> str:

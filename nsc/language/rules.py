@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nsc.errors import Span, TemplateError
+from nsc.language import operators
 from nsc.language.expressions import as_conjunction, depth_of, flatten, operands_of
 from nsc.language.printer import brief
 from nsc.language.specials import check_arity, special_name
@@ -25,6 +26,7 @@ class _AllVariables(tuple[Term, ...]):
     __slots__ = ()
 
 
+@operators.imply.register(Literal)
 def make_rule(
     head: Literal, body: Any, span: Span | None = None, limits: Limits = _DEFAULT_LIMITS
 ) -> Rule:
@@ -43,11 +45,13 @@ def make_rule(
     return with_settings(rule, conjunction.settings)
 
 
-def extend_rule(rule: Rule, more: Any) -> Rule:
+@operators.conjoin.register(Rule)
+def _extend_rule(rule: Rule, more: Any) -> Rule:
     longer = make_rule(rule.head, (operands_of(rule), more), rule.span)
     return with_settings(longer, rule.settings | longer.settings)
 
 
+@operators.configure.register(Rule)
 def with_settings(rule: Rule, settings: Metadata) -> Rule:
     if settings == rule.settings:
         return rule
@@ -63,6 +67,7 @@ def with_settings(rule: Rule, settings: Metadata) -> Rule:
     return rule
 
 
+@operators.configure.register(Predicate)
 def make_predicate_settings(
     predicate: Predicate, settings: Any, span: Span | None = None
 ) -> PredicateSettings:
@@ -78,8 +83,8 @@ def make_predicate_settings(
     return PredicateSettings(predicate, _located_offset(metadata, span), span)
 
 
-def check_body(body: Any, span: Span) -> tuple[Literal, ...]:
-    """The literals of a `Check`."""
+@operators.checked_body.register(Check)
+def _check_body(check: Check, body: Any, span: Span) -> tuple[Literal, ...]:
     conjunction = as_conjunction(body)
     literals = tuple(operand for operand in conjunction if isinstance(operand, Literal))
     if not conjunction.operands:
@@ -133,16 +138,6 @@ def located(literal: Literal, span: Span) -> Literal:
         return literal
     weight = literal.weight and replace(literal.weight, span=span)
     return replace(literal, weight=weight, span=span)
-
-
-def misplaced_settings(body: object) -> TemplateError:
-    return TemplateError(
-        f"settings belong to a rule or a predicate, but | binds tighter than <= "
-        f"and gave them to {body!r:.80}",
-        Span.of_caller(),
-        hint="put the whole rule in parentheses: (head <= body) | [Transformation.SIGMOID]; "
-        "for a predicate write R.h / 1 | [Transformation.SIGMOID]",
-    )
 
 
 def _located_offset(settings: Metadata, span: Span | None) -> Metadata:

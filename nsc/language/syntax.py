@@ -1,7 +1,7 @@
 """Literals, rules and the other entries of a template. All are immutable and hashable.
 
-The operators that join them are declared here and carried out in `expressions` and `rules`,
-which build on these records and are therefore imported late.
+The operators that join them are declared in `operators`, and carried out in `expressions` and
+`rules`.
 """
 
 from __future__ import annotations
@@ -9,19 +9,17 @@ from __future__ import annotations
 import numbers
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
 from nsc.errors import ArgumentError, Span, TemplateError
+from nsc.language import operators
 from nsc.language.functions import KINDS, Aggregation, Combination, Function, Transformation
 from nsc.language.initializers import Initializer
 from nsc.language.specials import check_arity
 from nsc.language.terms import ELLIPSIS, Predicate, Term, Variable, as_terms
 from nsc.language.weights import Weight, weight_from_index
-
-if TYPE_CHECKING:
-    from nsc.language.expressions import Conjunction, Expression
 
 
 class Node:
@@ -30,9 +28,7 @@ class Node:
     __slots__ = ()
 
     def __repr__(self) -> str:
-        from nsc.language.printer import text
-
-        return text(self)
+        return operators.show(self)
 
 
 class Operand(Node):
@@ -42,14 +38,14 @@ class Operand(Node):
     __iter__ = None  # or Python would iterate through __getitem__
     __array_ufunc__ = None  # so that `array * literal` comes here, and is refused
 
-    def __add__(self, other: Operand) -> Expression:
-        return self._combine(Combination.SUM, other)
+    def __add__(self, other: Operand) -> Operand:
+        return operators.combine(Combination.SUM, self, other)
 
-    def __mul__(self, other: Operand) -> Expression:
-        return self._combine(Combination.ELPRODUCT, other)
+    def __mul__(self, other: Operand) -> Operand:
+        return operators.combine(Combination.ELPRODUCT, self, other)
 
-    def __matmul__(self, other: Operand) -> Expression:
-        return self._combine(Combination.PRODUCT, other)
+    def __matmul__(self, other: Operand) -> Operand:
+        return operators.combine(Combination.PRODUCT, self, other)
 
     def __radd__(self, other: Any) -> Operand:
         return self if type(other) is int and other == 0 else self + other  # sum() starts at 0
@@ -74,28 +70,17 @@ class Operand(Node):
     def T(self) -> Any:
         return self._transformed(Transformation.TRANSP)
 
-    def __and__(self, other: Any) -> Conjunction:
-        from nsc.language.expressions import Conjunction
+    def __and__(self, other: Any) -> Any:
+        return operators.conjoin(self, other)
 
-        return Conjunction((self,)) & other
-
-    def __rand__(self, other: Any) -> Conjunction:
-        from nsc.language.expressions import Conjunction
-
-        return Conjunction(()) & other & self
+    def __rand__(self, other: Any) -> Any:
+        return operators.conjoin(other, self)
 
     def __or__(self, settings: object) -> NoReturn:
-        from nsc.language.rules import misplaced_settings
-
-        raise misplaced_settings(self)
+        raise operators.misplaced_settings(self)
 
     def _transformed(self, function: Transformation) -> Any:
         return function(self)
-
-    def _combine(self, function: Combination, other: Operand) -> Expression:
-        from nsc.language.expressions import combine
-
-        return combine(function, self, other)
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -162,9 +147,7 @@ class Literal(Operand):
         return replace(self, negated=not self.negated)
 
     def __le__(self, body: Any) -> Rule:
-        from nsc.language.rules import make_rule
-
-        return make_rule(self, body)
+        return operators.imply(self, body)
 
     def __truediv__(self, arity: int) -> Predicate:
         """`R.p / 2` is the predicate, ready for its settings."""
@@ -195,9 +178,8 @@ class Literal(Operand):
         return self.weight
 
     def _refusal(self, problem: str, hint: str | None = None) -> ArgumentError:
-        from nsc.language.printer import brief
-
-        return ArgumentError(f"{brief(self)} {problem}", Span.of_caller(), hint)
+        text = operators.show(self, short=True)
+        return ArgumentError(f"{text} {problem}", Span.of_caller(), hint)
 
 
 @dataclass(frozen=True, slots=True)
@@ -273,9 +255,7 @@ class Metadata(Node):
         return replace(self, **dict(Metadata.of(later).items()))
 
     def __ror__(self, body: object) -> NoReturn:
-        from nsc.language.rules import misplaced_settings
-
-        raise misplaced_settings(body)
+        raise operators.misplaced_settings(body)
 
 
 def _function(kind: type[Function], value: Any) -> Function | None:
@@ -306,14 +286,10 @@ class Rule(Node):
     span: Span | None = field(default=None, compare=False)
 
     def __and__(self, more: Any) -> Rule:
-        from nsc.language.rules import extend_rule
-
-        return extend_rule(self, more)
+        return operators.conjoin(self, more)
 
     def __or__(self, settings: Any) -> Rule:
-        from nsc.language.rules import with_settings
-
-        return with_settings(self, Metadata.of(settings))
+        return operators.configure(self, Metadata.of(settings))
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -340,13 +316,11 @@ class Check(Node):
     def __init__(
         self, body: Any, message: str, warn: bool = False, span: Span | None = None
     ) -> None:
-        from nsc.language.rules import check_body
-
         span = span or Span.of_caller()
         if not isinstance(message, str):
             raise ArgumentError(f"a check's message is a string, not {message!r:.80}", span)
         put = object.__setattr__
-        put(self, "body", check_body(body, span))
+        put(self, "body", operators.checked_body(self, body, span))
         put(self, "message", message)
         put(self, "warn", bool(_flag("warn", warn)))
         put(self, "span", span)

@@ -8,13 +8,11 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from nsc.errors import ArgumentError
+from nsc.language import operators
 from nsc.language.spelling import spell_constant, spell_name, spell_variable
-
-if TYPE_CHECKING:
-    from nsc.language.syntax import PredicateSettings
 
 _TYPED = re.compile(r"([a-z][\w-]*):([\w.+-]+)")
 
@@ -70,10 +68,8 @@ class Predicate(NamedTuple):
     name: str
     arity: int
 
-    def __or__(self, settings: Any) -> PredicateSettings:
-        from nsc.language.rules import make_predicate_settings
-
-        return make_predicate_settings(self, settings)
+    def __or__(self, settings: Any) -> Any:
+        return operators.configure(self, settings)
 
     def __str__(self) -> str:
         return f"{self.name}/{self.arity}"

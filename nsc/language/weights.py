@@ -10,6 +10,7 @@ import numpy as np
 
 from nsc.arrays import Floats, to_floats
 from nsc.errors import ArgumentError, Span
+from nsc.language import operators
 from nsc.language.initializers import Initializer
 from nsc.language.shapes import SCALAR, Shape
 
@@ -81,9 +82,7 @@ class Weight:
         return _restore, fields
 
     def __repr__(self) -> str:
-        from nsc.language.printer import text
-
-        return text(self)
+        return operators.show(self)
 
     def _marks(self) -> tuple[Any, ...]:
         return self.shape, self.values is None, self.name, self.fixed, self.initializer

@@ -115,7 +115,7 @@ def test_split_samples_train_in_list_order_without_grounding_again(monkeypatch):
     model = Doubler().build(Settings(optimizer=SGD(0.01)))
     dataset = Dataset([Sample(R.y(1)[float(i)], [R.x(1)[i / 4]]) for i in range(8)])
     train, test = train_test_split(model.build_dataset(dataset).samples, random_state=0)
-    monkeypatch.setattr(nsc.Model, "_ground", None)
+    monkeypatch.setattr("nsc.model.core.Core.ground", None)
     weight, expected = 2.0, []
     for target in (sample.target for sample in train):
         output = weight * target / 4

@@ -12,8 +12,8 @@ from torch import Tensor
 from nsc.compat.core.entries import Entries
 from nsc.compat.core.settings import Settings
 from nsc.compat.engine import checkpoint
-from nsc.compat.engine.network import Network
-from nsc.compat.engine.samples import BuiltDataset, GroundedDataset, Selection, select
+from nsc.compat.engine.network import Network, Selection
+from nsc.compat.engine.samples import BuiltDataset, GroundedDataset, select
 from nsc.compat.utils.visualize import draw_model
 from nsc.errors import ArgumentError, TemplateError
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from nsc.analysis.expressions import Given
 from nsc.arrays import Floats
 from nsc.batching.batch import Batch
 from nsc.compat.engine.numbering import NumberedWeights, as_written, with_defaults
-from nsc.compat.engine.source import Cut, Part, Rows, cuts_of
+from nsc.compat.engine.source import Cut, Part, Rows, Source, cuts_of
 from nsc.compat.engine.truth import Neuron, Truth
 from nsc.compat.engine.updates import Updater
 from nsc.compat.environment import next_seed
@@ -30,10 +30,27 @@ from nsc.seeds import generator
 
 if TYPE_CHECKING:
     from nsc.compat.core.settings import Settings
-    from nsc.compat.engine.samples import NeuralSample, Selection
 
 Result = tuple[Any, Any, float]  # target, output, error
 Cuts = list[tuple[Cut, list[int]]]
+
+
+class BuiltQuery(Protocol):
+    """What a network needs of a `NeuralSample`: its ground dataset, and its row there."""
+
+    _place: tuple[Source, int]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The samples that a method of a model was given."""
+
+    samples: Sequence[Any]  # each a `NeuralSample`
+    batch_size: int = 1
+    is_single: bool = False
+
+    def shaped(self, results: Any) -> Any:
+        return results[0] if self.is_single else results
 
 
 @dataclass
@@ -77,7 +94,7 @@ class Network:
                     self.model.weights[slot.name].copy_(drawn[slot.name])
         self._restart()
 
-    def outputs(self, samples: Sequence[NeuralSample]) -> list[Any]:
+    def outputs(self, samples: Sequence[BuiltQuery]) -> list[Any]:
         found: list[Any] = [None] * len(samples)
         self.model.eval()
         with torch.no_grad():
@@ -88,7 +105,7 @@ class Network:
                         found[positions[position]] = value
         return found
 
-    def tensor(self, samples: Sequence[NeuralSample]) -> Tensor:
+    def tensor(self, samples: Sequence[BuiltQuery]) -> Tensor:
         """The outputs as one tensor, in the autograd graph."""
         self.model.train(torch.is_grad_enabled())
         parts, order = [], []
@@ -100,7 +117,7 @@ class Network:
             raise DataError("the outputs do not form one tensor", hint="pass like queries together")
         return torch.cat(parts)[torch.tensor(order).argsort()]
 
-    def validate(self, samples: Sequence[NeuralSample]) -> tuple[list[Result], float]:
+    def validate(self, samples: Sequence[BuiltQuery]) -> tuple[list[Result], float]:
         self.model.eval()
         with torch.no_grad(), np.errstate(all="ignore"):
             score = self._score(_cuts(samples))
@@ -202,7 +219,7 @@ class Network:
         return TrainingError(message, hint="lower the learning rate, or set clip_grad_norm")
 
 
-def _cuts(samples: Sequence[NeuralSample]) -> Cuts:
+def _cuts(samples: Sequence[BuiltQuery]) -> Cuts:
     return cuts_of([sample._place for sample in samples])
 
 

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 import nsc
 from nsc.compat.dataset.logic import BaseDataset, Dataset, Sample
+from nsc.compat.engine.network import Network, Selection
 from nsc.compat.engine.numbering import read_value
 from nsc.compat.engine.source import Source, fact_key
 from nsc.compat.engine.truth import Atom, Neuron, NeuronType, Truth
@@ -23,9 +24,6 @@ from nsc.explain.drawing import Drawing
 from nsc.language.printer import atom_text
 from nsc.language.shapes import tensor_shape
 from nsc.language.syntax import Literal
-
-if TYPE_CHECKING:
-    from nsc.compat.engine.network import Network
 
 
 class NeuralSample(WithoutJava):
@@ -242,18 +240,6 @@ def _learnable(dataset: nsc.Dataset) -> set[Any]:
         for fact in sample.facts
         if fact.weight is not None and not fact.weight.fixed
     }
-
-
-@dataclass(frozen=True)
-class Selection:
-    """The samples that a method of a model was given."""
-
-    samples: Sequence[NeuralSample]
-    batch_size: int = 1
-    is_single: bool = False
-
-    def shaped(self, results: Any) -> Any:
-        return results[0] if self.is_single else results
 
 
 def select(network: Network, given: Any) -> Selection:
