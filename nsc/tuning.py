@@ -36,6 +36,23 @@ class Tuning:
     seeds_at_once: int = 256  # are followed to the end together, while their rows are in the cache
     smallest_block: int = 2  # rows on average; a space with smaller blocks is cut row by row
 
+    # The tensor program
+    deepest_sum: int = 32  # operations that one sum is moved through
+    multiplications_per_pick: float = 32  # of a matrix product, in the time that picking one takes
+    multiplications_per_addition: float = 8  # and in the time that adding one element takes
+    smallest_sparse: int = 1 << 13  # elements; below this, indexing beats a transposed link
+
+    # Kernels
+    largest_weight: int = 1 << 16  # elements; outside a cycle, torch applies a larger one better
+    heavy_product: int = 1 << 21  # multiply-adds, which repay a kernel however few nodes it has
+    heavy_sum: int = 1 << 24  # additions, from which torch's threads make up for its tensors
+    shortest_region: int = 8  # nodes; fewer save less than a kernel's call costs
+    longest_region: int = 127  # more take too long to compile
+    deepest_inlined: int = 12  # nodes inside each other
+    most_recomputed: int = 2  # operations that the backward pass repeats, rather than save a value
+    work_per_thread: int = 8_000_000  # multiply-adds; less does not repay waking a thread
+    rows_per_thread: int = 4  # in the average level
+
 
 TUNING = Tuning()
 

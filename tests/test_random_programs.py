@@ -37,6 +37,19 @@ EXTREMES = {
     "large_dataset": 0,
     "seeds_at_once": 1,
     "smallest_block": 1,
+    "deepest_sum": 1,
+    "multiplications_per_pick": 1e-3,
+    "multiplications_per_addition": 1e3,
+    "smallest_sparse": 0,
+    "largest_weight": 4,
+    "heavy_product": 0,
+    "heavy_sum": 16,
+    "shortest_region": 1,
+    "longest_region": 1000,
+    "deepest_inlined": 1,
+    "most_recomputed": 0,
+    "work_per_thread": 1,
+    "rows_per_thread": 1,
 }
 
 each_backend = pytest.mark.parametrize("backend", ["torch", "auto"])

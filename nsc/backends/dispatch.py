@@ -20,13 +20,11 @@ from nsc.batching.frame import Frame, PerFrame
 from nsc.compiler import ir
 from nsc.compiler.ir import Node, Program
 from nsc.compiler.regions import fuse_regions, settle_sides
-from nsc.compiler.schedule import LARGEST_WEIGHT, Loop, schedule
+from nsc.compiler.schedule import Loop, schedule
+from nsc.tuning import TUNING
 
 FUSE = "fuse_regions"
-HEAVY_PRODUCT = 1 << 21  # multiply-adds
-HEAVY_SUM = 1 << 24  # additions
 NARROWEST = 32  # torch is no faster for a product with fewer outputs than this
-NODES = range(8, 128)  # fewer save less than a kernel's call costs; more take too long to compile
 
 
 class Load(NamedTuple):
@@ -85,7 +83,7 @@ class Dispatcher:
 
         def can_join(node: Node) -> bool:
             match node.op:
-                case ir.Linear() if node.inputs[0].width > LARGEST_WEIGHT:
+                case ir.Linear() if node.inputs[0].width > TUNING.largest_weight:
                     return False
                 case ir.Reduce("sum") if load_of[node].heavy_sum:
                     return False  # torch's sparse product uses all threads, in both directions
@@ -95,7 +93,9 @@ class Dispatcher:
 
         def is_worth_it(body: Sequence[Node]) -> bool:
             heavy = any(isinstance(n.op, ir.Linear) and load_of[n].heavy_product for n in body)
-            return len(body) in NODES or (heavy and len(body) < NODES.stop)
+            return (heavy or len(body) >= TUNING.shortest_region) and len(
+                body
+            ) <= TUNING.longest_region
 
         fused = fuse_regions(program, steps, can_join, is_worth_it)
         if not any(isinstance(step, Loop) and not step.states for step in fused):
@@ -106,13 +106,13 @@ class Dispatcher:
 def _load(frame: Frame, node: Node, links: Sequence[int]) -> Load:
     rows = frame.rows(node.space)
     entries = max(rows, sum(frame.links[link].entries for link in links))
-    heavy_sum = bool(links) and entries * node.width >= HEAVY_SUM
+    heavy_sum = bool(links) and entries * node.width >= TUNING.heavy_sum
     if isinstance(node.op, ir.Reduce):
         return Load(heavy_sum=heavy_sum)
     source = node.inputs[1 if isinstance(node.op, ir.Linear) else 0]
-    heavy_product = rows * source.width * max(node.width, NARROWEST) >= HEAVY_PRODUCT
+    heavy_product = rows * source.width * max(node.width, NARROWEST) >= TUNING.heavy_product
     if isinstance(node.op, ir.Linear):
         return Load(heavy_product=heavy_product)
     sizes = (frame.rows(source.space), entries, rows), (source.width, node.width)
     weight_first, sum_first = work_by_order(*sizes, backward=True)
-    return Load(weight_first + HEAVY_PRODUCT / 2 < sum_first, heavy_product, heavy_sum)
+    return Load(weight_first + TUNING.heavy_product / 2 < sum_first, heavy_product, heavy_sum)

@@ -32,12 +32,9 @@ _BINARY: dict[str, Operation] = {
 def rowwise(node: Node, setting: Setting) -> Operation:
     width, device = node.width, setting.device
     match node.op:
-        case ir.Unary("leaky_relu", slope):
-            return partial(functional.leaky_relu, negative_slope=slope)
-        case ir.Unary("step"):
-            return lambda x: x.sign().clamp(min=0).where(x == x, x.detach())
-        case ir.Unary(name):
-            return getattr(functional, name, None) or getattr(torch, name)
+        case ir.Unary(name) as op:
+            function = op.function.by_torch or vars(functional).get(name) or getattr(torch, name)
+            return (lambda x: function(x, *op.parameters)) if op.parameters else function
         case ir.Binary(name):
             return _BINARY[name]
         case ir.Linear():

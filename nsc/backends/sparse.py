@@ -16,8 +16,8 @@ from nsc.backends.accumulation import Picker, has_long_run, in_blocks
 from nsc.backends.modes import is_transformed
 from nsc.indices.index import Index, Listed
 from nsc.indices.link import Link
+from nsc.tuning import TUNING
 
-SMALL = 1 << 13  # elements; below this, plain indexing beats making the transposed link
 CHUNK = 1 << 18  # elements at a time, in a scale's gradient
 
 
@@ -86,7 +86,7 @@ class Matrix:
 
     def __matmul__(self, source: Tensor) -> Tensor:
         pattern, link, scales = self.pattern, self.pattern.link, self.scales
-        small = link.entries * source.shape[1] < SMALL or source.shape[1] == 1
+        small = link.entries * source.shape[1] < TUNING.smallest_sparse or source.shape[1] == 1
         if not (small or link.is_pointer or is_transformed()):
             return _Product.apply(self, source, scales)
         entries = pattern.entries(source)

@@ -13,9 +13,7 @@ from nsc.backends.rowwise import as_matrix
 from nsc.backends.sparse import Matrix
 from nsc.batching.frame import PerFrame
 from nsc.compiler.ir import Node, Read, reads
-
-# A matrix product does this many multiplications in the time that adding one element takes.
-MULTIPLICATIONS_PER_ADDITION = 8
+from nsc.tuning import TUNING
 
 
 class _Product:
@@ -81,7 +79,7 @@ def work_by_order(
     wants no gradient, so a sum of it is made only once.
     """
     (sources, entries, results), (inputs, outputs) = rows, widths
-    additions = MULTIPLICATIONS_PER_ADDITION * entries
+    additions = TUNING.multiplications_per_addition * entries
     return (
         sources * inputs * outputs + additions * outputs,
         results * inputs * outputs + additions * inputs * (1 if backward else 0.5),

@@ -17,10 +17,10 @@ from nsc.compiler.ir import (
     Gather,
     Linear,
     Node,
+    Op,
     Origin,
     Repeat,
     Route,
-    RowWise,
     Take,
     Total,
     Unary,
@@ -33,15 +33,15 @@ class Builder:
     def __init__(self, space: int | None, origin: Origin) -> None:
         self.space, self.origin = space, origin
 
-    def rowwise(self, op: RowWise, inputs: Sequence[Node], width: int) -> Node:
+    def rowwise(self, op: Op, inputs: Sequence[Node], width: int) -> Node:
         space = next((node.space for node in inputs if node.space is not None), None)
         return Node(op, tuple(inputs), space, width, self.origin)
 
     def number(self, value: float) -> Node:
         return Node(Constant(Frozen(np.array([value], np.float64))), (), None, 1, self.origin)
 
-    def unary(self, name: str, node: Node) -> Node:
-        return self.rowwise(Unary(name), [node], node.width)
+    def unary(self, name: str, node: Node, *parameters: float) -> Node:
+        return self.rowwise(Unary(name, parameters), [node], node.width)
 
     def binary(self, name: Literal["add", "sub", "mul", "div"], left: Node, right: Node) -> Node:
         return self.rowwise(Binary(name), [left, right], max(left.width, right.width))

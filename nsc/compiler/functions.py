@@ -9,8 +9,9 @@ import numpy as np
 
 from nsc.analysis.shapes import product
 from nsc.compiler.build import Builder
-from nsc.compiler.ir import MatMul, Node, Read, Reduction, Simplex, Unary, reduction
-from nsc.language.functions import DEFAULT_SLOPE, Function
+from nsc.compiler.ir import MatMul, Node, Read, Reduction, Simplex, reduction
+from nsc.elementwise import ELEMENTWISE
+from nsc.language.functions import Function
 from nsc.language.shapes import Shape
 
 REDUCTIONS: dict[str, Reduction] = {
@@ -23,30 +24,25 @@ REDUCTIONS: dict[str, Reduction] = {
     "MAX": "largest",
     "MIN": "smallest",
 }
-_UNARY = {"SIGNUM": "step", "INVERSE": "reciprocal"} | {
-    name: name.lower() for name in ("TANH", "SIGMOID", "RELU", "EXP", "LOG", "SQRT")
-}
+_UNARY = {each.transformation: name for name, each in ELEMENTWISE.items()}
 NORM_EPSILON = 1e-10
 
 
-class Value(NamedTuple):
+class Shaped(NamedTuple):
     node: Node
     shape: Shape
 
 
-def transform(make: Builder, function: Function, value: Value) -> Node:
+def transform(make: Builder, function: Function, value: Shaped) -> Node:
     """All transformations but DROPOUT and MODULE, which have a state."""
     node, name = value.node, function.name
     if name in _UNARY:
-        return make.unary(_UNARY[name], node)
+        return make.unary(_UNARY[name], node, *(value for _, value in function.parameters))
     match name:
         case "IDENTITY" | "RESHAPE" | "AS_SCALAR":
             return node
         case "ELEMENTWISE":
             return make.unary(function.get("name"), node)
-        case "LEAKY_RELU":
-            slope = function.get("slope", DEFAULT_SLOPE)
-            return make.rowwise(Unary("leaky_relu", slope), [node], node.width)
         case "REVERSE":
             return make.binary("sub", make.number(1), node)
         case "LUKASIEWICZ":
@@ -69,7 +65,7 @@ def transform(make: Builder, function: Function, value: Value) -> Node:
     raise NotImplementedError(name)
 
 
-def combine(make: Builder, function: Function, values: Sequence[Value]) -> Node:
+def combine(make: Builder, function: Function, values: Sequence[Shaped]) -> Node:
     nodes, name = [value.node for value in values], function.name
     if name == "COUNT" or (len(nodes) == 1 and name in ("SOFTMAX", "SPARSEMAX")):
         return make.number(len(nodes))
@@ -89,7 +85,7 @@ def combine(make: Builder, function: Function, values: Sequence[Value]) -> Node:
         case "PRODUCT":
             left = values[0]
             for right in values[1:]:
-                left = Value(multiply(make, left, right), product(left.shape, right.shape))
+                left = Shaped(multiply(make, left, right), product(left.shape, right.shape))
             return left.node
         case "CONCAT":
             return make.concat(nodes)
@@ -106,7 +102,7 @@ def combine(make: Builder, function: Function, values: Sequence[Value]) -> Node:
     raise NotImplementedError(name)
 
 
-def multiply(make: Builder, left: Value, right: Value) -> Node:
+def multiply(make: Builder, left: Shaped, right: Shaped) -> Node:
     if left.node.width == 1 or right.node.width == 1:
         return make.binary("mul", left.node, right.node)
     (m, k), n = left.shape, right.shape[1]
@@ -124,7 +120,7 @@ def simplex(make: Builder, function: Function, node: Node) -> Node:
     return make.rowwise(op, [node], node.width)
 
 
-def _positions(value: Value) -> np.ndarray:
+def _positions(value: Shaped) -> np.ndarray:
     return np.arange(value.node.width).reshape(value.shape)
 
 

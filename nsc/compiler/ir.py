@@ -13,10 +13,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
 from nsc.arrays import Frozen
-from nsc.language.shapes import Shape
+from nsc.elementwise import ELEMENTWISE, Elementwise
+from nsc.language.shapes import Shape, size
 from nsc.language.syntax import Rule
 from nsc.language.terms import Predicate
 
@@ -24,6 +25,7 @@ from nsc.language.terms import Predicate
 # The empty route leads each row to itself.
 Route: TypeAlias = tuple[int, ...]
 Origin: TypeAlias = Rule | Predicate
+Linearity: TypeAlias = Literal["linear", "bilinear", "other"]
 Reduction: TypeAlias = Literal["sum", "prod", "max", "min", "largest", "smallest"]
 
 
@@ -40,21 +42,38 @@ class Node:
 
 
 @dataclass(frozen=True, slots=True)
-class Parameter:
+class Op:
+    """An operation says here what holds on every back end. Each back end has a table of its code.
+
+    It is "linear" if it is so in all its inputs together, and "bilinear" if in each of two.
+    """
+
+    linearity: ClassVar[Linearity] = "other"
+
+    def fits(self, width: int, *inputs: int) -> bool:
+        """Whether a node of this width can have inputs of these widths."""
+        return not inputs
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter(Op):
     """The model's parameter `number`, flat. Uniform."""
 
     number: int
 
 
 @dataclass(frozen=True, slots=True)
-class Constant:
+class Constant(Op):
     """Fixed numbers. Uniform."""
 
     values: Frozen
 
+    def fits(self, width: int, *inputs: int) -> bool:
+        return not inputs and width == len(self.values)
+
 
 @dataclass(frozen=True, slots=True)
-class Data:
+class Data(Op):
     """The rows of the batch's table of values `table` that `link` names."""
 
     table: int
@@ -62,21 +81,26 @@ class Data:
 
 
 @dataclass(frozen=True, slots=True)
-class Lookup:
+class Lookup(Op):
     """The rows that `link` names, of a uniform input cut into rows of this width."""
 
     link: int
 
+    linearity = "linear"
+
+    def fits(self, width: int, *inputs: int) -> bool:
+        return len(inputs) == 1 and inputs[0] % width == 0
+
 
 @dataclass(frozen=True, slots=True)
-class Count:
+class Count(Op):
     """How many entries the links give each row together."""
 
     links: tuple[int, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Mask:
+class Mask(Op):
     """0 with probability `p`, else 1/(1-p). Each `draw` is its own."""
 
     p: float
@@ -84,33 +108,48 @@ class Mask:
 
 
 @dataclass(frozen=True, slots=True)
-class State:
+class State(Op):
     """The value of `Program.feedback[number]`, which has the same space and width."""
 
     number: int
 
 
 @dataclass(frozen=True, slots=True)
-class Repeat:
+class Repeat(Op):
     """A uniform input, once for each row."""
+
+    linearity = "linear"
+
+    def fits(self, width: int, *inputs: int) -> bool:
+        return inputs == (width,)
 
 
 @dataclass(frozen=True, slots=True)
-class Gather:
+class Gather(Op):
     """The input's row at the end of `route`, which gives each row exactly one."""
 
     route: Route
 
+    linearity = "linear"
+
+    def fits(self, width: int, *inputs: int) -> bool:
+        return inputs == (width,)
+
 
 @dataclass(frozen=True, slots=True)
-class Stack:
+class Stack(Op):
     """The input's rows along `route`, side by side. Each row has the same number of them."""
 
     route: Route
 
+    linearity = "linear"
+
+    def fits(self, width: int, *inputs: int) -> bool:
+        return len(inputs) == 1 and width % inputs[0] == 0
+
 
 @dataclass(frozen=True, slots=True)
-class Reduce:
+class Reduce(Op):
     """Each row folds all its entries, read by read. Use `reduction` and `reads`.
 
     "max" and "min" are element-wise, and ties share the gradient evenly. "largest" and
@@ -121,88 +160,149 @@ class Reduce:
     how: Reduction
     routes: tuple[tuple[Route, Route | None], ...]  # per read: of its source, and of its scale
 
+    def fits(self, width: int, *inputs: int) -> bool:
+        return inputs == _widths_of_reads(self.routes, width)
+
 
 @dataclass(frozen=True, slots=True)
-class Unary:
-    """An element-wise function: tanh, sigmoid, relu, leaky_relu (by `slope`), exp, log, sqrt,
-    reciprocal, step (1 above 0, else 0; NaN stays), or another of `ELEMENTWISE_NAMES`."""
+class Unary(Op):
+    """A function of `ELEMENTWISE`, with the parameters that are not left at their defaults."""
 
     name: str
-    slope: float = 0.01
+    given: tuple[float, ...] = ()
+
+    @property
+    def function(self) -> Elementwise:
+        return ELEMENTWISE[self.name]
+
+    @property
+    def parameters(self) -> tuple[float, ...]:
+        return self.given or self.function.defaults
+
+    def fits(self, width: int, *inputs: int) -> bool:
+        return inputs == (width,)
 
 
 @dataclass(frozen=True, slots=True)
-class Binary:
+class Binary(Op):
     """Element-wise. Either input may be uniform, or of width 1, or both."""
 
     name: Literal["add", "sub", "mul", "div"]
 
+    @property
+    def linearity(self) -> Linearity:  # type: ignore[override]
+        return "bilinear" if self.name == "mul" else "other" if self.name == "div" else "linear"
+
+    def fits(self, width: int, *inputs: int) -> bool:
+        return len(inputs) == 2 and max(inputs) == width and min(inputs) in (1, width)
+
 
 @dataclass(frozen=True, slots=True)
-class Linear:
+class Linear(Op):
     """Inputs `(w, x)`: `w`, uniform and read as `[width, x.width]`, times each row of `x`."""
 
+    linearity = "bilinear"
+
+    def fits(self, width: int, *inputs: int) -> bool:
+        return len(inputs) == 2 and inputs[0] == width * inputs[1]
+
 
 @dataclass(frozen=True, slots=True)
-class LinearSum:
+class LinearSum(Op):
     """`Linear` of a sum whose reads all have one source. The weight is the last input, and is
     applied before or after the sum, whichever is less work in the batch. Never in a loop."""
 
     routes: tuple[tuple[Route, Route | None], ...]
 
+    def fits(self, width: int, *inputs: int) -> bool:
+        return inputs == (*_widths_of_reads(self.routes, inputs[0]), width * inputs[0])
+
 
 @dataclass(frozen=True, slots=True)
-class MatMul:
+class MatMul(Op):
     """Row by row, an `m` by `k` matrix times a `k` by `n` one. Either input may be uniform."""
 
     m: int
     k: int
     n: int
 
+    linearity = "bilinear"
+
+    def fits(self, width: int, *inputs: int) -> bool:
+        return (width, *inputs) == (self.m * self.n, self.m * self.k, self.k * self.n)
+
 
 @dataclass(frozen=True, slots=True)
-class Take:
+class Take(Op):
     """The chosen elements of each row. They may repeat."""
 
     indices: Frozen
 
+    linearity = "linear"
+
+    def fits(self, width: int, *inputs: int) -> bool:
+        return len(inputs) == 1 and _are_places(self.indices, width, among=inputs[0])
+
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class Place(Op):
     """Zeros, with element `i` of the input added at `indices[i]`. Uniform."""
 
     indices: Frozen
 
+    linearity = "linear"
+
+    def fits(self, width: int, *inputs: int) -> bool:
+        return len(inputs) == 1 and _are_places(self.indices, inputs[0], among=width)
+
 
 @dataclass(frozen=True, slots=True)
-class Concat:
+class Concat(Op):
     """The inputs side by side. None is uniform unless all are."""
 
+    linearity = "linear"
+
+    def fits(self, width: int, *inputs: int) -> bool:
+        return sum(inputs) == width
+
 
 @dataclass(frozen=True, slots=True)
-class Total:
+class Total(Op):
     """The sum of each row."""
 
+    linearity = "linear"
+
+    def fits(self, width: int, *inputs: int) -> bool:
+        return len(inputs) == width == 1
+
 
 @dataclass(frozen=True, slots=True)
-class Simplex:
+class Simplex(Op):
     """Each row as a probability vector."""
 
     name: Literal["softmax", "sparsemax"]
 
+    def fits(self, width: int, *inputs: int) -> bool:
+        return inputs == (width,)
+
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class Call(Op):
     """The template's torch module `number`, applied to rows of `shape`. Never uniform."""
 
     number: int
     shape: Shape
 
+    def fits(self, width: int, *inputs: int) -> bool:
+        return inputs == (size(self.shape),)
 
-Source: TypeAlias = Parameter | Constant | Data | Lookup | Count | Mask | State
-Movement: TypeAlias = Repeat | Gather | Stack | Reduce | LinearSum
-RowWise: TypeAlias = Unary | Binary | Linear | MatMul | Take | Place | Concat | Total | Simplex
-Op: TypeAlias = Source | Movement | RowWise | Call
+
+def _widths_of_reads(routes: Sequence[tuple[Route, Route | None]], width: int) -> tuple[int, ...]:
+    return tuple(each for _, scaled in routes for each in (width, 1)[: 1 + (scaled is not None)])
+
+
+def _are_places(indices: Frozen, count: int, among: int) -> bool:
+    return len(indices) == count and 0 <= indices.array.min() <= indices.array.max() < among
 
 
 class Read(NamedTuple):
@@ -247,7 +347,8 @@ class Program:
     outputs: tuple[Node, ...]  # per shape of query, a row for each query of that shape
     feedback: Mapping[int, Node]
     pointers: frozenset[int]  # the links that give each row exactly one entry
-    narrow: frozenset[int] = frozenset()  # those that give it at most one
+    narrow: frozenset[int]  # those that give it at most one
+    ends: Sequence[tuple[int, int]]  # per link, the space that it leads from and to
 
     def nodes(self) -> list[Node]:
         """All that the outputs need, each node after its inputs."""

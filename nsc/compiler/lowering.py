@@ -19,7 +19,8 @@ from nsc.analysis.expressions import (
 from nsc.analysis.shapes import Mismatch, Shapes, product
 from nsc.compiler import ir
 from nsc.compiler.build import Builder
-from nsc.compiler.functions import REDUCTIONS, Value, combine, multiply, simplex, transform
+from nsc.compiler.checker import checked
+from nsc.compiler.functions import REDUCTIONS, Shaped, combine, multiply, simplex, transform
 from nsc.compiler.ir import Node, Program, Read, Route
 from nsc.graph.layers import Fold
 from nsc.graph.layout import Plan, PlannedLayer, Wire
@@ -34,7 +35,7 @@ def lower(plan: Plan, shapes: Shapes, parameter_sizes: Sequence[int], training: 
         lowering.add(layer)
     outputs = tuple(map(lowering.with_rows, plan.outputs))
     feedback = {number: lowering.with_rows(number) for number in lowering.states}
-    return Program(outputs, feedback, plan.pointers, plan.narrow)
+    return checked(Program(outputs, feedback, plan.pointers, plan.narrow, plan.ends))
 
 
 class _Lowering:
@@ -53,7 +54,7 @@ class _Lowering:
             node = self.fold(make, layer.op.function, layer)
         else:
             inputs = [
-                Value(
+                Shaped(
                     make.gather(self.source(wire.source), _route(wire)),
                     self.layers[wire.source].shape,
                 )
@@ -98,16 +99,18 @@ class _Lowering:
         return Read(self.with_rows(wire.source, width), (wire.link,))
 
     def value(
-        self, make: Builder, expression: Expression, inputs: Sequence[Value], picks: int | None
-    ) -> Value:
+        self, make: Builder, expression: Expression, inputs: Sequence[Shaped], picks: int | None
+    ) -> Shaped:
         match expression:
             case Input(position):
                 return inputs[position]
             case Learned(parameter, shape):
                 width = self.parameter_sizes[parameter]
-                return Value(Node(ir.Parameter(parameter), (), None, width, make.origin), shape)
+                return Shaped(Node(ir.Parameter(parameter), (), None, width, make.origin), shape)
             case Fixed(numbers, shape):
-                return Value(Node(ir.Constant(numbers), (), None, len(numbers), make.origin), shape)
+                return Shaped(
+                    Node(ir.Constant(numbers), (), None, len(numbers), make.origin), shape
+                )
             case Pick(table):
                 assert picks is not None
                 op: ir.Op = (
@@ -116,18 +119,18 @@ class _Lowering:
                 whole = (
                     () if isinstance(table, Given) else (self.value(make, table, (), None).node,)
                 )
-                return Value(
+                return Shaped(
                     Node(op, whole, make.space, size(table.shape), make.origin), table.shape
                 )
             case Weigh(weight, operand):
                 left, right = (self.value(make, side, inputs, picks) for side in (weight, operand))
-                return Value(multiply(make, left, right), product(left.shape, right.shape))
+                return Shaped(multiply(make, left, right), product(left.shape, right.shape))
             case Apply(function, operands):
                 values = [self.value(make, operand, inputs, picks) for operand in operands]
                 shape = self.shapes.result(function, [value.shape for value in values])
-                return Value(self.apply(make, function, values, size(shape)), shape)
+                return Shaped(self.apply(make, function, values, size(shape)), shape)
 
-    def apply(self, make: Builder, function: Function, values: list[Value], width: int) -> Node:
+    def apply(self, make: Builder, function: Function, values: list[Shaped], width: int) -> Node:
         if not isinstance(function, Transformation):
             return combine(make, function, values)
         node, shape = values[0]

@@ -84,9 +84,9 @@ class Printer:
                 return f"linear_sum({inputs[-1]}, {entries})"
             case ir.Binary(name):
                 return f" {_SIGNS[name]} ".join(inputs)
-            case ir.Unary("leaky_relu", slope):
-                return f"leaky_relu({inputs[0]}, {slope})"
-            case ir.Unary(function) | ir.Simplex(function):
+            case ir.Unary(function) as op:
+                return f"{function}({', '.join([*inputs, *map(str, op.parameters)])})"
+            case ir.Simplex(function):
                 return f"{function}({inputs[0]})"
         settings = [str(getattr(node.op, each.name)) for each in fields(node.op)]
         return f"{type(node.op).__name__.lower()}({', '.join([*inputs, *settings])})"

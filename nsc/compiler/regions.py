@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from nsc.compiler.build import Builder
+from nsc.compiler.checker import checked
 from nsc.compiler.ir import LinearSum, Node, Program, State, reads, reduction
 from nsc.compiler.rewriting import rewrite
 from nsc.compiler.schedule import Loop, Step
@@ -36,7 +37,7 @@ def settle_sides(
         former.update(dict.fromkeys(parts, old))
         return parts[-1]
 
-    return rewrite(program, settle), former
+    return checked(rewrite(program, settle)), former
 
 
 def inputs_of(step: Step, program: Program) -> tuple[Node, ...]:

@@ -19,8 +19,7 @@ from nsc.compiler.ir import (
     Take,
     Unary,
 )
-
-LARGEST_WEIGHT = 1 << 16  # elements, in a kernel; a larger one does not stay in the cache
+from nsc.tuning import TUNING
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -94,5 +93,5 @@ def _is_cheaper_inside(node: Node) -> bool:
     Computed inside, a value and its gradient stay in the cache and need no tensor of their own.
     """
     if isinstance(node.op, Linear):  # each level reads the whole weight, if only for one row
-        return node.inputs[0].width <= LARGEST_WEIGHT
+        return node.inputs[0].width <= TUNING.largest_weight
     return isinstance(node.op, Take | Gather | Repeat | Binary | Unary | Concat)

@@ -45,6 +45,7 @@ class Plan:
     outputs: tuple[int, ...]
     pointers: frozenset[int]  # the links that give each row exactly one entry
     narrow: frozenset[int]  # those that give it at most one
+    ends: tuple[tuple[int, int], ...]  # per link, the space that it leads from and to
     template: str  # its fingerprint
     is_large: bool  # whether the dataset is worth more time to compile
 
@@ -112,7 +113,8 @@ def _lay_out(graph: GroundGraph, template: str, spaces: Sequence[int], merging: 
     pointers = frozenset(number for number, link in enumerate(links) if link.is_pointer)
     narrow = frozenset(number for number, link in enumerate(links) if link.is_narrow())
     is_large = sum(link.entries for link in links) >= TUNING.large_dataset
-    plan = Plan(tuple(planned), tuple(graph.roots), pointers, narrow, template, is_large)
+    outputs = tuple(graph.roots)
+    plan = Plan(tuple(planned), outputs, pointers, narrow, tuple(ends), template, is_large)
     return Layout(plan, wiring, levels(wiring, back))
 
 

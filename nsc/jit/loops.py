@@ -20,7 +20,7 @@ import numpy as np
 
 from nsc.arrays import Ints
 from nsc.jit.engine import Library
-from nsc.jit.translation import translate
+from nsc.jit.translation import symbol, translate
 
 P = ParamSpec("P")
 
@@ -74,7 +74,7 @@ def native(function: Callable[P, int | None]) -> Callable[P, int]:
     def compiled() -> Callable[..., int]:
         guard = None if _bounds is None else ctypes.cast(_is_inside, ctypes.c_void_p).value
         library = Library(translate(function, guard), 1)
-        return library.function(function.__name__, function.__code__.co_argcount)
+        return library.function(symbol(function), function.__code__.co_argcount)
 
     @wraps(function)
     def call(*arguments: Any) -> int:

@@ -9,16 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nsc.elementwise import ELEMENTWISE
 from nsc.errors import ArgumentError
 from nsc.language.spelling import suggestion
 from nsc.language.terms import Variable
 
-# Functions of torch.nn.functional that are element-wise, deterministic and need one argument.
-ELEMENTWISE_NAMES = (
-    *("celu", "elu", "gelu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu"),
-    *("logsigmoid", "mish", "relu", "relu6", "selu", "sigmoid", "silu", "softplus"),
-    *("softshrink", "softsign", "tanh", "tanhshrink"),
-)
+ELEMENTWISE_NAMES = tuple(sorted(ELEMENTWISE))
 
 
 class Parameter(NamedTuple):

@@ -101,7 +101,7 @@ def _unknowns(model: Model, data: Labelled) -> set[int]:
         match node.op:
             case ir.Call():
                 cause = "calls a torch module"
-            case ir.Binary("mul") | ir.Linear() | ir.MatMul():
+            case ir.Op(linearity="bilinear"):
                 cause = "multiplies weights by weights"
             case ir.Unary(name) | ir.Simplex(name):
                 cause = f"applies {name} after them"

@@ -40,15 +40,13 @@ def first_nonlinear(
 def _degree(node: Node, degrees: Mapping[Node, int]) -> int:
     inputs = [degrees[source] for source in node.inputs]
     match node.op:
-        case ir.Binary("mul") | ir.Linear() | ir.MatMul():
+        case ir.Op(linearity="linear"):
+            return max(inputs)
+        case ir.Op(linearity="bilinear"):
             return sum(inputs)
         case ir.Binary("div"):
             return NEITHER if inputs[1] else inputs[0]
         case ir.Reduce("sum"):
             reads = ir.reads(node)
             return max(degrees[r.source] + (degrees[r.scale] if r.scale else 0) for r in reads)
-        case ir.Binary("add" | "sub") | ir.Total() | ir.Concat() | ir.Take() | ir.Place():
-            return max(inputs)
-        case ir.Lookup() | ir.Repeat() | ir.Gather() | ir.Stack():
-            return max(inputs)
     return NEITHER if any(inputs) else CONSTANT

@@ -11,7 +11,6 @@ import torch
 import nsc
 from nsc import Aggregation, C, Check, Combination, F, Metadata, R, Transformation, V, Weight
 from nsc.errors import ArgumentError, LimitError, NscError, TemplateError
-from nsc.language.functions import ELEMENTWISE_NAMES
 from nsc.language.syntax import Formula, Literal, PredicateSettings, Rule
 from nsc.language.terms import Constant, Predicate, Variable
 
@@ -150,12 +149,6 @@ def test_function_classes_stay_apart():
     assert len({F.softmax, F.softmax_comb, F.softmax_agg, F.sum, F.sum_agg}) == 5
     assert F.crossum == Combination.CROSSSUM
     assert not hasattr(F, "nothing")
-
-
-@pytest.mark.parametrize("name", ELEMENTWISE_NAMES)
-def test_listed_functions_are_element_wise(name):
-    function, x = getattr(torch.nn.functional, name), torch.linspace(-7, 7, 9)
-    torch.testing.assert_close(function(x), torch.cat([function(one) for one in x.split(1)]))
 
 
 def test_modules_are_equal_by_identity():

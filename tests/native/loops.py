@@ -192,10 +192,8 @@ def evaluate(loop, frame, *inputs):
         match node.op:
             case ir.Repeat():
                 return x
-            case ir.Unary("leaky_relu", slope):
-                return torch.nn.functional.leaky_relu(x, slope)
-            case ir.Unary(name):
-                return function_of(name)(x)
+            case ir.Unary(name, given):
+                return function_of(name)(x, *given)
             case ir.Binary(name):
                 return getattr(torch, name)(x, *rest)
             case ir.Linear():

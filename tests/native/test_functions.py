@@ -6,13 +6,15 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from nsc import F, R
 from nsc.backends.native import obstacle
 from nsc.compiler import ir
-from nsc.language.functions import ELEMENTWISE_NAMES
+from nsc.elementwise import ELEMENTWISE
+from tests.core import support
 from tests.native.loops import apply, frame_of, function_of, given, previous, recursion, run
 
 CORE = {"tanh", "sigmoid", "relu", "leaky_relu", "exp", "log", "sqrt", "reciprocal", "step"}
-NAMES = sorted(CORE | set(ELEMENTWISE_NAMES))
+NAMES = sorted(ELEMENTWISE)
 KINKS = [0.0, 0.5, 1.0, 3.0, 6.0, 20.0]
 
 
@@ -69,14 +71,21 @@ def test_nan_and_infinity_propagate(dtype):
 
 
 def test_the_slope_of_leaky_relu_is_used():
-    loop = recursion(lambda state: apply(ir.Unary("leaky_relu", 0.25), previous(state)), 1)
+    loop = recursion(lambda state: apply(ir.Unary("leaky_relu", (0.25,)), previous(state)), 1)
     (atoms,) = run(loop, frame_of([1], starts=1), [torch.tensor([[-2.0]])])
     assert atoms.tolist() == [[-2.0], [-0.5]]
 
 
 @pytest.mark.parametrize(
     ("op", "words"),
-    [(ir.Call(0, (1, 1)), "F.module"), (ir.Unary("erfinv"), "erfinv"), (ir.Count((0,)), "Count")],
+    [(ir.Call(0, (1, 1)), "F.module"), (ir.Count((0,)), "Count")],
 )
 def test_obstacles_are_named(op, words):
     assert words in obstacle(recursion(lambda state: apply(op, previous(state)), 1))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_rules_can_use_each_function_of_the_table(name):
+    x = torch.linspace(0.1, 7, 9, dtype=torch.float64)
+    (found,) = support.values([R.y <= F.elementwise(name, R.x)], [R.y], [R.x[x.tolist()]])
+    assert_close(torch.tensor(found, dtype=x.dtype), function_of(name)(x).to(x.dtype))

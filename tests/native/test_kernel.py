@@ -23,6 +23,7 @@ from nsc.batching.frame import Frame
 from nsc.errors import BackendError
 from nsc.indices.index import Listed, identity
 from nsc.indices.link import Link
+from nsc.tuning import TUNING
 from tests.native.loops import (
     ATOMS,
     EARLIER,
@@ -152,7 +153,7 @@ def test_python_threads_share_a_kernel():
 
 @pytest.fixture
 def three_threads(monkeypatch):
-    monkeypatch.setattr(division, "_WORK_PER_PART", 1)
+    monkeypatch.setattr(TUNING, "work_per_thread", 1)
     before = torch.get_num_threads()
     torch.set_num_threads(3)
     yield

@@ -267,8 +267,8 @@ def closures(random):
     b = Builder(random, widths=[random.choice([1, 3])])
     pool = [0, 1, 2, 3, 4, "u"]
     f, e, d = b.relation("f", 1), b.relation("e", 2, ()), b.relation("d", 2, ())
-    constants = [random.sample(pool, b.pick([3, 5, 6])) for _ in b.examples]
-    for relation, density in [(f, 0.9), (e, 0.25), (d, 0.2)]:
+    constants = [random.sample(pool, b.pick([4, 5, 6])) for _ in b.examples]
+    for relation, density in [(f, 1), (e, 0.3), (d, 0.25)]:
         b.fill(relation, constants, density)
     closed = [b.relation(name, b.pick([1, 2, 2, 2, 3]), ()) for name in "rs"[: b.pick([1, 1, 2])]]
 

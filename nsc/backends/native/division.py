@@ -18,10 +18,9 @@ from nsc.backends.native.plan import Plan
 from nsc.batching.frame import Frame
 from nsc.compiler.ir import Linear, Node
 from nsc.jit.loops import native
+from nsc.tuning import TUNING
 
-_WORK_PER_PART = 8_000_000  # multiply-adds; less does not repay waking a thread
 _WORK_PER_ELEMENT = 4  # of any other operation, in multiply-adds
-_ROWS_PER_PART = 4  # in the average level
 
 
 class Division(NamedTuple):
@@ -33,10 +32,10 @@ class Division(NamedTuple):
 
 def divide(plan: Plan, frame: Frame, binding: Binding, threads: int) -> Division:
     sizes = [frame.rows(space) for space in plan.spaces]
-    parts = min(threads, max(sizes) // max(binding.depth, 1) // _ROWS_PER_PART)
+    parts = min(threads, max(sizes) // max(binding.depth, 1) // TUNING.rows_per_thread)
     if parts > 1:
         work = sum(frame.rows(node.space) * _work(node) for node in plan.loop.body)
-        parts = min(parts, work // _WORK_PER_PART)
+        parts = min(parts, work // TUNING.work_per_thread)
     if parts <= 1:
         return Division(1, dict.fromkeys(plan.spaces, np.zeros(max(sizes), np.int64)), ())
 

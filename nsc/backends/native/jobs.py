@@ -10,20 +10,20 @@ from typing import Any
 
 import torch
 
-from nsc.backends.native.code import INDEX, Function, Value, Variable
 from nsc.backends.native.machine import Machine
 from nsc.forks import torch_is_inherited
+from nsc.jit.code import INDEX, Cell, Code, Value
 from nsc.jit.engine import Library
 
 
-def job_source(work: Function, table_size: int, machine: Machine) -> str:
+def job_source(work: Code, table_size: int, machine: Machine) -> str:
     """The module of `work`, with a function `run` of the integers `[0, count, *tables]`.
 
     Any number of threads may enter `run`. They claim tables by counting up the first integer.
     """
-    code = Function(work.module, "run", ["i64"], public=True)
+    code = Code(work.unit, "run", ["i64"], public=True)
     (job,) = code.pointers
-    claimed = Variable(code.index(0))
+    claimed = Cell(code.index(0))
 
     def claim() -> Value:
         claimed.set(code.emit(INDEX, f"atomicrmw add {job}, i64 1 monotonic"))
@@ -31,7 +31,7 @@ def job_source(work: Function, table_size: int, machine: Machine) -> str:
 
     with machine.flushing_denormals(code), code.repeat(claim):
         code.call(work, job + 2 + claimed.get() * table_size)
-    return work.module.source()
+    return work.unit.source()
 
 
 @lru_cache(maxsize=256)

@@ -10,12 +10,11 @@ from torch import Tensor
 
 from nsc.backends.modes import is_transformed
 from nsc.backends.native.machine import Machine
+from nsc.backends.native.operations import STAGES
 from nsc.backends.native.plan import Plan
 from nsc.backends.native.routine import Routine
-from nsc.backends.native.unary import has_rule
-from nsc.backends.native.walk import STAGES
 from nsc.batching.frame import Frame
-from nsc.compiler.ir import Call, Node, Unary
+from nsc.compiler.ir import Call, Node
 from nsc.compiler.schedule import Loop
 from nsc.errors import BackendError
 
@@ -25,7 +24,7 @@ _REALS = {torch.float32: "float", torch.float64: "double"}
 
 
 def supports(node: Node) -> bool:
-    return type(node.op) in STAGES and (not isinstance(node.op, Unary) or has_rule(node.op))
+    return type(node.op) in STAGES
 
 
 def obstacle(loop: Loop) -> str | None:
@@ -34,7 +33,7 @@ def obstacle(loop: Loop) -> str | None:
         if isinstance(node.op, Call):
             return "it applies a torch module (F.module) inside the recursion"
         if not supports(node):
-            return f"{getattr(node.op, 'name', type(node.op).__name__)} has no native code"
+            return f"{type(node.op).__name__} has no native code"
     return None
 
 

@@ -6,12 +6,12 @@ pass lets rows pile up in scratch, across levels, and `settle`s them when there 
 
 from collections.abc import Iterator
 
-from nsc.backends.native.code import Picker, Pointer, Type, Value
 from nsc.backends.native.memory import Memory
 from nsc.backends.native.products import Product
 from nsc.backends.native.rows import Block
 from nsc.backends.native.totals import Running
 from nsc.compiler.ir import Node
+from nsc.jit.code import Pointer, Type, Value, Whole
 
 _STRIP = 8  # columns that are transposed together, so that their sources stay in the cache
 
@@ -107,7 +107,7 @@ def _load_operand(block: Block, node: Node) -> None:
 def _multiply(
     memory: Memory, product: Product, c: Pointer, a: Pointer, b: Pointer, size: Value
 ) -> None:
-    memory.code.call(product.function(memory.code.module, memory.machine), c, a, b, size)
+    memory.code.call(product.function(memory.code.unit, memory.machine), c, a, b, size)
 
 
 def _shape(node: Node, transposed: bool) -> tuple[int, int]:
@@ -123,7 +123,7 @@ def _sums_transposed(memory: Memory, node: Node) -> bool:
 
 def _elements(
     memory: Memory, kind: str, node: Node, transposed: bool
-) -> Iterator[tuple[Pointer, Picker]]:
+) -> Iterator[tuple[Pointer, Whole]]:
     """Each element of a weight's copy in scratch, and its offset in the weight itself."""
     rows, width = _shape(node, transposed)
     code = memory.code

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from nsc.backends.native.code import BITS, INDEX, Function, Type
+from nsc.jit.code import BITS, INDEX, Code, Type
 from nsc.jit.engine import host_architecture, host_features
 
 LINE = 64  # bytes in a cache line
@@ -52,7 +52,7 @@ class Machine:
         return (-(-width * self.itemsize // LINE) | 1) * LINE // self.itemsize
 
     @contextmanager
-    def flushing_denormals(self, code: Function) -> Iterator[None]:
+    def flushing_denormals(self, code: Code) -> Iterator[None]:
         """Vanishing gradients pass through the denormals, which are up to 100 times slower."""
         if self.architecture == "x86_64":
             before, during = code.reserve(Type("i32")), code.reserve(Type("i32"))

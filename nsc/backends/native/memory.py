@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from nsc.backends.native.code import Function, Picker, Pointer, Value
 from nsc.backends.native.machine import Machine
 from nsc.backends.native.plan import Plan
 from nsc.compiler.ir import Linear, Node
+from nsc.jit.code import Code, Pointer, Value, Whole
 
 
 class Layout:
@@ -49,7 +49,7 @@ class Layout:
 class Memory:
     """Inside a function whose first argument is the table."""
 
-    def __init__(self, layout: Layout, code: Function) -> None:
+    def __init__(self, layout: Layout, code: Code) -> None:
         self.layout, self.code = layout, code
         self.plan, self.machine = layout.plan, layout.machine
         self.table = Pointer(code, "i64", code.pointers[0].name, fixed=True)
@@ -69,7 +69,7 @@ class Memory:
         """So many doubles in scratch."""
         return self.matrix(key, 1, count * 8 // self.machine.itemsize).of("double")
 
-    def matrix(self, key: Hashable, rows: int, width: int, row: Picker = 0) -> Pointer:
+    def matrix(self, key: Hashable, rows: int, width: int, row: Whole = 0) -> Pointer:
         """A row of a matrix in scratch. Its rows are `machine.pitch(width)` apart."""
         pitch = self.machine.pitch(width)
         scratch = (self.table + self.layout.slots["scratch"]).follow(self.machine.real)

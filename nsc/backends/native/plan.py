@@ -12,25 +12,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nsc.backends.native.unary import rule_of
 from nsc.compiler.ir import (
     Binary,
+    Concat,
     Gather,
     Linear,
-    MatMul,
     Node,
+    Op,
     Reduce,
     Repeat,
     Route,
     Simplex,
+    Stack,
     Take,
+    Total,
     Unary,
     reads,
 )
 from nsc.compiler.schedule import Loop
-
-_DEEPEST = 12  # inlined nodes inside each other
-_RECOMPUTED = 2  # operations that the backward pass repeats rather than have their result saved
+from nsc.tuning import TUNING
 
 
 class Phase(NamedTuple):
@@ -128,7 +128,7 @@ class Plan:
         for node in body:
             own = 0 if is_view(node) else 1 if isinstance(node.op, Binary) else np.inf
             cost[node] = own + sum(cost[source] for source in node.inputs)
-            if node in stored or (node in needed and cost[node] > _RECOMPUTED):
+            if node in stored or (node in needed and cost[node] > TUNING.most_recomputed):
                 stored.add(node)
                 cost[node] = 0
         return stored
@@ -136,9 +136,11 @@ class Plan:
     def _keeps(self, node: Node) -> list[Node]:
         """The values that the derivative of a node reads."""
         match node.op:
-            case Unary():
-                return [node] if rule_of(node).keeps == "result" else [node.inputs[0]]
-            case Binary("mul") | MatMul() | Linear():
+            case Op(linearity="linear"):
+                return []
+            case Unary() as op:
+                return [node] if op.function.keeps == "result" else [node.inputs[0]]
+            case Op(linearity="bilinear"):
                 left, right = node.inputs
                 return [a for a, b in ((left, right), (right, left)) if b in self.active]
             case Binary("div"):
@@ -150,7 +152,7 @@ class Plan:
                 return list(node.inputs)
             case Simplex():
                 return [node]
-        return []
+        return [node, *node.inputs]
 
     def _stages(self) -> set[Node]:
         stages: set[Node] = set()
@@ -160,7 +162,7 @@ class Plan:
             once = len(readers) == 1 and _reads_once(readers[0], node)
             nesting = 1 + max(depth[source] for source in node.inputs)
             inlined = is_view(node) or (isinstance(node.op, Binary) and once)
-            if inlined and node not in self.stored and nesting <= _DEEPEST:
+            if inlined and node not in self.stored and nesting <= TUNING.deepest_inlined:
                 depth[node] = nesting
             else:
                 stages.add(node)
@@ -181,7 +183,7 @@ def _reads_once(reader: Node, node: Node) -> bool:
     """Whether inlining `node` has each of its elements computed just once."""
     if isinstance(reader.op, Binary):
         return reader.width == node.width
-    return not isinstance(reader.op, MatMul | Take | Gather)
+    return isinstance(reader.op, Unary | Linear | Reduce | Concat | Total | Simplex | Stack)
 
 
 def _crossings(node: Node) -> Iterator[Crossing]:

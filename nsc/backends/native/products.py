@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import astuple, dataclass
 
-from nsc.backends.native.code import Function, Module, Picker, Pointer, Type, Variable
 from nsc.backends.native.machine import Machine
+from nsc.jit.code import Cell, Code, Pointer, Type, Unit, Whole
 
 _CHAINS = 8  # independent sums that keep two multiply-add units busy
 
@@ -25,24 +25,24 @@ class Product:
     inner_step: int
     adds: bool = False
 
-    def function(self, module: Module, machine: Machine) -> Function:
+    def function(self, unit: Unit, machine: Machine) -> Code:
         """Takes `c`, `a`, `b` and the open size."""
         name = ".".join(["product", *map(str, astuple(self))])
-        if name not in module.functions:
-            _Writer(self, machine, Function(module, name, [machine.real] * 3, 1)).write()
-        return module.functions[name]
+        if name not in unit.functions:
+            _Writer(self, machine, Code(unit, name, [machine.real] * 3, 1)).write()
+        return unit.functions[name]
 
 
 class _Writer:
-    def __init__(self, product: Product, machine: Machine, code: Function) -> None:
+    def __init__(self, product: Product, machine: Machine, code: Code) -> None:
         self.product, self.machine, self.code = product, machine, code
-        self.rows: Picker = code.integers[0] if product.rows is None else product.rows
-        self.inner: Picker = code.integers[0] if product.inner is None else product.inner
+        self.rows: Whole = code.integers[0] if product.rows is None else product.rows
+        self.inner: Whole = code.integers[0] if product.inner is None else product.inner
 
     def write(self) -> None:
         """The tallest tiles first, then lower and wider ones for the rows that are left."""
         vectors = self.machine.vectors(self.product.width)
-        done: Picker = 0
+        done: Whole = 0
         for height in (8, 4, 1) if self.machine.registers > 16 else (4, 2, 1):
             stop = self.rows & -height
             widest = min(_CHAINS, self.machine.registers * 3 // 4 // height)
@@ -55,7 +55,7 @@ class _Writer:
                             self._tile(row, height, vector * self.machine.lanes, span)
             done = stop
 
-    def _tile(self, row: Picker, height: int, column: Picker, span: int) -> None:
+    def _tile(self, row: Whole, height: int, column: Whole, span: int) -> None:
         code, product, lanes = self.code, self.product, self.machine.lanes
         pitch = self.machine.pitch(product.width)
         c, a, b = code.pointers
@@ -64,7 +64,7 @@ class _Writer:
         cells = [(i, j) for i in range(height) for j in range(span)]
         # A small tile takes several terms at once, each into sums of its own.
         ways = max(1, min(_CHAINS // len(cells), product.inner or 1))
-        sums = [{cell: Variable(zero) for cell in cells} for _ in range(ways)]
+        sums = [{cell: Cell(zero) for cell in cells} for _ in range(ways)]
 
         def add_term(way: int, left: Pointer, right: Pointer) -> None:
             factors = [(right + j * lanes).load(lanes) for j in range(span)]

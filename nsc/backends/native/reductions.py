@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nsc.backends.native.code import Type, Value, Variable
 from nsc.backends.native.rows import FIRST, Block, Chunk, Row
 from nsc.compiler.ir import Node, Reduce, reads
+from nsc.jit.code import Cell, Type, Value
 
 
 class _Entry(NamedTuple):
@@ -75,7 +75,7 @@ def _fold(row: Row, node: Node, at: Chunk) -> Value:
     if node.op.how == "sum":
         return _sum(row, node, at)
     neutral = {"prod": 1, "max": -math.inf, "min": math.inf}[node.op.how]
-    result = Variable(row.block.real(neutral, at.lanes))
+    result = Cell(row.block.real(neutral, at.lanes))
     for entry in _entries(row, node):
         value, so_far = entry.value(at), result.get()
         match node.op.how:
@@ -91,7 +91,7 @@ def _fold(row: Row, node: Node, at: Chunk) -> Value:
 def _sum(row: Row, node: Node, at: Chunk) -> Value:
     block = row.block
     real = "double" if block.memory.layout.long else block.machine.real
-    total = Variable(block.real(0, at.lanes, real))
+    total = Cell(block.real(0, at.lanes, real))
     for entry in _entries(row, node):
         value = entry.value(at).to(real)
         if entry.scale:
@@ -111,7 +111,7 @@ def _spread_sum(row: Row, node: Node, at: Chunk, gradient: Value) -> None:
 
 def _spread_product(row: Row, node: Node, at: Chunk, gradient: Value) -> None:
     """An entry gets the product of the others. Zeros are counted, since they cannot divide."""
-    product, zeros = (Variable(row.block.real(start, at.lanes)) for start in (1, 0))
+    product, zeros = (Cell(row.block.real(start, at.lanes)) for start in (1, 0))
     for entry in _entries(row, node):
         value = entry.value(at)
         product.set(value.equals(0).select(product.get(), product.get() * value))
@@ -124,7 +124,7 @@ def _spread_product(row: Row, node: Node, at: Chunk, gradient: Value) -> None:
 
 
 def _spread_extreme(row: Row, node: Node, at: Chunk, gradient: Value) -> None:
-    best, ties = _fold(row, node, at), Variable(row.block.code.constant(Type("i32", at.lanes), 0))
+    best, ties = _fold(row, node, at), Cell(row.block.code.constant(Type("i32", at.lanes), 0))
 
     def wins(entry: _Entry) -> Value:
         value = entry.value(at)
@@ -142,8 +142,8 @@ def _winner(row: Row, node: Node) -> Iterator[_Entry]:
     assert isinstance(node.op, Reduce)
     block, code = row.block, row.block.code
     sign = 1 if node.op.how == "largest" else -1
-    best = Variable(block.real(-math.inf))
-    position, winner = Variable(code.index(0)), Variable(code.index(0))
+    best = Cell(block.real(-math.inf))
+    position, winner = Cell(code.index(0)), Cell(code.index(0))
     for entry in _entries(row, node):
         total = block.sum(node.width, entry.value) * sign
         with code.when(~(total <= best.get()) & ~best.get().is_nan()):

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nsc.backends.accumulation import LONG
-from nsc.backends.native.code import Picker, Pointer, Type, Value, Variable
 from nsc.backends.native.memory import Memory
 from nsc.compiler.ir import Binary, Gather, Linear, Node, Route, Take
+from nsc.jit.code import Cell, Pointer, Type, Value, Whole
 
 _OPERATORS = {
     "add": operator.add,
@@ -23,10 +23,10 @@ _OPERATORS = {
 class Chunk(NamedTuple):
     """Neighbouring elements of a row, which make one vector."""
 
-    start: Picker
+    start: Whole
     lanes: int = 1
 
-    def shifted(self, offset: Picker) -> Chunk:
+    def shifted(self, offset: Whole) -> Chunk:
         return Chunk(self.start + offset, self.lanes)
 
 
@@ -82,7 +82,7 @@ class Block:
         whole = width - width % lanes
         result = self.real(neutral, real=real)
         if whole:
-            partial = Variable(self.real(neutral, lanes, real))
+            partial = Cell(self.real(neutral, lanes, real))
             for chunk in self.chunks(whole):
                 partial.set(combine(partial.get(), term(chunk)))
             result = partial.get().fold(combine)
@@ -90,7 +90,7 @@ class Block:
             result = combine(result, term(Chunk(whole, width - whole)).fold(combine))
         return result
 
-    def window(self, kind: str, node: Node, width: int, slot: Picker = 0) -> Pointer:
+    def window(self, kind: str, node: Node, width: int, slot: Whole = 0) -> Pointer:
         """Scratch with a row for each of the block's. A `Linear` keeps the pending rows too."""
         if self.memory.layout.backward and isinstance(node.op, Linear):
             slot = self.pending + slot
@@ -102,10 +102,10 @@ class Row:
     """Row `number` of a space. Without a `slot` in the block, only its stored nodes are there."""
 
     block: Block
-    number: Picker
-    slot: Picker | None = None
+    number: Whole
+    slot: Whole | None = None
 
-    def along(self, route: Route, entry: Picker) -> Row:
+    def along(self, route: Route, entry: Whole) -> Row:
         if not route:
             return self
         return Row(self.block, self.block.memory.integers("index", route)[entry])

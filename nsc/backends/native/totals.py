@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from nsc.backends.native.code import Picker, Pointer, Type, Variable
 from nsc.backends.native.memory import Memory
+from nsc.jit.code import Cell, Pointer, Type, Whole
 
 
 class Running(NamedTuple):
@@ -28,9 +28,9 @@ class Totals:
         self.memory, self.code, self.period = memory, memory.code, period
         self.real = memory.machine.real
         self.sums = sums if self.real == "float" else ()
-        self.terms, self.moves = (Variable(self.code.index(0)) for _ in range(2))
+        self.terms, self.moves = (Cell(self.code.index(0)) for _ in range(2))
 
-    def added(self, terms: Picker) -> None:
+    def added(self, terms: Whole) -> None:
         """Note that each sum has taken so many more terms."""
         if not self.sums:
             return

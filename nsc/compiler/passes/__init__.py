@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 
+from nsc.compiler.checker import checked
 from nsc.compiler.ir import Program
 from nsc.compiler.passes.common import drop_unit_factors, merge_equal_nodes
 from nsc.compiler.passes.polynomials import factor_polynomials
@@ -25,5 +26,5 @@ PROGRAM_PASSES = tuple(dict.fromkeys(step.__name__ for step in PIPELINE))
 def optimise(program: Program, passes: Collection[str]) -> Program:
     for step in PIPELINE:
         if step.__name__ in passes:
-            program = step(program)
+            program = checked(step(program))
     return program

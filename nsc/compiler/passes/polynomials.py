@@ -9,9 +9,7 @@ from nsc.compiler.build import Builder
 from nsc.compiler.ir import Binary, Gather, Linear, MatMul, Node, Place, Program, Take
 from nsc.compiler.rewriting import rewrite, use_counts
 from nsc.indices.numbering import firsts, number_rows
-
-# A matrix product does this many multiplications in the time that picking one element takes.
-MULTIPLICATIONS_PER_PICK = 32
+from nsc.tuning import TUNING
 
 Factor = tuple[Node, Ints]  # these elements of each row of this node
 
@@ -60,8 +58,8 @@ def _bilinear(make: Builder, weight: Node, factors: list[Factor], outputs: int) 
         _distinct(make, f) for f in (factors[:half], factors[half:])
     )
     picks = half * left.width + (len(factors) - half + outputs) * right.width
-    cost = picks + outputs * left.width * right.width / MULTIPLICATIONS_PER_PICK
-    if cost >= count * (len(factors) + outputs / MULTIPLICATIONS_PER_PICK):
+    cost = picks + outputs * left.width * right.width / TUNING.multiplications_per_pick
+    if cost >= count * (len(factors) + outputs / TUNING.multiplications_per_pick):
         return None
     places = (np.arange(outputs)[:, None] * right.width + in_right) * left.width + in_left
     matrix = make.rowwise(

@@ -22,8 +22,7 @@ from nsc.compiler.ir import (
     reduction,
 )
 from nsc.compiler.rewriting import rewrite, use_counts
-
-DEEPEST = 32  # operations that one sum is moved through
+from nsc.tuning import TUNING
 
 
 def fuse_gathers(program: Program) -> Program:
@@ -62,7 +61,7 @@ def fuse_sums(program: Program) -> Program:
 
     def fuse(node: Node, old: Node) -> Node:
         if _is_sum(node):
-            node = _Sum(node, shared, program.narrow).of(reads(node), DEEPEST)
+            node = _Sum(node, shared, program.narrow).of(reads(node), TUNING.deepest_sum)
         elif node.op == Binary("add") and all(
             n.space is not None and n.width == node.width for n in node.inputs
         ):
@@ -88,7 +87,11 @@ class _Sum:
 
     def joined(self, left: Node, right: Node) -> Node | None:
         """One sum for an addition whose sides both read the same rows of another space."""
-        terms = [term for side in (left, right) for term in self.terms(Read(side, ()), DEEPEST)]
+        terms = [
+            term
+            for side in (left, right)
+            for term in self.terms(Read(side, ()), TUNING.deepest_sum)
+        ]
         entries = [term for term in terms if isinstance(term, Read) and term.route]
         if len(entries) < len(terms) or len({read.source for read in entries}) > 1:
             return None
@@ -167,7 +170,7 @@ def _scaled(read: Read) -> Read | None:
 
 def _is_cheap(node: Node) -> bool:
     """Whether a sum of this node can do without its rows, so that splitting a sum pays."""
-    for _ in range(DEEPEST):
+    for _ in range(TUNING.deepest_sum):
         if is_weight(node) or isinstance(node.op, Gather | Data):
             return True
         if not isinstance(node.op, Linear | Binary) or node.space is None:

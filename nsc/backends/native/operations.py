@@ -1,14 +1,16 @@
-"""The stages that turn one row into another, each followed by its derivative."""
+"""The table of operations: the code of each, followed by that of its derivative."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
 
-from nsc.backends.native.code import Picker, Value, Variable
-from nsc.backends.native.elementary import exp
+from nsc.backends.native import linear, reductions
 from nsc.backends.native.reductions import larger
-from nsc.backends.native.rows import FIRST, Chunk, Row
-from nsc.backends.native.unary import rule_of
-from nsc.compiler.ir import MatMul, Node, Simplex, Stack, Take
+from nsc.backends.native.rows import FIRST, Block, Chunk, Row
+from nsc.compiler import ir
+from nsc.compiler.ir import MatMul, Node, Simplex, Stack, Take, Unary
+from nsc.jit.code import Cell, Value, Whole
+from nsc.jit.elementary import exp
 
 # A `Take` from and to so few vectors is done in registers, and any other an element at a time.
 _SHUFFLED_FROM, _SHUFFLED_TO = 4, 64
@@ -25,16 +27,19 @@ def expression_backward(row: Row, node: Node) -> None:
 
 
 def unary(row: Row, node: Node) -> None:
-    rule = rule_of(node)
+    op = node.op
+    assert isinstance(op, Unary)
     for at in row.block.chunks(node.width):
-        row.store(node, at, rule.forward(row.value(node.inputs[0], at)))
+        row.store(node, at, op.function.forward(row.value(node.inputs[0], at), *op.parameters))
 
 
 def unary_backward(row: Row, node: Node) -> None:
-    rule = rule_of(node)
-    kept = node if rule.keeps == "result" else node.inputs[0]
+    op = node.op
+    assert isinstance(op, Unary)
+    kept = node if op.function.keeps == "result" else node.inputs[0]
     for at in row.block.chunks(node.width):
-        row.push(node.inputs[0], at, rule.backward(row.value(kept, at), row.gradient(node, at)))
+        share = op.function.backward(row.value(kept, at), row.gradient(node, at), *op.parameters)
+        row.push(node.inputs[0], at, share)
 
 
 def copy(row: Row, node: Node) -> None:
@@ -92,7 +97,7 @@ def matmul(row: Row, node: Node) -> None:
     assert isinstance(node.op, MatMul)
     block, (left, right), k, n = row.block, node.inputs, node.op.k, node.op.n
 
-    def dot(i: Picker) -> Value:
+    def dot(i: Whole) -> Value:
         return block.sum(k, lambda at: row.value(left, at.shifted(i * k)) * row.value(right, at))
 
     for i in block.code.range(0, node.op.m):
@@ -100,7 +105,7 @@ def matmul(row: Row, node: Node) -> None:
             row.store(node, Chunk(i), dot(i))
             continue
         for at in block.chunks(n):
-            result = Variable(block.real(0, at.lanes))
+            result = Cell(block.real(0, at.lanes))
             for p in block.code.range(0, k):
                 factor = row.value(left, Chunk(i * k + p))
                 result.set(factor.fma(row.value(right, at.shifted(p * n)), result.get()))
@@ -111,7 +116,7 @@ def matmul_backward(row: Row, node: Node) -> None:
     assert isinstance(node.op, MatMul)
     block, (left, right), k, n = row.block, node.inputs, node.op.k, node.op.n
 
-    def terms(i: Picker) -> Iterator[tuple[Chunk, Chunk, Chunk]]:
+    def terms(i: Whole) -> Iterator[tuple[Chunk, Chunk, Chunk]]:
         """Chunks of the result and of both factors. Vectors run along `n`, or else along `k`."""
         if n == 1:
             for at in block.chunks(k):
@@ -148,7 +153,7 @@ def simplex(row: Row, node: Node) -> None:
 def _threshold(row: Row, node: Node) -> Value:
     """What sparsemax subtracts. Michelot's method: raise it until no more elements drop out."""
     block = row.block
-    bound, count, before = (Variable(block.real(start)) for start in (-1, 2 * node.width, math.inf))
+    bound, count, before = (Cell(block.real(start)) for start in (-1, 2 * node.width, math.inf))
 
     def above(at: Chunk) -> Value:
         return row.value(node, at) > bound.get()
@@ -175,3 +180,36 @@ def simplex_backward(row: Row, node: Node) -> None:
         mean = mean / block.sum(node.width, weight)
     for at in block.chunks(node.width):
         row.push(node.inputs[0], at, weight(at) * (row.gradient(node, at) - mean))
+
+
+Stage: TypeAlias = Callable[[Block, Node], None]
+
+
+def _by_row(*directions: Callable[[Row, Node], None]) -> tuple[Stage, ...]:
+    def stage(write: Callable[[Row, Node], None]) -> Stage:
+        def run(block: Block, node: Node) -> None:
+            for row in block.rows():
+                write(row, node)
+
+        return run
+
+    return tuple(map(stage, directions))
+
+
+EXPRESSION = _by_row(expression, expression_backward)
+_COPY = _by_row(copy, copy_backward)
+# Per operation, what writes its forward code and what its backward code.
+STAGES: dict[type, tuple[Stage, ...]] = {
+    ir.Repeat: EXPRESSION,
+    ir.Gather: EXPRESSION,
+    ir.Binary: EXPRESSION,
+    ir.Take: _COPY,
+    ir.Stack: _COPY,
+    ir.Concat: _COPY,
+    ir.Unary: _by_row(unary, unary_backward),
+    ir.Total: _by_row(total, total_backward),
+    ir.MatMul: _by_row(matmul, matmul_backward),
+    ir.Simplex: _by_row(simplex, simplex_backward),
+    ir.Reduce: (reductions.forward, reductions.backward),
+    ir.Linear: (linear.forward, linear.backward),
+}

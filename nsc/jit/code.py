@@ -1,6 +1,6 @@
 """Write LLVM IR with Python's operators and loops.
 
-Arithmetic on a `Value` appends an instruction to its `Function`. A `for` over `Function.range`
+Arithmetic on a `Value` appends an instruction to its `Code`. A `for` over `Code.range`
 runs its Python body once, and what that body emits is the body of a loop in the generated code.
 """
 
@@ -59,7 +59,7 @@ def _comparison(real: str, whole: str) -> Callable[[Value, Number], Value]:
 class Value:
     """An integer or a vector. Python numbers and vectors of one lane broadcast."""
 
-    code: Function
+    code: Code
     type: Type
     name: str
 
@@ -71,6 +71,7 @@ class Value:
     __rtruediv__ = _arithmetic("fdiv", "", swap=True)
     __and__ = _arithmetic("", "and")
     __or__ = _arithmetic("", "or")
+    __xor__ = _arithmetic("", "xor")
     __lshift__ = _arithmetic("", "shl")
     __rshift__ = _arithmetic("", "ashr")
     __lt__ = _comparison("olt", "slt")
@@ -78,15 +79,22 @@ class Value:
     __gt__ = _comparison("ogt", "sgt")
     __ge__ = _comparison("oge", "sge")
     equals = _comparison("oeq", "eq")
+    differs = _comparison("une", "ne")
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
 
     def __bool__(self) -> bool:
-        raise TypeError("a generated value has no truth yet; use Function.when or select")
+        raise TypeError("a generated value has no truth yet; use Code.when or select")
 
     def __neg__(self) -> Value:
-        return self.code.emit(self.type, f"fneg {self}")
+        return self.code.emit(self.type, f"fneg {self}") if self.type.is_real else 0 - self
+
+    def __divmod__(self, divisor: Whole) -> tuple[Value, Value]:
+        """Of integers. Python rounds down, and the processor toward zero."""
+        quotient, rest = (_arithmetic("", name)(self, divisor) for name in ("sdiv", "srem"))
+        down = rest.differs(0).select((rest ^ divisor) >> 63, 0)  # -1 or 0
+        return quotient + down, rest + (down & divisor)
 
     def __invert__(self) -> Value:
         return self.select(self.code.constant(self.type, 0), 1)
@@ -126,6 +134,10 @@ class Value:
             return self
         return self.cast("fpext" if real == "double" else "fptrunc", real)
 
+    def pointer(self, element: str, fixed: bool = False) -> Pointer:
+        """This integer as an address."""
+        return Pointer(self.code, element, self.code.assign(f"inttoptr {self} to ptr"), fixed)
+
     def lanes(self, chosen: Sequence[int]) -> Value:
         mask = ", ".join(f"i32 {lane}" for lane in chosen)
         shuffle = f"shufflevector {self}, {self.type} poison, <{len(chosen)} x i32> <{mask}>"
@@ -150,12 +162,12 @@ class Value:
 
 
 Number: TypeAlias = Value | float
-Picker: TypeAlias = Value | int
+Whole: TypeAlias = Value | int
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Pointer:
-    code: Function
+    code: Code
     element: str
     name: str
     fixed: bool = False  # nothing writes there during the call, so loads may move
@@ -163,14 +175,14 @@ class Pointer:
     def __str__(self) -> str:
         return f"ptr {self.name}"
 
-    def __add__(self, offset: Picker) -> Pointer:
+    def __add__(self, offset: Whole) -> Pointer:
         step = f"getelementptr {self.element}, {self}, {self.code.index(offset)}"
         return Pointer(self.code, self.element, self.code.assign(step), self.fixed)
 
-    def __getitem__(self, offset: Picker) -> Value:
+    def __getitem__(self, offset: Whole) -> Value:
         return (self + offset).load()
 
-    def __setitem__(self, offset: Picker, value: Value) -> None:
+    def __setitem__(self, offset: Whole, value: Value) -> None:
         (self + offset).store(value)
 
     def load(self, lanes: int | None = None) -> Value:
@@ -190,11 +202,10 @@ class Pointer:
 
     def follow(self, element: str, fixed: bool = False) -> Pointer:
         """The address that is stored here."""
-        name = self.code.assign(f"inttoptr {self.load()} to ptr")
-        return Pointer(self.code, element, name, fixed)
+        return self.load().pointer(element, fixed)
 
 
-class Variable:
+class Cell:
     """A value that loops and branches may change. LLVM keeps it in a register."""
 
     def __init__(self, initial: Value) -> None:
@@ -213,46 +224,51 @@ class Variable:
         self.set(self.get() + value)
 
 
-class Module:
+class Unit:
+    """Functions that are compiled together."""
+
     def __init__(self) -> None:
-        self.functions: dict[str, Function] = {}
+        self.functions: dict[str, Code] = {}
         self.declarations: dict[str, None] = {}
 
     def source(self) -> str:
         return "\n".join([*self.declarations, *map(str, self.functions.values())])
 
 
-class Function:
-    """Takes addresses and then `integers` integers, and returns nothing of use."""
+class Code:
+    """A function that takes addresses and then `integers` integers, and returns an integer."""
 
     def __init__(
         self,
-        module: Module,
+        unit: Unit,
         name: str,
         pointers: Sequence[str],
         integers: int = 0,
         public: bool = False,
+        inline: bool = False,
     ) -> None:
-        self.module, self.name, self.public = module, name, public
+        self.unit, self.name, self.public, self.inline = unit, name, public, inline
         self.pointers = [Pointer(self, element, f"%p{n}") for n, element in enumerate(pointers)]
         self.integers = [Value(self, INDEX, f"%i{n}") for n in range(integers)]
         self.lines: list[str] = []
         self._stack: list[str] = []
         self._names = 0
-        module.functions[name] = self
+        unit.functions[name] = self
 
     def __str__(self) -> str:
         parameters = ", ".join(map(str, [*self.pointers, *self.integers]))
         head = f"define {'' if self.public else 'internal '}i64 @{self.name}({parameters})"
         body = ["entry:", *self._stack, *self.lines, "ret i64 0"]
-        return "\n".join([f"{head} nounwind noinline {{", *body, "}"])
+        inlining = "alwaysinline" if self.inline else "noinline"
+        return "\n".join([f"{head} nounwind {inlining} {{", *body, "}"])
 
-    def _fresh(self) -> str:
+    def fresh(self) -> str:
+        """A new name, for a value or a label."""
         self._names += 1
         return f"n{self._names}"
 
     def assign(self, instruction: str) -> str:
-        name = f"%{self._fresh()}"
+        name = f"%{self.fresh()}"
         self.lines.append(f"{name} = {instruction}")
         return name
 
@@ -261,7 +277,7 @@ class Function:
 
     def reserve(self, kind: Type, count: int = 1) -> Pointer:
         """Room on the stack."""
-        name = f"%{self._fresh()}"
+        name = f"%{self.fresh()}"
         self._stack.append(f"{name} = alloca {kind}, i32 {count}")
         return Pointer(self, kind.element, name)
 
@@ -273,16 +289,14 @@ class Function:
             text = str(int(number))
         return Value(self, kind, text if kind.lanes is None else f"splat ({kind.element} {text})")
 
-    def index(self, number: Picker) -> Value:
+    def index(self, number: Whole) -> Value:
         return number if isinstance(number, Value) else self.constant(INDEX, number)
 
     def table(self, numbers: Sequence[int]) -> Pointer:
         """A constant array of integers."""
-        name = f"@table{len(self.module.declarations)}"
+        name = f"@table{len(self.unit.declarations)}"
         items = ", ".join(f"i64 {number}" for number in numbers)
-        self.module.declarations[f"{name} = private constant [{len(numbers)} x i64] [{items}]"] = (
-            None
-        )
+        self.unit.declarations[f"{name} = private constant [{len(numbers)} x i64] [{items}]"] = None
         return Pointer(self, "i64", name, fixed=True)
 
     def alike(self, *numbers: Number) -> list[Value]:
@@ -294,13 +308,24 @@ class Function:
             for n in numbers
         ]
 
-    def call(self, function: Function, *arguments: Pointer | Picker) -> None:
+    def call(self, function: Code | Whole, *arguments: Pointer | Whole) -> Value:
+        """A function of this unit, or the one at an address."""
         listed = ", ".join(str(self.index(a) if isinstance(a, int) else a) for a in arguments)
-        self.lines.append(f"call i64 @{function.name}({listed})")
+        if isinstance(function, Code):
+            return self.emit(INDEX, f"call i64 @{function.name}({listed})")
+        return self.emit(INDEX, f"call i64 {self.index(function).pointer('i64').name}({listed})")
+
+    def give(self, result: Whole) -> None:
+        """Return from the function."""
+        self.lines += [f"ret {self.index(result)}", f"{self.fresh()}:"]
+
+    def jump(self, target: str, then: str | None = None) -> None:
+        """Go to a label. What is written next has the label `then`."""
+        self.lines += [f"br label %{target}", f"{then or self.fresh()}:"]
 
     def intrinsic(self, kind: Type, name: str, *arguments: Pointer | Value) -> Value:
         kinds = ", ".join("ptr" if isinstance(a, Pointer) else str(a.type) for a in arguments)
-        self.module.declarations[f"declare {kind} @llvm.{name}({kinds})"] = None
+        self.unit.declarations[f"declare {kind} @llvm.{name}({kinds})"] = None
         call = f"call {kind} @llvm.{name}({', '.join(map(str, arguments))})"
         if kind.element != "void":
             return self.emit(kind, call)
@@ -309,31 +334,32 @@ class Function:
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:
-        end = self._fresh()
-        self._unless(condition, end)
+        end = self.fresh()
+        self.unless(condition, end)
         yield
-        self.lines += [f"br label %{end}", f"{end}:"]
+        self.jump(end, end)
 
     @contextmanager
     def repeat(self, condition: Callable[[], Value]) -> Iterator[None]:
         """A `while` loop."""
-        top, end = self._fresh(), self._fresh()
-        self.lines += [f"br label %{top}", f"{top}:"]
-        self._unless(condition(), end)
+        top, end = self.fresh(), self.fresh()
+        self.jump(top, top)
+        self.unless(condition(), end)
         yield
-        self.lines += [f"br label %{top}", f"{end}:"]
+        self.jump(top, end)
 
-    def range(self, start: Picker, stop: Picker, step: int = 1) -> Iterator[Picker]:
+    def range(self, start: Whole, stop: Whole, step: int = 1) -> Iterator[Whole]:
         if isinstance(start, int) and isinstance(stop, int) and stop <= start + step:
             yield from range(start, stop, step)
             return
-        counter = Variable(self.index(start))
+        counter = Cell(self.index(start))
         with self.repeat(lambda: counter.get() < stop):
             yield counter.get()
             counter.add(step)
 
-    def _unless(self, condition: Value, target: str) -> None:
+    def unless(self, condition: Value, target: str) -> None:
+        """Go to the label if the condition fails, else on."""
         if condition.type.lanes is not None:
             condition = self.emit(Type("i1"), f"extractelement {condition}, i32 0")
-        on = self._fresh()
+        on = self.fresh()
         self.lines += [f"br {condition}, label %{on}, label %{target}", f"{on}:"]

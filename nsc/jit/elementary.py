@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nsc.backends.native.code import Value
+from nsc.jit.code import Value
 
 
 class _Format(NamedTuple):
