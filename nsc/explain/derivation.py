@@ -13,11 +13,12 @@ import numpy as np
 from nsc.analysis.clauses import Clause
 from nsc.arrays import Ints, no_ints, offsets_of
 from nsc.diagnose.blockers import substituted
+from nsc.graph.assembly import atoms_read
 from nsc.indices.index import Listed
-from nsc.indices.numbering import number_rows
 from nsc.indices.propagation import Arcs, propagate
 from nsc.language.syntax import Literal, Rule
 from nsc.language.terms import Predicate
+from nsc.solve.facts import Supply
 from nsc.solve.goals import Bindings, variables_of
 from nsc.solve.join import Join
 from nsc.solve.rules import Inference
@@ -69,13 +70,15 @@ class Derivation:
 
     def __init__(self, solution: Solution, root: Atom, shown: Callable[[Rule], Rule]) -> None:
         self.solution, self.root, self._shown = solution, root, shown
-        self.valued = _inputs_of(solution, root)
+        read = atoms_read(solution, *root)
+        self.valued = {p: read[p] for p in sorted(read, key=lambda p: (p != root.predicate, p))}
         self._components = {
             predicate: component.predicates
             for component in solution.logic.graph.components
             if component.recursive
             for predicate in component.predicates
         }
+        self._supplies = cache(solution.supplies)
         self._ranks = cache(self._find_ranks)
         self._heads = cache(lambda clause: solution.groundings(clause).heads.array())
 
@@ -106,8 +109,12 @@ class Derivation:
         """Whether it is explained by a rule, and not by a fact."""
         if self.position(atom) is None:
             return origin_of(self.solution, atom) is None
-        clauses = self.solution.logic.clauses.get(atom.predicate, ())
-        return any(len(self._rows(clause, atom)) for clause in clauses)
+        return (supply := self._supply(atom)) is None or supply.clause is not None
+
+    def _supply(self, atom: Atom) -> Supply | None:
+        """What gives a valued atom its value, unless that is computed."""
+        own = (s for s in self._supplies(atom.predicate) if atom.row in s.atoms.array())
+        return next(own, None)
 
     def _step(self, atom: Atom, width: int) -> Step:
         if not self.is_derived(atom):
@@ -117,8 +124,8 @@ class Derivation:
             for r in self.solution.rules.by_head[atom.predicate]
             if len(self._rows(r.clause, atom))
         ]
-        valued = [inference for inference in inferences if inference.clause.valued]
-        if valued and self.position(atom) is not None:
+        if self.position(atom) is not None and self._supply(atom) is None:
+            valued = (inference for inference in inferences if inference.clause.valued)
             parts = [self._uses(inference, atom, width) for inference in valued]
             uses = [use for own, _ in parts for use in own]
             return Step(atom, uses, sum(count for _, count in parts) - len(uses))
@@ -219,35 +226,3 @@ def origin_of(solution: Solution, atom: Atom) -> str | None:
                 return "template"
             return solution.data.facts[supply.table].origin.describe(supply.picks[rows.item()])
     return None
-
-
-def _inputs_of(solution: Solution, root: Atom) -> dict[Predicate, Ints]:
-    """The root, and all atoms that its value is computed from, in increasing order."""
-    reached = solution.logic.graph.reached_from([root.predicate])
-    predicates = [root.predicate, *sorted(reached - {root.predicate})]
-    starts = offsets_of(np.array([len(solution.relation(p)) for p in predicates])).tolist()
-    first, count = dict(zip(predicates, starts, strict=False)), starts[-1]
-    sources: list[Ints] = []
-    targets: list[Ints] = []
-    for clause in (c for p in predicates for c in solution.logic.clauses.get(p, ()) if c.valued):
-        predicate, groundings = clause.head.predicate, solution.groundings(clause)
-        heads, inputs = groundings.heads.array(), [rows.array() for _, rows in groundings.inputs]
-        readers = first[predicate] + heads
-        if clause.group_positions:  # a share of a softmax reads the inputs of its whole group
-            common = np.delete(
-                solution.relation(predicate).terms(heads), list(clause.group_positions), 0
-            )
-            groups, distinct = number_rows(list(common), len(heads))
-            sources.append(readers)
-            targets.append(readers := count + groups)
-            count += distinct
-        for number, atoms in zip(clause.valued, inputs, strict=False):
-            if not clause.body[number].special:
-                sources.append(readers)
-                targets.append(first[clause.body[number].predicate] + atoms)
-    needed = np.ones(count, np.int64)
-    needed[root.row] = 0
-    arcs = (Arcs(Listed(a), 0, Listed(b), 0) for a, b in zip(sources, targets, strict=True))
-    found = propagate(needed, arcs) >= 0
-    parts = zip(predicates, np.split(found, starts[1:]), strict=False)
-    return {predicate: np.flatnonzero(part) for predicate, part in parts if part.any()}

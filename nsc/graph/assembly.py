@@ -46,12 +46,21 @@ def assemble(
     return GroundGraph(assembly.finish(), [root]), assembly.evaluations
 
 
+def atoms_read(solution: Solution, predicate: Predicate, atom: int) -> dict[Predicate, Ints]:
+    """The atom, and all those that its value is computed from, each predicate's in order."""
+    assembly = _Assembly(solution)
+    edge = Edge(assembly.atoms(predicate), Link.pointer(Listed(np.array([atom]))))
+    root = assembly.add(Layer(UNION, 1, (edge,), predicate))
+    rows = GroundGraph(assembly.finish(), [root]).wiring().reached([root])
+    return {p: rows[layer].array() for p, layer in assembly.predicates.items() if rows[layer].size}
+
+
 class _Assembly:
     def __init__(self, solution: Solution) -> None:
         self.solution = solution
         self.evaluations: list[Floats] = []
         self._layers: list[Layer] = []
-        self._predicates: dict[Predicate, int] = {}
+        self.predicates: dict[Predicate, int] = {}  # the layer of each one's atoms
         self._waiting: list[Predicate] = []
         self._pool = pool = Pool()
         self._by_owner = cache(lambda owners, rows: Link.by_owner(owners, rows).pooled(pool))
@@ -62,16 +71,16 @@ class _Assembly:
 
     def atoms(self, predicate: Predicate) -> int:
         """The layer whose rows are the predicate's atoms. `finish` gives it its inputs."""
-        if predicate not in self._predicates:
+        if predicate not in self.predicates:
             count = len(self.solution.relation(predicate))
             layer = Layer(UNION, count, (), predicate, atoms=identity(count))
-            self._predicates[predicate] = self.add(layer)
+            self.predicates[predicate] = self.add(layer)
             self._waiting.append(predicate)
-        return self._predicates[predicate]
+        return self.predicates[predicate]
 
     def finish(self) -> list[Layer]:
         for predicate in self._waiting:
-            number = self._predicates[predicate]
+            number = self.predicates[predicate]
             self._layers[number] = self._with_values(self._layers[number], predicate)
         return self._layers
 
