@@ -11,7 +11,7 @@ import numpy as np
 from nsc.arrays import Ints
 from nsc.batching.blocks import between_blocks
 from nsc.batching.frame import Frame
-from nsc.graph.layout import Layout
+from nsc.graph.layout import GraphLayout
 from nsc.indices.index import RECORD, Index, Listed, identity, item
 from nsc.indices.link import Link
 from nsc.indices.wiring import (
@@ -48,7 +48,7 @@ class Cutter:
     but a cut touches only as much as it takes.
     """
 
-    def __init__(self, layout: Layout, bounds: list[Index]) -> None:
+    def __init__(self, layout: GraphLayout, bounds: list[Index]) -> None:
         self._wiring = wiring = layout.wiring
         is_plain = all(own.is_identity for own in bounds)
         self._walker = walker = Walker(wiring if is_plain else between_blocks(wiring, bounds))

@@ -16,7 +16,7 @@ from nsc.batching.frame import Frame
 from nsc.batching.queries import QueryTable
 from nsc.batching.tables import ValueTable
 from nsc.graph.layers import GroundGraph
-from nsc.graph.layout import Layout, Plan
+from nsc.graph.layout import GraphLayout, Plan
 from nsc.graph.optimiser import optimised_layout
 
 
@@ -36,7 +36,7 @@ class Variant:
     `specialised_on` lists the tables that it relied on; replacing one needs another variant.
     """
 
-    layout: Layout
+    layout: GraphLayout
     specialised_on: frozenset[int]
 
     def __reduce__(self) -> tuple[Any, ...]:

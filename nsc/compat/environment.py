@@ -11,7 +11,7 @@ import numpy as np
 
 
 @dataclass
-class _State:
+class _Environment:
     initial_seed: int
     generator: np.random.Generator = field(init=False)
     initialized: bool = False
@@ -21,7 +21,7 @@ class _State:
         self.generator = np.random.default_rng(self.initial_seed)
 
 
-_state = _State(secrets.randbits(32))
+_state = _Environment(secrets.randbits(32))
 
 
 def manual_seed(seed: int) -> None:

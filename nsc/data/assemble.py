@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nsc.data.blocks import merge_facts, merge_queries
-from nsc.data.columns import Columns, Facts, Inputs, Layout
+from nsc.data.columns import ColumnNames, Columns, Facts, Inputs
 from nsc.data.constants import number_densely
 from nsc.data.cutoffs import apply_cutoffs
 from nsc.data.live import Live
@@ -71,10 +71,12 @@ def assemble(store: Store, limits: Limits) -> Assembly:
 
 
 def _layouts(store: Store) -> Inputs:
-    found: dict[Predicate, dict[Layout, None]] = {}
+    found: dict[Predicate, dict[ColumnNames, None]] = {}
     for block in store.facts:
         if block.value_names is not None:
-            found.setdefault(block.predicate, {})[Layout(block.names, block.value_names)] = None
+            found.setdefault(block.predicate, {})[ColumnNames(block.names, block.value_names)] = (
+                None
+            )
     return {predicate: tuple(layouts) for predicate, layouts in found.items()}
 
 

@@ -44,7 +44,7 @@ class Group:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Atoms:
+class AtomSeries:
     """A series of atoms, not yet given to samples."""
 
     groups: list[Group]
@@ -52,16 +52,16 @@ class Atoms:
     typed: list[tuple[int, int, str]] = field(default_factory=list)  # atom, code, label
     open: dict[int, Literal] = field(default_factory=dict)  # the queries with variables, by atom
 
-    def select(self, chosen: Mask) -> Atoms:
+    def select(self, chosen: Mask) -> AtomSeries:
         groups = [group.select(chosen) for group in self.groups]
         typed = [entry for entry in self.typed if chosen[entry[0]]]
         open = {atom: query for atom, query in self.open.items() if chosen[atom]}
-        return Atoms([group for group in groups if len(group.atoms)], self.locate, typed, open)
+        return AtomSeries([group for group in groups if len(group.atoms)], self.locate, typed, open)
 
 
 def tabulate(
     literals: Sequence[Literal], asked: Sequence[bool], book: Codebook, locate: Locate
-) -> Atoms:
+) -> AtomSeries:
     """Check literals, each a query where `asked` and else a fact, and turn them into columns."""
     rows: dict[tuple[Any, ...], tuple[list[int], list[int], list[Any]]] = {}
     typed, open = [], {}
@@ -108,10 +108,10 @@ def tabulate(
                 message = f"the value of {_text(literal)} ({place}) holds {fault[1]}"
                 raise DataError(message, literal.span, "data must be finite: no NaN or infinity")
         groups.append(Group(Predicate(name, arity), shape, np.array(numbers), terms, stacked))
-    return Atoms(groups, locate, typed, open)
+    return AtomSeries(groups, locate, typed, open)
 
 
-def store_facts(store: Store, atoms: Atoms, samples: Ints) -> None:
+def store_facts(store: Store, atoms: AtomSeries, samples: Ints) -> None:
     """Add `atoms` as facts. `samples` has an entry for each atom of the series."""
     for group in atoms.groups:
         origin, owners = atoms.locate(group.atoms), samples[group.atoms]
@@ -120,7 +120,7 @@ def store_facts(store: Store, atoms: Atoms, samples: Ints) -> None:
 
 
 def store_queries(
-    store: Store, atoms: Atoms, samples: Ints, importance: Floats | None = None
+    store: Store, atoms: AtomSeries, samples: Ints, importance: Floats | None = None
 ) -> None:
     """Add `atoms` as queries, in the order of the series."""
     chosen = np.zeros(len(samples), np.bool_)
@@ -150,7 +150,7 @@ def store_queries(
         store.variables.append((variable, f"a query of {query.predicate} ({place})"))
 
 
-def store_types(store: Store, *parts: tuple[Atoms, Ints]) -> None:
+def store_types(store: Store, *parts: tuple[AtomSeries, Ints]) -> None:
     """Add the type labels of whole samples, given as atoms and the sample of each."""
     labels: dict[tuple[int, int], str] = {}
     for atoms, samples in parts:
@@ -179,7 +179,7 @@ def _text(literal: Literal) -> str:
     return atom_text(literal.name, [term.name for term in literal.terms])
 
 
-def _variable_names(atoms: Atoms, predicate: Predicate) -> tuple[str, ...] | None:
+def _variable_names(atoms: AtomSeries, predicate: Predicate) -> tuple[str, ...] | None:
     """A term is called as the variable that all the queries of this predicate have there."""
     queries = [query for query in atoms.open.values() if query.predicate == predicate]
     if not queries or len(queries) < sum(

@@ -95,14 +95,16 @@ class Queries:
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class ColumnNames:
     """The names of the columns from which one table gave the facts of a predicate."""
 
     terms: tuple[str | None, ...]  # None for a step
     values: tuple[str, ...]
 
 
-Inputs: TypeAlias = Mapping[Predicate, tuple[Layout, ...]]  # facts from no table have no layout
+Inputs: TypeAlias = Mapping[
+    Predicate, tuple[ColumnNames, ...]
+]  # facts from no table have no layout
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -44,7 +44,7 @@ def apply_cutoffs(store: Store, limits: Limits) -> Samples:
     _check_times(store)
     clock = _Clock(store.facts, store.queries)
     alone = len(store.sample_names) == 1 and not store.has_named_samples  # as a single graph is
-    indexes = [_Index(replace(b, samples=None) if alone else b, clock) for b in store.facts]
+    indexes = [_Timeline(replace(b, samples=None) if alone else b, clock) for b in store.facts]
     samples = np.concatenate([block.queries.samples for block in store.queries])
     ticks = np.concatenate([clock.cutoffs(block) for block in store.queries])
     # Visible events only accumulate, so within a sample their number identifies the set.
@@ -104,7 +104,7 @@ class _Clock:
         return self.ticks(block.cutoffs)
 
 
-class _Index:
+class _Timeline:
     """A block sorted by sample and tick, so that what one cut sees is one run of rows."""
 
     def __init__(self, block: FactBlock, clock: _Clock) -> None:

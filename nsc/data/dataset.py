@@ -20,7 +20,7 @@ from nsc.data.queries import Request, load_queries
 from nsc.data.samples import Sample, load_samples
 from nsc.data.store import Store
 from nsc.data.tables.names import Column
-from nsc.data.tables.options import Format
+from nsc.data.tables.options import TableFormat
 from nsc.errors import ArgumentError
 from nsc.language.spelling import suggestion
 from nsc.language.terms import Predicate
@@ -118,7 +118,7 @@ class Dataset:
         values: Selection = (),
         sample: Column | None = None,
         time: Selection | None = None,
-        **options: Unpack[Format],
+        **options: Unpack[TableFormat],
     ) -> Dataset:
         """Add a fact `name(terms...)` for each row.
 
@@ -146,7 +146,7 @@ class Dataset:
         elapsed: Elapsed | None = None,
         categories: Selection | Mapping[str, Column] = (),
         last: str | None = None,
-        **options: Unpack[Format],
+        **options: Unpack[TableFormat],
     ) -> Dataset:
         """Add a fact `name(key..., step)` for each row.
 
@@ -189,7 +189,7 @@ class Dataset:
         end: Any = None,
         classes: bool | Iterable[Any] | None = None,
         importance: Column | None = None,
-        **options: Unpack[Format],
+        **options: Unpack[TableFormat],
     ) -> Dataset:
         """Add a query `name(terms...)` for each row, in row order.
 
@@ -329,7 +329,7 @@ class Dataset:
         self._written = self._assembly = None
 
 
-def _open_table(table: Any, name: str, wanted: list[Column], options: Format) -> Table:
+def _open_table(table: Any, name: str, wanted: list[Column], options: TableFormat) -> Table:
     from nsc.data.tables.sources import open_table  # which imports PyArrow
 
     return open_table(table, name, wanted, options)

@@ -11,7 +11,7 @@ from nsc.arrays import Floats, Ints
 from nsc.data import values
 from nsc.data.blocks import FactBlock, Timing
 from nsc.data.constants import Codebook, group_rows
-from nsc.data.steps import Steps, number_steps
+from nsc.data.steps import EventSteps, number_steps
 from nsc.data.store import Store
 from nsc.data.tables.names import Column
 from nsc.data.times import seconds_between
@@ -74,12 +74,12 @@ def load_steps(
     key: Sequence[Column],
     time: Sequence[Column],
     sample: Column | None,
-) -> Steps:
+) -> EventSteps:
     samples, keys = read_samples(store, table, sample), read_terms(store, table, key)
     times, zone = table.times(time)
     owners = [*keys] if samples is None else [*keys, samples]
     steps, successors = number_steps(owners, times, table.length)
-    events = Steps(
+    events = EventSteps(
         name,
         tuple(map(table.name, key)),
         tuple(map(table.name, time)),
@@ -97,7 +97,7 @@ def load_steps(
 
 def load_events(
     store: Store,
-    events: Steps,
+    events: EventSteps,
     table: Table,
     value_columns: Sequence[Column],
     elapsed: Elapsed | None,
@@ -148,7 +148,7 @@ def load_events(
         store.facts[-1] = store.facts[-1].take(np.flatnonzero(final), samples)
 
 
-def _elapsed(events: Steps, table: Table, elapsed: Elapsed) -> Floats:
+def _elapsed(events: EventSteps, table: Table, elapsed: Elapsed) -> Floats:
     """The time since the step before, which is 0 at the first."""
     if events.times is None:
         raise ArgumentError("elapsed= needs time=")
@@ -177,7 +177,7 @@ def _elapsed(events: Steps, table: Table, elapsed: Elapsed) -> Floats:
     return gaps
 
 
-def _check_separate(store: Store, table: Table, events: Steps) -> None:
+def _check_separate(store: Store, table: Table, events: EventSteps) -> None:
     """Steps are numbered a table at a time, so two tables must not share a sequence."""
     hint = "join the tables into one, or use another name"
     for other in store.sequences:

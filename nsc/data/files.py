@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from nsc.arrays import Floats, Ints
-from nsc.data.atoms import Atoms, detached, store_facts, store_queries, store_types, tabulate
+from nsc.data.atoms import AtomSeries, detached, store_facts, store_queries, store_types, tabulate
 from nsc.data.constants import Codebook
 from nsc.data.plain import Statements, lines_at, read_plain
 from nsc.data.store import Store
@@ -204,7 +204,7 @@ def _link(examples: Statements, names: _Labels, queries: Statements, links: _Lab
     return np.array([numbers[links.texts[number]] for number in range(queries.count)])
 
 
-def _has_targets(labels: Atoms) -> bool:
+def _has_targets(labels: AtomSeries) -> bool:
     return any(group.values is not None for group in labels.groups)
 
 

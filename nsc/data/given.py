@@ -13,14 +13,14 @@ import torch
 from torch import Tensor
 
 
-class _View(NamedTuple):
+class _ParameterView(NamedTuple):
     position: int  # among the given tensors
     shape: Sequence[int]
     strides: Sequence[int]
     offset: int  # from the start of its parameter
 
 
-class Given:
+class GivenTensors:
     """A series of tensors, in which the views of parameters are made again when they break.
 
     Torch breaks the views of `unbind` and `split` when their parameter is updated, and all views
@@ -29,14 +29,14 @@ class Given:
 
     def __init__(self, tensors: Sequence[Tensor]) -> None:
         self._tensors = list(tensors)
-        views: dict[Tensor, list[_View]] = {}
+        views: dict[Tensor, list[_ParameterView]] = {}
         computed = []
         for position, tensor in enumerate(tensors):
             base = tensor._base
             if base is not None and _is_parameter(base) and base.is_contiguous():
                 offset = int(tensor.storage_offset() - base.storage_offset())
                 views.setdefault(base, []).append(
-                    _View(position, tensor.shape, tensor.stride(), offset)
+                    _ParameterView(position, tensor.shape, tensor.stride(), offset)
                 )
             elif tensor.requires_grad and not tensor.is_leaf:
                 computed.append(tensor)
@@ -91,7 +91,7 @@ def _is_broken(view: Tensor) -> bool:
     return False
 
 
-def _made(base: Tensor, view: _View) -> Tensor:
+def _made(base: Tensor, view: _ParameterView) -> Tensor:
     with torch.inference_mode(False), torch.enable_grad():
         whole = base.contiguous()
         return whole.as_strided(view.shape, view.strides, whole.storage_offset() + view.offset)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from nsc.arrays import Floats, Ints, offsets_of
-from nsc.data.given import Given
+from nsc.data.given import GivenTensors
 
 CPU = torch.device("cpu")
 
@@ -23,11 +23,13 @@ class Live(ABC):
     """`[rows, size]` numbers. `dtype` is float32 if that holds them all exactly, else float64."""
 
     def __init__(
-        self, count: int, dtypes: Sequence[torch.dtype], parts: Sequence[Live | Given]
+        self, count: int, dtypes: Sequence[torch.dtype], parts: Sequence[Live | GivenTensors]
     ) -> None:
         is_single = all(dtype.is_floating_point and dtype.itemsize <= 4 for dtype in dtypes)
         self.count, self.dtype = count, torch.float32 if is_single else torch.float64
-        self.computed: list[Given] = []  # the tensors in it that can fall behind their parameters
+        self.computed: list[
+            GivenTensors
+        ] = []  # the tensors in it that can fall behind their parameters
         for part in parts:
             self.computed += (
                 part.computed if isinstance(part, Live) else [part] * part.can_fall_behind
@@ -52,7 +54,7 @@ class Slices(Live):
     """A row for each slice of one tensor along its first dimension."""
 
     def __init__(self, tensor: Tensor) -> None:
-        self._given = Given([tensor])
+        self._given = GivenTensors([tensor])
         super().__init__(len(tensor), [tensor.dtype], [self._given])
 
     def read(self, rows: Ints | None, dtype: torch.dtype, device: torch.device) -> Tensor:
@@ -64,7 +66,7 @@ class Stacked(Live):
     """A row for each tensor. All have the same number of elements."""
 
     def __init__(self, tensors: Sequence[Tensor]) -> None:
-        self._given = Given(tensors)
+        self._given = GivenTensors(tensors)
         super().__init__(len(tensors), list({tensor.dtype for tensor in tensors}), [self._given])
         self._are_alike = len({(t.shape, t.dtype, t.device) for t in tensors}) == 1
 

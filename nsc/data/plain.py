@@ -17,7 +17,7 @@ import numpy as np
 
 from nsc.arrays import Ints, Mask, offsets_of
 from nsc.data import values
-from nsc.data.atoms import Atoms, Group, tabulate
+from nsc.data.atoms import AtomSeries, Group, tabulate
 from nsc.data.constants import Codebook, factorize
 from nsc.data.origins import Lines
 from nsc.errors import NscError
@@ -54,7 +54,7 @@ _MARKS = {",": _COMMA, ":-": _ARROW, "<=": _ARROW, ".": _STOP}
 @dataclass(frozen=True, slots=True, eq=False)
 class Statements:
     file: str
-    atoms: Atoms
+    atoms: AtomSeries
     count: int
     owners: Ints  # per atom, its statement
     in_label: Mask  # per atom
@@ -99,7 +99,7 @@ def read_plain(
 
     names_before = len(book.names)
     groups, typed = _plain_groups(plain, written, names, arguments, book) if names else ([], [])
-    atoms = Atoms(groups, partial(lines_at, file, lines), typed)
+    atoms = AtomSeries(groups, partial(lines_at, file, lines), typed)
     try:
         if any(values.first_not_finite(g.values) for g in groups if type(g.values) is np.ndarray):
             raise _Mistake
@@ -150,7 +150,7 @@ def _plain_groups(
 
 def _parse_atoms(
     texts: Sequence[str], asked: Sequence[bool], book: Codebook, limits: Limits | None
-) -> tuple[Atoms, Ints]:
+) -> tuple[AtomSeries, Ints]:
     """Atoms of any form, and for each how many lines its name stands below its start."""
     match parse_statements(",\n".join(texts) + " .", "", limits=limits):
         case [((), literals, _)] if len(literals) == len(texts):
@@ -160,7 +160,7 @@ def _parse_atoms(
     raise _Mistake
 
 
-def _merged(plain: Atoms, parsed: Atoms, numbers: Ints) -> Atoms:
+def _merged(plain: AtomSeries, parsed: AtomSeries, numbers: Ints) -> AtomSeries:
     """Both in the order of the file, where the `parsed` atoms have these numbers."""
     alike: dict[Hashable, list[Group]] = {}
     for group in [*plain.groups, *(replace(g, atoms=numbers[g.atoms]) for g in parsed.groups)]:
@@ -174,7 +174,7 @@ def _merged(plain: Atoms, parsed: Atoms, numbers: Ints) -> Atoms:
         rows = values.take(values.join(given, axis=0), order) if given else None
         groups.append(replace(parts[0], atoms=atoms[order], terms=terms, values=rows))
     typed = [(int(numbers[atom]), code, label) for atom, code, label in parsed.typed]
-    return Atoms(
+    return AtomSeries(
         sorted(groups, key=lambda group: group.atoms[0]),
         plain.locate,
         sorted([*plain.typed, *typed], key=lambda entry: entry[0]),

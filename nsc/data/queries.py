@@ -16,7 +16,7 @@ from nsc.data.columns import Origin, Queries
 from nsc.data.constants import Codebook, rank_codes, sorted_labels
 from nsc.data.facts import read_samples, read_terms
 from nsc.data.origins import Picked
-from nsc.data.steps import Steps, Unmatched, latest_events, matching_events, same_rows
+from nsc.data.steps import EventSteps, Unmatched, latest_events, matching_events, same_rows
 from nsc.data.store import Store
 from nsc.data.tables.names import Column, fold, spell
 from nsc.data.times import Times, check_zones
@@ -113,7 +113,7 @@ def load_queries(store: Store, table: Table, request: Request) -> None:
         store.queries.append(QueryBlock(queries, samples is not None, cutoffs, cutoff_zone))
 
 
-def _sequence(store: Store, name: str) -> Steps:
+def _sequence(store: Store, name: str) -> EventSteps:
     parts = [events for events in store.sequences if events.name == name]
     if not parts:
         known = ", ".join(dict.fromkeys(events.name for events in store.sequences)) or "none"
@@ -123,14 +123,14 @@ def _sequence(store: Store, name: str) -> Steps:
         )
     if len({len(part.keys) for part in parts}) > 1:
         raise ArgumentError(f"step_of={name!r} names sequences with keys of different lengths")
-    return Steps.joined(parts)
+    return EventSteps.joined(parts)
 
 
 def _find_events(
     store: Store,
     table: Table,
     request: Request,
-    events: Steps,
+    events: EventSteps,
     samples: Ints | None,
     times: Times | None,
     cutoffs: Times | None,
@@ -161,7 +161,7 @@ def _find_events(
     return matching_events(events, owners, times, table.length)
 
 
-def _key_columns(table: Table, terms: Sequence[Column], events: Steps) -> Sequence[Column]:
+def _key_columns(table: Table, terms: Sequence[Column], events: EventSteps) -> Sequence[Column]:
     """The columns that name a row's sequence: those called as its key is, else the terms."""
     key = events.key_names
     named = {fold(table.name(column)): column for column in terms}
@@ -176,7 +176,7 @@ def _key_columns(table: Table, terms: Sequence[Column], events: Steps) -> Sequen
     )
 
 
-def _rows_ahead(events: Steps, found: Ints, ahead: int) -> Ints:
+def _rows_ahead(events: EventSteps, found: Ints, ahead: int) -> Ints:
     """For each row, the row of the event so many steps later, or -1 past the end."""
     later = found
     for _ in range(min(ahead, int(events.steps.max(initial=0)))):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nsc.arrays import Ints
-from nsc.data.atoms import Atoms, store_facts, store_queries, store_types, tabulate
+from nsc.data.atoms import AtomSeries, store_facts, store_queries, store_types, tabulate
 from nsc.data.origins import InSamples
 from nsc.data.store import Store
 from nsc.errors import ArgumentError, DataError
@@ -53,7 +53,7 @@ class Sample:
 def load_samples(store: Store, samples: Sequence[Sample]) -> None:
     first = store.new_samples(len(samples))
 
-    def series(lists: list[tuple[Literal, ...]], are_queries: bool) -> tuple[Atoms, Ints]:
+    def series(lists: list[tuple[Literal, ...]], are_queries: bool) -> tuple[AtomSeries, Ints]:
         literals = [literal for atoms in lists for literal in atoms]
         owners = np.repeat(np.arange(first, first + len(samples)), [len(a) for a in lists])
         asked = [are_queries] * len(literals)

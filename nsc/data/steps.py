@@ -23,7 +23,7 @@ class Unmatched(Exception):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Steps:
+class EventSteps:
     """The events of one predicate, in the rows' order."""
 
     name: str
@@ -54,7 +54,7 @@ class Steps:
         return [*self.keys] if self.samples is None else [*self.keys, self.samples]
 
     @staticmethod
-    def joined(parts: Sequence[Steps]) -> Steps:
+    def joined(parts: Sequence[EventSteps]) -> EventSteps:
         """One record for tables that hold different sequences of a predicate."""
         first = parts[0]
         if len(parts) == 1:
@@ -67,7 +67,7 @@ class Steps:
             np.where(part.successors < 0, -1, part.successors + start)
             for part, start in zip(parts, starts, strict=False)
         ]
-        return Steps(
+        return EventSteps(
             first.name,
             first.key_names,
             first.time_names,
@@ -92,7 +92,11 @@ def number_steps(owners: Sequence[Ints], times: Times | None, length: int) -> tu
 
 
 def same_rows(
-    events: Steps, owners: Sequence[Ints], times: Times | None, labels: Ints | None, length: int
+    events: EventSteps,
+    owners: Sequence[Ints],
+    times: Times | None,
+    labels: Ints | None,
+    length: int,
 ) -> Ints | None:
     """The event of each row, if the rows are those of the sequence's own table, or part of it."""
     candidates = []
@@ -115,7 +119,7 @@ def same_rows(
 
 
 def matching_events(
-    events: Steps, owners: Sequence[Ints], times: Times | None, length: int
+    events: EventSteps, owners: Sequence[Ints], times: Times | None, length: int
 ) -> Ints:
     """The event with each row's key and time. Rows that tie pair up with their events in order."""
     groups, their_groups = _slots(events, owners, times, length)[:2]
@@ -140,7 +144,7 @@ def matching_events(
     return np.argsort(their_groups, kind="stable")[offsets_of(theirs)[groups] + within]
 
 
-def latest_events(events: Steps, owners: Sequence[Ints], cutoffs: Times, length: int) -> Ints:
+def latest_events(events: EventSteps, owners: Sequence[Ints], cutoffs: Times, length: int) -> Ints:
     """For each row, the last event of its key that is not after its cutoff."""
     slots, their_slots, keys, their_keys = _slots(events, owners, cutoffs, length)
     order = np.argsort(their_slots, kind="stable")
@@ -154,7 +158,7 @@ def latest_events(events: Steps, owners: Sequence[Ints], cutoffs: Times, length:
 
 
 def _slots(
-    events: Steps, owners: Sequence[Ints], times: Times | None, length: int
+    events: EventSteps, owners: Sequence[Ints], times: Times | None, length: int
 ) -> tuple[Ints, Ints, Ints, Ints]:
     """Numbers that order rows and events by key and then time; and by key alone."""
     columns = [np.concatenate(pair) for pair in zip(owners, events.owners, strict=True)]

@@ -13,7 +13,7 @@ import numpy as np
 from nsc.arrays import Ints
 from nsc.data.blocks import FactBlock, QueryBlock
 from nsc.data.constants import Codebook, rank_codes
-from nsc.data.steps import Steps
+from nsc.data.steps import EventSteps
 from nsc.language.terms import Variable
 
 
@@ -25,7 +25,7 @@ class Store:
     facts: list[FactBlock] = field(default_factory=list)
     queries: list[QueryBlock] = field(default_factory=list)
     types: list[tuple[int, int, str]] = field(default_factory=list)  # sample, code, label
-    sequences: list[Steps] = field(default_factory=list)
+    sequences: list[EventSteps] = field(default_factory=list)
     variables: list[tuple[Variable, str]] = field(default_factory=list)  # each with its query
     sample_names: list[str] = field(default_factory=list)
     query_count: int = 0

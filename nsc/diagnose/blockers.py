@@ -29,7 +29,7 @@ _ROW = f"{INTERNAL}row"  # a variable that tells the atoms of one join apart
 _MEMBER = f"{INTERNAL}member"  # and one that tells the rules of a family apart
 
 
-class Pattern(NamedTuple):
+class AtomPattern(NamedTuple):
     """An atom that may have variables."""
 
     predicate: Predicate
@@ -39,7 +39,7 @@ class Pattern(NamedTuple):
 class Blocker(NamedTuple):
     rule: Rule
     written: Literal
-    failed: Pattern  # that literal, with the constants that were known
+    failed: AtomPattern  # that literal, with the constants that were known
     satisfied: int  # how many literals held before it
     names: Sequence[str]  # of the constants
 
@@ -69,12 +69,12 @@ class Search:
     def __init__(self, solver: Solver, sample: int, atom: Literal) -> None:
         solver.prepare([atom.predicate])
         self.solver, self._sample = solver, sample
-        self.root = Pattern(atom.predicate, solver.rules.goal(atom).terms)
-        self.blockers: dict[Pattern, list[Blocker]] = {}  # of the atoms visited, in that order
+        self.root = AtomPattern(atom.predicate, solver.rules.goal(atom).terms)
+        self.blockers: dict[AtomPattern, list[Blocker]] = {}  # of the atoms visited, in that order
         self.is_complete = True
         self._joins, self._constants = 0, len(solver.rules.constants.names)
         self._recent: dict[Predicate, list[tuple[Argument, ...]]] = defaultdict(list)
-        self._tables: dict[tuple[Pattern, int], list[_Failures]] = {}
+        self._tables: dict[tuple[AtomPattern, int], list[_Failures]] = {}
 
     def causes(self) -> Iterator[list[Blocker]]:
         """Paths from the root to a literal that no rule can give. Each is valid until the next."""
@@ -98,7 +98,7 @@ class Search:
             else:
                 yield path
 
-    def _leads_nowhere(self, atom: Pattern, needed: Pattern) -> bool:
+    def _leads_nowhere(self, atom: AtomPattern, needed: AtomPattern) -> bool:
         """Whether a recursion has left the data: to step 0, -1, -2, ..., which nothing has."""
         solver, recursive = self.solver, self.solver.logic.graph.recursive
         invented = [
@@ -110,14 +110,14 @@ class Search:
         known, new = numbers[: self._constants], set(invented).difference(atom.terms)
         return not all((known < numbers[t]).any() and (known > numbers[t]).any() for t in new)
 
-    def _visit(self, atom: Pattern) -> list[Blocker]:
+    def _visit(self, atom: AtomPattern) -> list[Blocker]:
         found = [b for table, row in self._look_up(atom) for b in table.blockers(row)]
         if len(found) > 1:
             found.sort(key=_distance)
         self.blockers[atom] = found
         return found
 
-    def _look_up(self, atom: Pattern) -> Iterator[tuple[_Failures, int]]:
+    def _look_up(self, atom: AtomPattern) -> Iterator[tuple[_Failures, int]]:
         """A join per link would make a long chain slow, so one join takes all possible links."""
         if atom.predicate not in self.solver.rules.by_head:
             return
@@ -138,7 +138,7 @@ class Search:
             with suppress(OverBudget):
                 self._tables[key] = self._tables.get(key) or self._failures(atom, varying[0])
 
-    def _failures(self, atom: Pattern, varying: int | None) -> list[_Failures]:
+    def _failures(self, atom: AtomPattern, varying: int | None) -> list[_Failures]:
         """Of the atom, or of it with each constant in turn at the position `varying`."""
         rows, found = np.arange(1 if varying is None else self._constants), []
         known = {p: rows * 0 + term for p, term in enumerate(atom.terms) if isinstance(term, int)}
@@ -186,8 +186,8 @@ def _distance(blocker: Blocker) -> tuple[int, int]:
     return len(blocker.rule.head.variables), -blocker.satisfied
 
 
-def _opened(atom: Pattern, position: int) -> Pattern:
-    return Pattern(atom.predicate, (*atom.terms[:position], _ROW, *atom.terms[position + 1 :]))
+def _opened(atom: AtomPattern, position: int) -> AtomPattern:
+    return AtomPattern(atom.predicate, (*atom.terms[:position], _ROW, *atom.terms[position + 1 :]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -210,12 +210,12 @@ class _Failures:
             counts[member] += 1
             if counts[member] <= ALTERNATIVES:
                 terms = [columns[t].item(place) if t in columns else t for t in self.goal.terms]
-                failed = Pattern(self.goal.predicate, tuple(terms))
+                failed = AtomPattern(self.goal.predicate, tuple(terms))
                 yield Blocker(self.rules[member], self.literal, failed, self.satisfied, self.names)
 
 
 def _first_failures(
-    solver: Solver, rule: Inference, atom: Pattern, start: Bindings, budget: int | None
+    solver: Solver, rule: Inference, atom: AtomPattern, start: Bindings, budget: int | None
 ) -> list[_Failures]:
     """An atom fails, for one member of the clause, where its last substitution is dropped."""
     clause, family = rule.clause, rule.clause.family
@@ -260,7 +260,7 @@ def _first_failures(
     return found
 
 
-def _equalities(head: Literal, atom: Pattern) -> Iterator[Literal]:
+def _equalities(head: Literal, atom: AtomPattern) -> Iterator[Literal]:
     """What it takes for the head to fit an atom that repeats a variable."""
     terms = atom.terms
     for position, term in enumerate(terms):

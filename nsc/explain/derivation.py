@@ -25,7 +25,7 @@ from nsc.solve.rules import Inference
 from nsc.solve.solution import Groundings, Solution
 
 
-class Atom(NamedTuple):
+class TrueAtom(NamedTuple):
     predicate: Predicate
     row: int  # in its relation
 
@@ -33,7 +33,7 @@ class Atom(NamedTuple):
 class Premise(NamedTuple):
     literal: Literal  # as the rule has it
     ground: Literal  # with its constants, and without weight or function
-    atom: Atom | None  # None for a negation or a special
+    atom: TrueAtom | None  # None for a negation or a special
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,12 +46,12 @@ class Use:
 
 
 class Step(NamedTuple):
-    atom: Atom
+    atom: TrueAtom
     uses: Sequence[Use]
     unlisted: int  # further rules that give it
 
     @property
-    def inputs(self) -> list[Atom]:
+    def inputs(self) -> list[TrueAtom]:
         premises = (each for use in self.uses for own in use.groundings for each in own)
         return list(dict.fromkeys(each.atom for each in premises if each.atom is not None))
 
@@ -68,7 +68,7 @@ class Derivation:
     Any other is only tested by a hidden literal. It shows one proof, which is never circular.
     """
 
-    def __init__(self, solution: Solution, root: Atom, shown: Callable[[Rule], Rule]) -> None:
+    def __init__(self, solution: Solution, root: TrueAtom, shown: Callable[[Rule], Rule]) -> None:
         self.solution, self.root, self._shown = solution, root, shown
         read = atoms_read(solution, *root)
         self.valued = {p: read[p] for p in sorted(read, key=lambda p: (p != root.predicate, p))}
@@ -82,7 +82,7 @@ class Derivation:
         self._ranks = cache(self._find_ranks)
         self._heads = cache(lambda clause: solution.groundings(clause).heads.array())
 
-    def position(self, atom: Atom) -> int | None:
+    def position(self, atom: TrueAtom) -> int | None:
         """Among the valued atoms, counted through all predicates."""
         start = 0
         for predicate, rows in self.valued.items():
@@ -92,7 +92,7 @@ class Derivation:
             start += len(rows)
         return None
 
-    def text(self, atom: Atom) -> str:
+    def text(self, atom: TrueAtom) -> str:
         return self.solution.describe(*atom)
 
     def steps(self, width: int) -> Iterator[Step]:
@@ -105,18 +105,18 @@ class Derivation:
             queue += [other for other in step.inputs if other not in seen]
             seen.update(step.inputs)
 
-    def is_derived(self, atom: Atom) -> bool:
+    def is_derived(self, atom: TrueAtom) -> bool:
         """Whether it is explained by a rule, and not by a fact."""
         if self.position(atom) is None:
             return origin_of(self.solution, atom) is None
         return (supply := self._supply(atom)) is None or supply.clause is not None
 
-    def _supply(self, atom: Atom) -> Supply | None:
+    def _supply(self, atom: TrueAtom) -> Supply | None:
         """What gives a valued atom its value, unless that is computed."""
         own = (s for s in self._supplies(atom.predicate) if atom.row in s.atoms.array())
         return next(own, None)
 
-    def _step(self, atom: Atom, width: int) -> Step:
+    def _step(self, atom: TrueAtom, width: int) -> Step:
         if not self.is_derived(atom):
             return Step(atom, (), 0)
         inferences = [
@@ -133,7 +133,7 @@ class Derivation:
         _, rule, premises = min(proofs, key=lambda proof: proof.rank)
         return Step(atom, [Use(rule, 1, [premises])], 0)
 
-    def _uses(self, inference: Inference, atom: Atom, width: int) -> tuple[list[Use], int]:
+    def _uses(self, inference: Inference, atom: TrueAtom, width: int) -> tuple[list[Use], int]:
         """Those of the first members of the clause, and how many members give the atom."""
         found = self.solution.groundings(inference.clause).take(
             Listed(self._rows(inference.clause, atom))
@@ -148,7 +148,9 @@ class Derivation:
             uses.append(Use(firings[0].rule, stop - start, [each.premises for each in firings]))
         return uses, len(bounds) - 1
 
-    def _firing(self, inference: Inference, head: Atom, grounding: Groundings | None) -> _Firing:
+    def _firing(
+        self, inference: Inference, head: TrueAtom, grounding: Groundings | None
+    ) -> _Firing:
         """Of the substitutions with this head, and this grounding, the one with least rank."""
         solution, clause, goals = self.solution, inference.clause, inference.goals
         known = [(inference.head, solution.relation(head.predicate), np.array([head.row]))]
@@ -180,13 +182,15 @@ class Derivation:
             Premise(
                 literal,
                 substituted(clause.body[number], chosen, solution.constants.names),
-                Atom(literal.predicate, found.atoms[number][best]) if number in positive else None,
+                TrueAtom(literal.predicate, found.atoms[number][best])
+                if number in positive
+                else None,
             )
             for number, literal in enumerate(rule.body)
         ]
         return _Firing(int(ranks[best]), rule, premises)
 
-    def _rows(self, clause: Clause, head: Atom) -> Ints:
+    def _rows(self, clause: Clause, head: TrueAtom) -> Ints:
         """Which of the clause's groundings have this head."""
         return np.arange(*self._heads(clause).searchsorted([head.row, head.row + 1]))
 
@@ -218,7 +222,7 @@ class Derivation:
         return dict(zip(component, np.split(ranks, starts[1:-1]), strict=True))
 
 
-def origin_of(solution: Solution, atom: Atom) -> str | None:
+def origin_of(solution: Solution, atom: TrueAtom) -> str | None:
     """Where the atom is given as a fact, if it is."""
     for supply in solution.facts(atom.predicate):
         if len(rows := np.flatnonzero(supply.atoms.array() == atom.row)):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from nsc.data.dataset import Dataset
 from nsc.errors import ArgumentError, GroundingError, NscError
-from nsc.explain.derivation import Atom, Derivation, Premise, Step, origin_of
+from nsc.explain.derivation import Derivation, Premise, Step, TrueAtom, origin_of
 from nsc.explain.drawing import Drawing
 from nsc.explain.influence import Influence, rank_facts
 from nsc.explain.network import network
@@ -86,7 +86,7 @@ class _Evaluated:
         except NscError as error:
             self.fault = error
 
-    def text(self, atom: Atom, shown: int = 4) -> str:
+    def text(self, atom: TrueAtom, shown: int = 4) -> str:
         position = self.derivation.position(atom)
         if position is None or self.values is None:
             return ""
@@ -107,7 +107,7 @@ def _derive(question: Question) -> Derivation:
             hint=f"choose one, such as {solution.describe(atom.predicate, rows[0])}; "
             "nsc.ask lists them",
         )
-    return Derivation(solution, Atom(atom.predicate, rows[0]), weights_now(question.model))
+    return Derivation(solution, TrueAtom(atom.predicate, rows[0]), weights_now(question.model))
 
 
 class Explanation:
@@ -178,7 +178,7 @@ class Explanation:
             hint=f"its classes are {', '.join(map(repr, labels[:20]))}" if labels else None,
         )
 
-    def _stated(self, atom: Atom) -> str:
+    def _stated(self, atom: TrueAtom) -> str:
         value = self._found.text(atom)
         return self._derivation.text(atom) + (f" = {value}" if value else "")
 

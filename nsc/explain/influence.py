@@ -38,7 +38,7 @@ class _InTemplate:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Part:
+class _FactGradients:
     block: Facts
     rows: Ints
     values: Floats  # of those rows
@@ -48,7 +48,7 @@ class _Part:
 class Ranking(Sequence[Influence]):
     """Largest first, whatever the sign; among equals, the larger gradient first."""
 
-    def __init__(self, names: Sequence[str], parts: Sequence[_Part]) -> None:
+    def __init__(self, names: Sequence[str], parts: Sequence[_FactGradients]) -> None:
         self._names, self._parts = names, parts
         self._starts = offsets_of(np.array([len(part.rows) for part in parts], np.int64))
         self._scores = np.concatenate([[], *((p.values * p.gradients).sum(1) for p in parts)]) + 0.0
@@ -113,7 +113,7 @@ def rank_facts(model: Model, derivation: Derivation, values: Values, element: in
             inputs = list(tensors.values())
             gradients = list(torch.autograd.grad(result[element], inputs, materialize_grads=True))
     parts = [
-        _Part(
+        _FactGradients(
             blocks[number],
             rows,
             tensors[number].detach().numpy()[rows],

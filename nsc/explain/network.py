@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import count
 from typing import TYPE_CHECKING
 
-from nsc.explain.derivation import Atom, Derivation, Premise, Step, origin_of
+from nsc.explain.derivation import Derivation, Premise, Step, TrueAtom, origin_of
 from nsc.explain.drawing import (
     ALARM,
     DERIVED,
@@ -29,10 +29,10 @@ if TYPE_CHECKING:
 
 
 def network(
-    derivation: Derivation, value_of: Callable[[Atom], str], note: str, atoms: int, width: int
+    derivation: Derivation, value_of: Callable[[TrueAtom], str], note: str, atoms: int, width: int
 ) -> Drawing:
     """The derived atoms nearest to the query, until about `atoms` are in the picture."""
-    steps: dict[Atom, Step] = {}
+    steps: dict[TrueAtom, Step] = {}
     shown = {derivation.root: None}
     for step in derivation.steps(width):
         if len(shown) >= atoms and steps:
@@ -66,7 +66,7 @@ def network(
 class _Painter:
     """Edges lead straight to their head, unless a box or a dot must show what belongs together."""
 
-    def __init__(self, graph: Digraph, nodes: dict[Atom, str]) -> None:
+    def __init__(self, graph: Digraph, nodes: dict[TrueAtom, str]) -> None:
         self.graph, self.nodes = graph, nodes
         self._names = (f"n{number}" for number in count())
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from nsc.analysis.lint import similar
 from nsc.data.dataset import Dataset
-from nsc.diagnose.blockers import Blocker, Pattern, Search
+from nsc.diagnose.blockers import AtomPattern, Blocker, Search
 from nsc.diagnose.checks import run_checks
 from nsc.diagnose.predicates import given_predicates
 from nsc.errors import ArgumentError, DataError, quietly
-from nsc.explain.derivation import Atom, origin_of
+from nsc.explain.derivation import TrueAtom, origin_of
 from nsc.explain.questions import Query, Question, matches, pose, solve
 from nsc.explain.words import require_counts, rule_text
 from nsc.language import Template
@@ -107,12 +107,12 @@ class Obstacles:
     def __repr__(self) -> str:
         return self.text()
 
-    def _text(self, atom: Pattern) -> str:
+    def _text(self, atom: AtomPattern) -> str:
         names = self._solver.rules.constants.names
         terms = (Constant(names[t]) if isinstance(t, int) else Variable(t) for t in atom.terms)
         return brief(Literal(atom.predicate.name, tuple(terms)))
 
-    def _atom_lines(self, atom: Pattern, count: int) -> Iterator[str]:
+    def _atom_lines(self, atom: AtomPattern, count: int) -> Iterator[str]:
         own = self._search.blockers[atom]
         yield f"{self._text(atom)} is not derived"
         for number, blocker in enumerate(own[:count]):
@@ -145,13 +145,13 @@ class Obstacles:
             atom = Literal(literal.name, literal.terms)
             solution = solve(self._solver, [atom])
             row = int(matches(solution, atom)[0])
-            origin = origin_of(solution, Atom(atom.predicate, row))
+            origin = origin_of(solution, TrueAtom(atom.predicate, row))
             remark = f"{brief(atom)} is {f'a fact ({origin})' if origin else 'derived'}"
         else:
             remark = ""
         return f"{blocker}: {remark}" if remark else str(blocker)
 
-    def _remark(self, atom: Pattern) -> str:
+    def _remark(self, atom: AtomPattern) -> str:
         predicate, given = atom.predicate, given_predicates(self._solver.logic, self._solver.data)
         if predicate in self._solver.logic.clauses:
             return f"the head of no rule for {predicate} matches it"

@@ -37,7 +37,7 @@ def assemble(
 
     `answers` has for each queried predicate an atom per query, or -1 if it is another's.
     """
-    assembly = _Assembly(solution)
+    assembly = _Assembler(solution)
     inputs = tuple(
         Edge(assembly.atoms(p), Link.of((atoms >= 0).astype(np.int64), Listed(atoms[atoms >= 0])))
         for p, atoms in answers.items()
@@ -48,14 +48,14 @@ def assemble(
 
 def atoms_read(solution: Solution, predicate: Predicate, atom: int) -> dict[Predicate, Ints]:
     """The atom, and all those that its value is computed from, each predicate's in order."""
-    assembly = _Assembly(solution)
+    assembly = _Assembler(solution)
     edge = Edge(assembly.atoms(predicate), Link.pointer(Listed(np.array([atom]))))
     root = assembly.add(Layer(UNION, 1, (edge,), predicate))
     rows = GroundGraph(assembly.finish(), [root]).wiring().reached([root])
     return {p: rows[layer].array() for p, layer in assembly.predicates.items() if rows[layer].size}
 
 
-class _Assembly:
+class _Assembler:
     def __init__(self, solution: Solution) -> None:
         self.solution = solution
         self.evaluations: list[Floats] = []

@@ -60,13 +60,13 @@ class Plan:
         return Plan, tuple(getattr(self, each.name) for each in fields(self))
 
 
-class Layout(NamedTuple):
+class GraphLayout(NamedTuple):
     plan: Plan
     wiring: Wiring
     recursions: Sequence[Mapping[int, Index]]  # for the spaces of each, the level of every row
 
 
-def lay_out(graph: GroundGraph, template: str, *, aligned: bool) -> Layout:
+def lay_out(graph: GroundGraph, template: str, *, aligned: bool) -> GraphLayout:
     """The graph must be pruned and have shapes. Unless `aligned`, each layer has its own space."""
     if not aligned:
         return _lay_out(graph, template, range(len(graph.layers)), merging=False)
@@ -77,7 +77,9 @@ def lay_out(graph: GroundGraph, template: str, *, aligned: bool) -> Layout:
         return _lay_out(graph, template, assign_spaces(graph), merging=True)
 
 
-def _lay_out(graph: GroundGraph, template: str, spaces: Sequence[int], merging: bool) -> Layout:
+def _lay_out(
+    graph: GroundGraph, template: str, spaces: Sequence[int], merging: bool
+) -> GraphLayout:
     """With `merging`, links that are equal are one, and those that tell nothing are none."""
     links: list[Link] = []
     ends: list[tuple[int, int]] = []
@@ -115,7 +117,7 @@ def _lay_out(graph: GroundGraph, template: str, spaces: Sequence[int], merging: 
     is_large = sum(link.entries for link in links) >= TUNING.large_dataset
     outputs = tuple(graph.roots)
     plan = Plan(tuple(planned), outputs, pointers, narrow, tuple(ends), template, is_large)
-    return Layout(plan, wiring, levels(wiring, back))
+    return GraphLayout(plan, wiring, levels(wiring, back))
 
 
 def _uniform_layers(graph: GroundGraph) -> set[int]:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from nsc.arrays import Floats
 from nsc.graph.checker import checked
 from nsc.graph.layers import GroundGraph
-from nsc.graph.layout import Layout, lay_out
+from nsc.graph.layout import GraphLayout, lay_out
 from nsc.graph.pruning import prune
 from nsc.graph.sharing import share_equal_rows
 from nsc.graph.shortcuts import bypass_unions, copy_into_reader
@@ -32,6 +32,6 @@ def optimise(
 
 def optimised_layout(
     graph: GroundGraph, tables: Mapping[int, Floats | None], passes: Collection[str], template: str
-) -> tuple[Layout, frozenset[int]]:
+) -> tuple[GraphLayout, frozenset[int]]:
     graph, relied_on = optimise(graph, tables, passes)
     return lay_out(graph, template, aligned=ALIGN in passes), relied_on

@@ -13,7 +13,7 @@ from nsc.language.syntax import Literal
 from nsc.language.terms import Constant, Variable, checked_type, spelling_of
 
 
-class Relations:
+class RelationFactory:
     """`R.p` is an atom, `R._p` a hidden use of it, and `R.special.next` a special."""
 
     # Mangled, so that they cannot be taken for the hidden use of a predicate.
@@ -23,12 +23,12 @@ class Relations:
         self.__hidden, self.__special = hidden, special
 
     @property
-    def hidden(self) -> Relations:
-        return Relations(True, self.__special)
+    def hidden(self) -> RelationFactory:
+        return RelationFactory(True, self.__special)
 
     @property
-    def special(self) -> Relations:
-        return Relations(self.__hidden, True)
+    def special(self) -> RelationFactory:
+        return RelationFactory(self.__hidden, True)
 
     def get(self, name: str) -> Literal:
         if not isinstance(name, str) or name in ("", "_"):
@@ -43,10 +43,10 @@ class Relations:
         return self.get(_unless_protocol(name))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Relations, (self.__hidden, self.__special)
+        return RelationFactory, (self.__hidden, self.__special)
 
 
-class Variables:
+class VariableFactory:
     """`V.X` and `V.x` are the variable `X`."""
 
     def get(self, name: str, type: str | None = None) -> Variable:
@@ -58,7 +58,7 @@ class Variables:
         return self.get(_unless_protocol(name))
 
 
-class Constants:
+class ConstantFactory:
     """`C.a` and `C.get("A")` are the constant `a`; `C("Alice")` keeps its spelling."""
 
     def __call__(self, spelling: str | float, type: str | None = None) -> Constant:
@@ -71,7 +71,7 @@ class Constants:
         return self.get(_unless_protocol(name))
 
 
-class Functions:
+class FunctionFactory:
     """Every function in lower case. Where classes share a name, a suffix tells them apart."""
 
     def __init__(self) -> None:
@@ -101,4 +101,4 @@ def _unless_protocol(name: str) -> str:
     return name
 
 
-R, V, C, F = Relations(), Variables(), Constants(), Functions()
+R, V, C, F = RelationFactory(), VariableFactory(), ConstantFactory(), FunctionFactory()

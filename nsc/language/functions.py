@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NoReturn, Self
 
 from nsc.errors import ArgumentError
 from nsc.language import operators
-from nsc.language.parameters import ELEMENTWISE_NAMES, PARAMETERS, Parameter
+from nsc.language.parameters import ELEMENTWISE_NAMES, PARAMETERS, FunctionParameter
 from nsc.language.spelling import suggestion
 
 __all__ = ["ELEMENTWISE_NAMES", "Aggregation", "Combination", "Function", "Transformation"]
@@ -105,7 +105,7 @@ class Function:
         return self
 
     @property
-    def _signature(self) -> tuple[Parameter, ...]:
+    def _signature(self) -> tuple[FunctionParameter, ...]:
         return PARAMETERS.get((type(self).__name__, self.name), ())
 
     @property

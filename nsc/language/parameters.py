@@ -17,7 +17,7 @@ from nsc.language.terms import Variable
 ELEMENTWISE_NAMES = tuple(sorted(ELEMENTWISE))
 
 
-class Parameter(NamedTuple):
+class FunctionParameter(NamedTuple):
     name: str
     read: Callable[[str, Any], Any]  # returns None for a value that means the default
     required: bool = False
@@ -110,21 +110,28 @@ def _variable_names(name: str, value: Any) -> tuple[str, ...] | None:
     return tuple(dict.fromkeys(map(str, names))) or None
 
 
-_CONCAT = (Parameter("axis", _axis),)
+_CONCAT = (FunctionParameter("axis", _axis),)
 
 # By the function's class and name; positional arguments fill them in this order.
-PARAMETERS: dict[tuple[str, str], tuple[Parameter, ...]] = {
-    ("Transformation", "LEAKY_RELU"): (Parameter("slope", real),),
-    ("Transformation", "NORM"): (Parameter("eps", lambda name, eps: real(name, eps, least=0)),),
-    ("Transformation", "SLICE"): (Parameter("rows", _interval), Parameter("cols", _interval)),
-    ("Transformation", "RESHAPE"): (Parameter("shape", _shape, required=True),),
-    ("Transformation", "TAKE"): (Parameter("indices", _indices, required=True),),
-    ("Transformation", "ELEMENTWISE"): (Parameter("name", _elementwise_name, required=True),),
-    ("Transformation", "DROPOUT"): (
-        Parameter("p", lambda name, p: real(name, p, least=0, most=1), required=True),
+PARAMETERS: dict[tuple[str, str], tuple[FunctionParameter, ...]] = {
+    ("Transformation", "LEAKY_RELU"): (FunctionParameter("slope", real),),
+    ("Transformation", "NORM"): (
+        FunctionParameter("eps", lambda name, eps: real(name, eps, least=0)),
     ),
-    ("Transformation", "MODULE"): (Parameter("module", _module, required=True),),
+    ("Transformation", "SLICE"): (
+        FunctionParameter("rows", _interval),
+        FunctionParameter("cols", _interval),
+    ),
+    ("Transformation", "RESHAPE"): (FunctionParameter("shape", _shape, required=True),),
+    ("Transformation", "TAKE"): (FunctionParameter("indices", _indices, required=True),),
+    ("Transformation", "ELEMENTWISE"): (
+        FunctionParameter("name", _elementwise_name, required=True),
+    ),
+    ("Transformation", "DROPOUT"): (
+        FunctionParameter("p", lambda name, p: real(name, p, least=0, most=1), required=True),
+    ),
+    ("Transformation", "MODULE"): (FunctionParameter("module", _module, required=True),),
     ("Combination", "CONCAT"): _CONCAT,
     ("Aggregation", "CONCAT"): _CONCAT,
-    ("Aggregation", "SOFTMAX"): (Parameter("agg_terms", _variable_names),),
+    ("Aggregation", "SOFTMAX"): (FunctionParameter("agg_terms", _variable_names),),
 }

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from nsc.errors import ArgumentError, LimitError, ParseError, warn
 from nsc.language.actions import Actions
-from nsc.language.actions.context import Context, Modules, current
+from nsc.language.actions.context import Modules, ParseContext, current
 from nsc.language.actions.entries import Import
 from nsc.language.actions.settings import Reference
 from nsc.language.files import read_text
@@ -33,7 +33,7 @@ _MOST_REPEATED_IMPORTS = 1000
 
 def parse_statements(text: str, file: str, *, limits: Limits | None = None) -> list[Statement]:
     """The statements of an examples or queries file. Its atoms may hold variables and shapes."""
-    return _parse("statements", Context(Source(text, os.fspath(file)), checked_limits(limits)))
+    return _parse("statements", ParseContext(Source(text, os.fspath(file)), checked_limits(limits)))
 
 
 def parse_template(
@@ -79,7 +79,9 @@ class _Reader:
 
     def text(self, text: str, file: str, folder: Path | None, depth: int = 0) -> list[Entry]:
         entries = []
-        for entry in _parse("template", Context(Source(text, file), self.limits, self.modules)):
+        for entry in _parse(
+            "template", ParseContext(Source(text, file), self.limits, self.modules)
+        ):
             if not isinstance(entry, Import):
                 entries.append(entry)
             elif folder is None:
@@ -131,7 +133,7 @@ def _resolve_references(entries: list[Entry]) -> list[Entry]:
     return entries
 
 
-def _parse(start: str, context: Context) -> list[Any]:
+def _parse(start: str, context: ParseContext) -> list[Any]:
     from lark.exceptions import UnexpectedInput
 
     code = context.source.code(context.limits)

@@ -10,7 +10,7 @@ from typing import Any, Self, overload
 
 from nsc.errors import ArgumentError, Span, TemplateError
 from nsc.language.expressions import Conjunction, Expression
-from nsc.language.factories import Constants, Relations
+from nsc.language.factories import ConstantFactory, RelationFactory
 from nsc.language.functions import Function
 from nsc.language.printer import Printer, brief
 from nsc.language.rules import check_entry, located, why_not_an_atom
@@ -167,7 +167,7 @@ def _mistaken_for_an_entry(source: Any) -> str | None:
     if isinstance(source, type):
         return f"add an instance: {source.__name__}(...)"
     general = "add a rule, a fact, predicate settings, a Check, an iterable of them, or a module"
-    if isinstance(source, Term | Relations | Constants):
+    if isinstance(source, Term | RelationFactory | ConstantFactory):
         return general
     if hasattr(source, "named_parameters"):
         return "a torch module goes inside a rule: (head <= body) | [F.module(m)]"

@@ -19,7 +19,7 @@ from nsc.model.drafts import Path, file_name, replacing
 
 
 @dataclass(frozen=True, slots=True)
-class Format:
+class FileFormat:
     """A kind of file that holds named tensors and one JSON value, its contents."""
 
     name: str

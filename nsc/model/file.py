@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from nsc.errors import ModelFileError, warn
-from nsc.model.container import Format, encoded
+from nsc.model.container import FileFormat, encoded
 from nsc.model.core import Core
 from nsc.model.drafts import Path
 from nsc.model.runtime import require_dtype
 
-MODEL = Format("nsc model", 2)
+MODEL = FileFormat("nsc model", 2)
 
 
 def save(core: Core, path: Path) -> None:

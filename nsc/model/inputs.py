@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from nsc.data.columns import Columns, Inputs, Layout
+from nsc.data.columns import ColumnNames, Columns, Inputs
 from nsc.errors import warn
 from nsc.language.terms import Predicate
 
@@ -45,7 +45,9 @@ def meet_inputs(known: Inputs, given: Inputs, *, learns: bool) -> Inputs:
     return inputs
 
 
-def _fit(predicate: Predicate, layouts: Sequence[Layout], known: Sequence[Layout]) -> bool:
+def _fit(
+    predicate: Predicate, layouts: Sequence[ColumnNames], known: Sequence[ColumnNames]
+) -> bool:
     """Whether each table is laid out like one that is known. If not, the user is told."""
     for layout in layouts:
         if layout in known:
@@ -59,7 +61,7 @@ def _fit(predicate: Predicate, layouts: Sequence[Layout], known: Sequence[Layout
     return True
 
 
-def _check_among_themselves(predicate: Predicate, layouts: Sequence[Layout]) -> None:
+def _check_among_themselves(predicate: Predicate, layouts: Sequence[ColumnNames]) -> None:
     """Terms may well be turned round, as for edges in both directions. Values hardly are."""
     for layout in layouts[1:]:
         if _is_reordering(layout.values, first := layouts[0].values):

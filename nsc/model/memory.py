@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nsc.batching.queries import Classes
-from nsc.data.columns import Inputs, Layout
+from nsc.data.columns import ColumnNames, Inputs
 from nsc.language.terms import Predicate
 from nsc.model.classes import meet_classes, restore_classes
 from nsc.model.inputs import meet_inputs
@@ -58,10 +58,12 @@ class Memory:
             Predicate(name, arity): tuple(map(str, labels))
             for name, arity, labels in contents.get("classes", ())
         }
-        inputs: dict[Predicate, tuple[Layout, ...]] = {
+        inputs: dict[Predicate, tuple[ColumnNames, ...]] = {
             Predicate(name, arity): () for name, arity in contents.get("inputs", ())
         }
         for name, arity, table in contents.get("columns", ()):
             terms = tuple(None if column is None else str(column) for column in table["terms"])
-            inputs[Predicate(name, arity)] += (Layout(terms, tuple(map(str, table["values"]))),)
+            inputs[Predicate(name, arity)] += (
+                ColumnNames(terms, tuple(map(str, table["values"]))),
+            )
         return cls(classes, inputs)

@@ -215,7 +215,7 @@ class GHONU(_Feedforward):
 
 
 @dataclass
-class _Network(_Feedforward):
+class _UnitLayer(_Feedforward):
     """A layer of units with one output each, and what joins them."""
 
     _: KW_ONLY
@@ -258,7 +258,7 @@ class _Network(_Feedforward):
 
 
 @dataclass
-class HONN(_Network):
+class HONN(_UnitLayer):
     """A layer of `HONU`s, one per order, whose outputs are mixed, added or left as a column.
 
     Weights: each unit's, then for the "linear" output its matrix and, with `bias`, its bias.
@@ -294,7 +294,7 @@ class HONN(_Network):
 
 
 @dataclass
-class GHONN(_Network):
+class GHONN(_UnitLayer):
     """A layer of `GHONU`s, one per pair of orders, joined as in `HONN`.
 
     Weights: each unit's predictor and gate, then those of the "linear" output.

@@ -31,7 +31,7 @@ SIGMOID, TANH, ELPRODUCT = Transformation.SIGMOID, Transformation.TANH, Combinat
 
 
 @dataclass(frozen=True)
-class Cell:
+class RecurrentCell:
     """The rules of one step, which reads the input `x` and, where `link` holds, the state `h`."""
 
     steps: Steps
@@ -43,9 +43,11 @@ class Cell:
     has_bias: bool
 
     @staticmethod
-    def of(steps: Steps, state: str, input_size: int, hidden_size: int, has_bias: bool) -> Cell:
+    def of(
+        steps: Steps, state: str, input_size: int, hidden_size: int, has_bias: bool
+    ) -> RecurrentCell:
         x, h = steps.at(steps.source), steps.before(state)
-        return Cell(steps, x, h, steps.link, input_size, hidden_size, has_bias)
+        return RecurrentCell(steps, x, h, steps.link, input_size, hidden_size, has_bias)
 
     def rnn(self, activation: Transformation) -> Iterator[Entry]:
         yield self._gate(self._output, "h", activation)
@@ -100,7 +102,7 @@ class Cell:
 
 
 @dataclass
-class _Sized(Module):
+class _RecurrentLayer(Module):
     input_size: Size
     hidden_size: Size
     output_name: Name
@@ -113,12 +115,14 @@ class _Sized(Module):
 
 
 @dataclass
-class _OneStep(_Sized):
+class _OneStep(_RecurrentLayer):
     hidden_input_name: Name
 
-    def cell(self, arity: int) -> Cell:
+    def cell(self, arity: int) -> RecurrentCell:
         steps = Steps(self.output_name, self.input_name, leading_terms(arity))
-        return Cell.of(steps, self.hidden_input_name, self.input_size, self.hidden_size, self.bias)
+        return RecurrentCell.of(
+            steps, self.hidden_input_name, self.input_size, self.hidden_size, self.bias
+        )
 
 
 @dataclass
@@ -165,7 +169,7 @@ class LSTMCell(_OneStep):
 
 
 @dataclass
-class _Recurrence(_Sized):
+class _Recurrence(_RecurrentLayer):
     """A cell run over whole sequences, in layers and directions. Each pair of these is a run."""
 
     _: KW_ONLY
@@ -177,7 +181,7 @@ class _Recurrence(_Sized):
     _states: ClassVar[dict[str, str]] = {"": "hidden_0_name"}
 
     @abstractmethod
-    def step(self, cell: Cell) -> Iterator[Entry]:
+    def step(self, cell: RecurrentCell) -> Iterator[Entry]:
         """The rules of one step of one run."""
 
     def walk(self: Any) -> Steps:
@@ -219,7 +223,9 @@ class _Recurrence(_Sized):
             yield rule(atom(final, *steps.leading), *ends, combination=Combination.CONCAT)
 
     def _run(self, number: int, steps: Steps, width: int, final: str | None) -> Iterator[Entry]:
-        yield from self.step(Cell.of(steps, steps.owner, width, self.hidden_size, self.bias))
+        yield from self.step(
+            RecurrentCell.of(steps, steps.owner, width, self.hidden_size, self.bias)
+        )
         yield from steps.first_steps()
         for suffix, argument in self._states.items():
             state = steps.owner + suffix
@@ -248,7 +254,7 @@ class RNN(_Recurrence):
     arity: Arity = 1
     next_name: OptionalRelation = None
 
-    def step(self, cell: Cell) -> Iterator[Entry]:
+    def step(self, cell: RecurrentCell) -> Iterator[Entry]:
         return cell.rnn(self.activation)
 
 
@@ -267,7 +273,7 @@ class GRU(_Recurrence):
     arity: Arity = 1
     next_name: OptionalRelation = None
 
-    def step(self, cell: Cell) -> Iterator[Entry]:
+    def step(self, cell: RecurrentCell) -> Iterator[Entry]:
         return cell.gru()
 
 
@@ -286,7 +292,7 @@ class LSTM(_Recurrence):
 
     _states: ClassVar[dict[str, str]] = {"": "hidden_0_name", "__c": "cell_state_0_name"}
 
-    def step(self, cell: Cell) -> Iterator[Entry]:
+    def step(self, cell: RecurrentCell) -> Iterator[Entry]:
         return cell.lstm()
 
 
@@ -314,7 +320,7 @@ class GConvGRU(_Recurrence):
         yield from super().entries()
         yield from self._graph().structure()
 
-    def step(self, cell: Cell) -> Iterator[Entry]:
+    def step(self, cell: RecurrentCell) -> Iterator[Entry]:
         steps, graph = cell.steps, self._graph()
         x, h = steps.at(f"{steps.owner}__inputs"), steps.at(f"{steps.owner}__states")
         yield from replace(cell, x=x, h=h, link=()).gru(carried=cell.h)

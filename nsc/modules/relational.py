@@ -27,7 +27,7 @@ SIGMOID, AVG = Transformation.SIGMOID, Aggregation.AVG
 
 
 @dataclass
-class _Sized(GraphLayer):
+class _RelationalLayer(GraphLayer):
     in_channels: Size
     out_channels: Size
     output_name: Name
@@ -46,7 +46,7 @@ class _Sized(GraphLayer):
 
 
 @dataclass
-class RGCNConv(_Sized):
+class RGCNConv(_RelationalLayer):
     """PyTorch Geometric's RGCNConv. Weights: the node's, one per relation, then the bias.
 
     Edges are `edge(J, relation, I)`, or `relation(J, I)` if `edge_name` is None.
@@ -68,7 +68,7 @@ class RGCNConv(_Sized):
 
 
 @dataclass
-class MetaConv(_Sized):
+class MetaConv(_RelationalLayer):
     """A node's features plus an aggregate, over roles, of the mean of its neighbours in each.
 
     Roles are `role(J, name, I)`, or `name(J, I)` if `role_name` is None. A role's value is added
@@ -114,7 +114,7 @@ class MAGNNMean(GraphLayer):
 
 
 @dataclass
-class MAGNNLinear(_Sized):
+class MAGNNLinear(_RelationalLayer):
     """`MAGNNMean` under a linear layer. Weights: the matrix, then the bias."""
 
     relation_name: Relation

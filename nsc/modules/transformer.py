@@ -30,7 +30,7 @@ from nsc.modules.rules import (
 
 
 @dataclass
-class _Blocks(Attends):
+class _LayerStack(Attends):
     """Sublayers, each added to its input and then normalised."""
 
     input_dim: Size
@@ -86,7 +86,7 @@ class _Blocks(Attends):
 
 
 @dataclass
-class TransformerEncoder(_Blocks):
+class TransformerEncoder(_LayerStack):
     """A stack of torch.nn.TransformerEncoderLayer.
 
     Weights, per layer: the attention's, a norm's gain, the two feed-forward matrices, a norm's
@@ -104,7 +104,7 @@ class TransformerEncoder(_Blocks):
 
 
 @dataclass
-class TransformerDecoder(_Blocks):
+class TransformerDecoder(_LayerStack):
     """A stack of torch.nn.TransformerDecoderLayer. `causal` applies to its self-attention.
 
     Weights: as in `TransformerEncoder`, with the attention to the encoder and its norm after
@@ -126,7 +126,7 @@ class TransformerDecoder(_Blocks):
 
 
 @dataclass
-class Transformer(_Blocks):
+class Transformer(_LayerStack):
     """torch.nn.Transformer, with `num_layers` on each side. `causal` applies to the target.
 
     Weights: the encoder's, its closing norm's, the decoder's, its closing norm's.
@@ -143,7 +143,7 @@ class Transformer(_Blocks):
         encoder, memory, decoder = (
             f"{self.output_name}__{part}" for part in ("encoder", "memory", "decoder")
         )
-        shared = {field.name: getattr(self, field.name) for field in fields(_Blocks)}
+        shared = {field.name: getattr(self, field.name) for field in fields(_LayerStack)}
         shared.update(output_name=encoder, causal=False)
         yield from TransformerEncoder(
             **shared,

@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 from nsc.errors import NscError, TrainingError
-from nsc.model.container import Format, understanding
+from nsc.model.container import FileFormat, understanding
 from nsc.model.drafts import Path, file_name
 from nsc.training.ranks import Ranks
 
-CHECKPOINT = Format("nsc checkpoint", 1)
+CHECKPOINT = FileFormat("nsc checkpoint", 1)
 
 _CONTAINERS: dict[str, Any] = {"Counter": Counter, "dict": dict, "tuple": tuple, "list": list}
 

@@ -110,7 +110,9 @@ def fit(
     optimizer = getattr(scheduler, "optimizer", None) if optimizer is None else optimizer
     optimizer = make_optimizer(optimizer, parameters, lr, weight_decay)
     schedule = Schedule(scheduler, optimizer, watcher.maximize)
-    run = Run(module, optimizer, schedule, history, watcher, drawn if seed is None else int(seed))
+    run = TrainingRun(
+        module, optimizer, schedule, history, watcher, drawn if seed is None else int(seed)
+    )
     ranks.copy_from_first(run.tensors())
     run.seed = ranks.gather(run.seed)[0]
 
@@ -162,7 +164,7 @@ def fit(
 
 
 @dataclass(slots=True)
-class Run:
+class TrainingRun:
     """Everything that changes while a model is trained."""
 
     module: torch.nn.Module

@@ -41,7 +41,7 @@ class Formulas(str):
 
 
 @dataclass(frozen=True, slots=True)
-class _Input:
+class _PolynomialInput:
     predicate: str
     terms: str
     element: int | None  # None if it is the atom's only one
@@ -52,11 +52,11 @@ class _Input:
 
 
 @dataclass(frozen=True, slots=True)
-class _Unit:
+class _PolynomialUnit:
     head: Literal
     weight: Slot
     factors: list[tuple[int, ...]]  # for each factor, its input in each monomial
-    inputs: list[_Input | float]
+    inputs: list[_PolynomialInput | float]
     activations: list[Function]
 
     @classmethod
@@ -99,7 +99,9 @@ def polynomial(
     require_count("digits", digits)
     logic = Core(model).logic
     rules = zip(logic.entries, logic.weights.by_entry, strict=True)
-    found = (_Unit.of(logic, rule, slots) for rule, slots in rules if isinstance(rule, Rule))
+    found = (
+        _PolynomialUnit.of(logic, rule, slots) for rule, slots in rules if isinstance(rule, Rule)
+    )
     units = [unit for unit in found if unit is not None]
     names = [unit.head.name for unit in units]
     if not names or (output is not None and output not in names):
@@ -146,7 +148,7 @@ def _activations(*settings: Metadata) -> list[Function]:
 
 def _joined_inputs(
     logic: Logic, atom: Literal, head: Literal, count: int
-) -> list[_Input | float] | None:
+) -> list[_PolynomialInput | float] | None:
     """The elements of `atom`, if it only joins others whose widths can be told."""
     if (rule := _plain_rule(logic, atom, head, "CONCAT")) is None:
         return None
@@ -158,7 +160,7 @@ def _joined_inputs(
     shifts = _shifts(rule)
     if not {v for part in parts for v in part.variables} <= {*rule.head.terms, *shifts}:
         return None  # it aggregates
-    inputs: list[_Input | float] = [] if offset is None else offset.array().tolist()
+    inputs: list[_PolynomialInput | float] = [] if offset is None else offset.array().tolist()
     widths = [size(part.functions[-1].get("shape")) if part.functions else 0 for part in parts]
     if widths.count(0) > 1:
         return None
@@ -184,19 +186,23 @@ def _shifts(rule: Rule) -> dict[Term, tuple[Term, float]]:
 
 def _elements(
     atom: Literal, width: int, shifts: Mapping[Term, tuple[Term, float]]
-) -> list[_Input | float]:
+) -> list[_PolynomialInput | float]:
     spelled = (
         f"{shifts[t][0].name}{shifts[t][1]:+}" if t in shifts else t.name for t in atom.terms
     )
     terms = f"({', '.join(spelled)})" if atom.terms else ""
     lagged = any(term in shifts for term in atom.terms)
-    return [_Input(atom.name, terms, n if width > 1 else None, lagged) for n in range(width)]
+    return [
+        _PolynomialInput(atom.name, terms, n if width > 1 else None, lagged) for n in range(width)
+    ]
 
 
-def _named(inputs: Sequence[_Input | float], names: Sequence[str] | None) -> list[str | float]:
-    variables = [each for each in inputs if isinstance(each, _Input)]
+def _named(
+    inputs: Sequence[_PolynomialInput | float], names: Sequence[str] | None
+) -> list[str | float]:
+    variables = [each for each in inputs if isinstance(each, _PolynomialInput)]
     if names is None:
-        return [str(each) if isinstance(each, _Input) else each for each in inputs]
+        return [str(each) if isinstance(each, _PolynomialInput) else each for each in inputs]
     names = [names] if isinstance(names, str) else [str(name) for name in names]
     columns = list(dict.fromkeys((each.predicate, each.element) for each in variables))
     if len(set(names)) != len(names) or len(names) not in (len(variables), len(columns)):
@@ -206,7 +212,7 @@ def _named(inputs: Sequence[_Input | float], names: Sequence[str] | None) -> lis
         by_column = dict(zip(columns, names, strict=True))
         names = [by_column[each.predicate, each.element] + each.terms for each in variables]
     remaining = iter(names)
-    return [next(remaining) if isinstance(each, _Input) else each for each in inputs]
+    return [next(remaining) if isinstance(each, _PolynomialInput) else each for each in inputs]
 
 
 def _weights(model: Model, slot: Slot) -> Floats:

@@ -15,7 +15,7 @@ import torch
 import nsc
 from nsc import C, Dataset, F, NscError, NscWarning, R, Sample, Template, V
 from nsc.errors import LimitError, ModelFileError
-from nsc.model.container import Format
+from nsc.model.container import FileFormat
 from nsc.model.file import MODEL
 from nsc.modules import GRU, HONU, Embedding, Standardize
 
@@ -297,7 +297,7 @@ def test_no_changed_byte_gives_another_model(small):
         (lambda path: path.write_bytes(pickle.dumps({"w": 1})), "of another kind"),
         (lambda path: torch.save({"w": torch.ones(1)}, path), "of another kind"),
         (lambda path: safetensors.torch.save_file({"w": torch.ones(1)}, path), "did not write"),
-        (lambda path: Format("nsc model", 3).write(path, {}, {}), r"(?s)'3', newer.*upgrade"),
+        (lambda path: FileFormat("nsc model", 3).write(path, {}, {}), r"(?s)'3', newer.*upgrade"),
         (lambda path: MODEL.write(path, [], {}), "damaged"),
     ],
 )

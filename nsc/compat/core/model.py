@@ -12,7 +12,7 @@ from torch import Tensor
 from nsc.compat.core.entries import Entries
 from nsc.compat.core.settings import Settings
 from nsc.compat.engine import checkpoint
-from nsc.compat.engine.network import Network, Selection
+from nsc.compat.engine.network import GivenSamples, Network
 from nsc.compat.engine.samples import BuiltDataset, GroundedDataset, select
 from nsc.compat.utils.visualize import draw_model
 from nsc.errors import ArgumentError, TemplateError
@@ -159,7 +159,7 @@ class Model(Entries):
         built._predates_lists = True
         return built
 
-    def _select(self, dataset: Any) -> Selection:
+    def _select(self, dataset: Any) -> GivenSamples:
         return select(self._built, dataset)
 
     def _before_change(self) -> None:

@@ -167,10 +167,10 @@ class Dataset(BaseDataset):
         return ". ".join(map(str, self.samples))
 
     def _read(self) -> Read:
-        groups: dict[int, _Group] = {}
+        groups: dict[int, _ExampleQueries] = {}
         count = 0
         for query, example in list(self._pairs()):  # the list keeps each id in use
-            group = groups.setdefault(id(example), _Group(example))
+            group = groups.setdefault(id(example), _ExampleQueries(example))
             for atom, importance in _weighted_queries(query):
                 group.asked.append((atom, importance, count))
                 count += 1
@@ -204,7 +204,7 @@ class Dataset(BaseDataset):
 
 
 @dataclass
-class _Group:
+class _ExampleQueries:
     """The queries on one example, each with its importance and its place in the dataset."""
 
     example: Any

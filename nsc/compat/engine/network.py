@@ -16,7 +16,7 @@ from nsc.analysis.expressions import Given
 from nsc.arrays import Floats
 from nsc.batching.batch import Batch
 from nsc.compat.engine.numbering import NumberedWeights, as_written, with_defaults
-from nsc.compat.engine.source import Cut, Part, Rows, Source, cuts_of
+from nsc.compat.engine.source import GroundData, QueryGroup, Rows, TrainingBatch, cuts_of
 from nsc.compat.engine.truth import Neuron, Truth
 from nsc.compat.engine.updates import Updater
 from nsc.compat.environment import next_seed
@@ -32,17 +32,17 @@ if TYPE_CHECKING:
     from nsc.compat.core.settings import Settings
 
 Result = tuple[Any, Any, float]  # target, output, error
-Cuts = list[tuple[Cut, list[int]]]
+Cuts = list[tuple[TrainingBatch, list[int]]]
 
 
 class BuiltQuery(Protocol):
     """What a network needs of a `NeuralSample`: its ground dataset, and its row there."""
 
-    _place: tuple[Source, int]
+    _place: tuple[GroundData, int]
 
 
 @dataclass(frozen=True)
-class Selection:
+class GivenSamples:
     """The samples that a method of a model was given."""
 
     samples: Sequence[Any]  # each a `NeuralSample`
@@ -123,7 +123,7 @@ class Network:
             score = self._score(_cuts(samples))
         return score.results, score.loss
 
-    def train(self, chosen: Selection, epochs: int) -> list[Result]:
+    def train(self, chosen: GivenSamples, epochs: int) -> list[Result]:
         """The results of the last epoch. A lone sample is one update, and not an epoch."""
         if not isinstance(epochs, int | np.integer) or epochs < 0:
             raise ArgumentError(f"epochs must be an integer, 0 or more, not {epochs!r}")
@@ -144,7 +144,7 @@ class Network:
                 results = [result for cuts in steps for result in self._step(cuts, size > 1)]
         return results
 
-    def trained(self, cuts: Sequence[Cut]) -> list[tuple[Tensor, Rows]]:
+    def trained(self, cuts: Sequence[TrainingBatch]) -> list[tuple[Tensor, Rows]]:
         """The tensors that an update on these cuts changes, and which of their rows."""
         parameters = Core(self.model).tensors()
         found: dict[Tensor, Any] = {}
@@ -169,7 +169,9 @@ class Network:
         self.updater, self._epochs = Updater(), 0
         self.settings.optimizer._restart()
 
-    def run(self, cut: Cut, batch: Batch | None = None) -> Iterator[tuple[Part, Tensor]]:
+    def run(
+        self, cut: TrainingBatch, batch: Batch | None = None
+    ) -> Iterator[tuple[QueryGroup, Tensor]]:
         """A row of output for each query of each part. `batch` is the cut's, with other values."""
         outputs, loss = Core(self.model).outputs(batch or cut.batch), self.settings.error_function
         for part in cut.parts:
@@ -212,7 +214,7 @@ class Network:
         self.updater.step(self.settings, trained, gradients, score.scale, batched)
         return score.results
 
-    def _divergence(self, cut: Cut) -> TrainingError:
+    def _divergence(self, cut: TrainingBatch) -> TrainingError:
         message = f"the loss of {cut.source.queries.describe(cut.rows[0])} is not finite"
         if fault := first_fault(Core(self.model), cut.batch):
             return TrainingError(f"{message}: {fault.message}", fault.at, fault.hint)
@@ -223,5 +225,5 @@ def _cuts(samples: Sequence[BuiltQuery]) -> Cuts:
     return cuts_of([sample._place for sample in samples])
 
 
-def _listed(rows: Floats, part: Part) -> list[Any]:
+def _listed(rows: Floats, part: QueryGroup) -> list[Any]:
     return rows.reshape(len(rows), *tensor_shape(part.shape)).tolist()

@@ -13,9 +13,9 @@ import torch
 
 import nsc
 from nsc.compat.dataset.logic import BaseDataset, Dataset, Sample
-from nsc.compat.engine.network import Network, Selection
+from nsc.compat.engine.network import GivenSamples, Network
 from nsc.compat.engine.numbering import read_value
-from nsc.compat.engine.source import Source, fact_key
+from nsc.compat.engine.source import GroundData, fact_key
 from nsc.compat.engine.truth import Atom, Neuron, NeuronType, Truth
 from nsc.compat.exceptions import WithoutJava, refusal
 from nsc.compat.utils.visualize import draw_grounding, draw_sample
@@ -29,7 +29,7 @@ from nsc.language.syntax import Literal
 class NeuralSample(WithoutJava):
     """One query of a built dataset."""
 
-    def __init__(self, network: Network, source: Source, row: int) -> None:
+    def __init__(self, network: Network, source: GroundData, row: int) -> None:
         self._network, self._place = network, (source, row)
 
     @property
@@ -67,7 +67,7 @@ class NeuralSample(WithoutJava):
         ]
         weights = source.queries.importance
         sample = nsc.Sample(self.query, facts, importance=None if weights is None else weights[row])
-        self._place = Source(self._network.model, nsc.Dataset(sample).columns()), 0
+        self._place = GroundData(self._network.model, nsc.Dataset(sample).columns()), 0
         return keys.index(key)
 
     def draw(self, *arguments: Any, **options: Any) -> Any:
@@ -209,7 +209,7 @@ class GroundedDataset(Sequence[Grounding]):
             order = self._order
             queries = tuple(replace(b, positions=order[b.positions]) for b in data.queries)
             data = replace(data, queries=queries)
-        source = Source(self._network.model, data, self._learnable)
+        source = GroundData(self._network.model, data, self._learnable)
         return [NeuralSample(self._network, source, row) for row in range(len(source.queries))]
 
     @cached_property
@@ -242,9 +242,9 @@ def _learnable(dataset: nsc.Dataset) -> set[Any]:
     }
 
 
-def select(network: Network, given: Any) -> Selection:
+def select(network: Network, given: Any) -> GivenSamples:
     if isinstance(given, NeuralSample):
-        return Selection([given], is_single=True)
+        return GivenSamples([given], is_single=True)
     if isinstance(given, Sample):
         given = Dataset(given)
     if isinstance(given, BaseDataset | nsc.Dataset):
@@ -252,11 +252,11 @@ def select(network: Network, given: Any) -> Selection:
     if isinstance(given, GroundedDataset):
         given = given.neuralize()
     if isinstance(given, BuiltDataset):
-        return Selection(given.samples, given.batch_size)
+        return GivenSamples(given.samples, given.batch_size)
     items = list(given) if isinstance(given, Iterable) else [given]
     if items and all(isinstance(item, Sample) for item in items):
         return select(network, Dataset(items))
     for item in items:
         if not isinstance(item, NeuralSample):
             raise ArgumentError(f"expected a dataset or built samples, not {item!r:.80}")
-    return Selection(items)
+    return GivenSamples(items)

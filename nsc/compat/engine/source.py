@@ -35,7 +35,7 @@ def fact_key(sample: int, fact: Literal) -> FactKey:
     return sample, fact.name, tuple(term.name for term in fact.terms)
 
 
-class Source:
+class GroundData:
     def __init__(
         self, model: nsc.Model, data: Columns, learnable: Collection[FactKey] = ()
     ) -> None:
@@ -58,18 +58,18 @@ class Source:
                 tables[number] = replace(tables[number], values=values)
         self.ground = replace(ground, tables=tables)
         self.warned = False
-        self._cuts: dict[tuple[int, ...], Cut] = {}
+        self._cuts: dict[tuple[int, ...], TrainingBatch] = {}
         self._kept = 0
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_cuts": {}, "_kept": 0}
 
-    def cut(self, rows: tuple[int, ...]) -> Cut:
+    def cut(self, rows: tuple[int, ...]) -> TrainingBatch:
         if (found := self._cuts.get(rows)) is None:
             if self._kept > _CUTS_KEPT * len(self.queries):
                 self._cuts = {key: cut for key, cut in self._cuts.items() if len(key) == 1}
                 self._kept = 0
-            found = self._cuts[rows] = Cut(self, np.array(rows))
+            found = self._cuts[rows] = TrainingBatch(self, np.array(rows))
             self._kept += len(rows)
         return found
 
@@ -109,7 +109,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Part:
+class QueryGroup:
     """The queries of a cut whose outputs have one shape."""
 
     output: int
@@ -119,26 +119,28 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Labels:
+class Targets:
     values: list[Any]
     targets: Floats  # a row each
     importance: Floats | None
 
 
-class Cut:
+class TrainingBatch:
     """A batch, with all that a training step needs beside it."""
 
-    def __init__(self, source: Source, rows: Ints) -> None:
+    def __init__(self, source: GroundData, rows: Ints) -> None:
         self.source, self.rows, queries = source, rows, source.queries
         self.batch: Batch = source.ground[rows].whole
         self.parts = []
         for output in np.unique(self.batch.outputs).tolist():
             positions = np.flatnonzero(self.batch.outputs == output)
             predicates = [queries.blocks[n].predicate for n in queries.block[rows[positions]]]
-            self.parts.append(Part(output, queries.shapes[output], positions.tolist(), predicates))
+            self.parts.append(
+                QueryGroup(output, queries.shapes[output], positions.tolist(), predicates)
+            )
 
     @cached_property
-    def labels(self) -> list[Labels]:
+    def labels(self) -> list[Targets]:
         """For each part."""
         source, queries, found = self.source, self.source.queries, []
         if not source.warned and len(bare := queries.unlabelled(self.rows)):
@@ -157,7 +159,7 @@ class Cut:
             values = [source.target(row) for row in rows]
             targets = np.array([np.ravel(value) for value in values])
             weights = queries.importance
-            found.append(Labels(values, targets, None if weights is None else weights[rows]))
+            found.append(Targets(values, targets, None if weights is None else weights[rows]))
         return found
 
     @cached_property
@@ -193,9 +195,9 @@ def _computed(batch: Batch) -> Iterator[PlannedLayer]:
             yield block
 
 
-def cuts_of(places: Sequence[tuple[Source, int]]) -> list[tuple[Cut, list[int]]]:
+def cuts_of(places: Sequence[tuple[GroundData, int]]) -> list[tuple[TrainingBatch, list[int]]]:
     """A cut for each dataset that these queries come from, with their positions among them."""
-    positions: dict[Source, list[int]] = {}
+    positions: dict[GroundData, list[int]] = {}
     for position, (source, _) in enumerate(places):
         positions.setdefault(source, []).append(position)
     return [(s.cut(tuple([places[n][1] for n in own])), own) for s, own in positions.items()]

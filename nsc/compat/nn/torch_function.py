@@ -13,7 +13,7 @@ from torch import Tensor
 import nsc
 from nsc.compat.dataset.logic import atoms_of
 from nsc.compat.engine.network import Network
-from nsc.compat.engine.source import Cut, Source, fact_key
+from nsc.compat.engine.source import GroundData, TrainingBatch, fact_key
 from nsc.errors import ArgumentError
 from nsc.language.shapes import size, tensor_shape
 from nsc.language.syntax import Literal
@@ -44,7 +44,7 @@ class NeuraLogic(torch.nn.Module):
         self.internal_weights = torch.nn.Parameter(torch.empty(0))  # so that backward comes here
         self._facts = {fact_key(0, fact): _with_data(fact) for fact in atoms_of(input_facts)}
         self._query = output_relation
-        self._sources: dict[Hashable, Source] = {}
+        self._sources: dict[Hashable, GroundData] = {}
 
     def forward(self, *inputs: Any, **options: Any) -> Tensor:
         given = {fact_key(0, fact): fact for fact in atoms_of(self.to_logic(*inputs, **options))}
@@ -57,9 +57,9 @@ class NeuraLogic(torch.nn.Module):
         if layout not in self._sources:
             facts = self._facts | {key: _with_data(fact) for key, fact in given.items()}
             data = nsc.Dataset(nsc.Sample(self._query, facts.values())).columns()
-            self._sources = {layout: Source(self.model._built.model, data, given.keys())}
+            self._sources = {layout: GroundData(self.model._built.model, data, given.keys())}
         values = [_tensor(weight) for weight in weights.values()]
-        step = _Step(self.model._built, self._sources[layout], list(given))
+        step = _LayerCall(self.model._built, self._sources[layout], list(given))
         self.model._built.model.train(self.training)
         return _SelfTraining.apply(step, self.internal_weights, *values).to(self.dtype)
 
@@ -70,10 +70,10 @@ class NeuraLogic(torch.nn.Module):
         self.model.load_state_dict(state)
 
 
-class _Step:
+class _LayerCall:
     """One call of the layer, with an autograd graph of its own."""
 
-    def __init__(self, network: Network, source: Source, keys: Sequence[Hashable]) -> None:
+    def __init__(self, network: Network, source: GroundData, keys: Sequence[Hashable]) -> None:
         self.network, self.source, self.keys = network, source, keys
 
     def forward(self, values: Sequence[Tensor]) -> Tensor:
@@ -90,7 +90,7 @@ class _Step:
         return self.output.detach().clone()
 
     def backward(self, slope: Tensor) -> Sequence[Tensor | None]:
-        cut: Cut = self.cut
+        cut: TrainingBatch = self.cut
         inputs = {id(known) for known, _ in self.source.learned.values()}
         trained = [pair for pair in self.network.trained([cut]) if id(pair[0]) not in inputs]
         if not self.output.requires_grad:
@@ -105,7 +105,7 @@ class _Step:
 
 class _SelfTraining(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, step: _Step, anchor: Tensor, *values: Tensor) -> Tensor:
+    def forward(context: Any, step: _LayerCall, anchor: Tensor, *values: Tensor) -> Tensor:
         context.step = step
         with torch.enable_grad():
             return step.forward(values)

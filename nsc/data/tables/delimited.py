@@ -18,7 +18,7 @@ from nsc.data.origins import FileRows
 from nsc.data.tables.cells import Text, to_array, to_strings
 from nsc.data.tables.header import HEAD_ROWS, Start, find_start, numbers_in, tell_header, tell_total
 from nsc.data.tables.names import Column
-from nsc.data.tables.options import Format
+from nsc.data.tables.options import TableFormat
 from nsc.data.tables.table import Table
 from nsc.errors import DataError, warn
 
@@ -139,7 +139,7 @@ class Dialect:
         return pattern.format(quote=re.escape(self.quote or ""), ends=re.escape(self.mark) + "\n")
 
 
-def read_delimited(path: str, text: str, wanted: Sequence[Column], options: Format) -> Table:
+def read_delimited(path: str, text: str, wanted: Sequence[Column], options: TableFormat) -> Table:
     text = text.replace("\n\ufeff", "\n")  # of files joined end to end
     text += "" if text.endswith("\n") else "\n"
     dialect, start, skipped, padded = _find_layout(path, text, wanted, options)
@@ -179,7 +179,7 @@ def read_delimited(path: str, text: str, wanted: Sequence[Column], options: Form
 
 
 def _find_layout(
-    path: str, text: str, wanted: Sequence[Column], options: Format
+    path: str, text: str, wanted: Sequence[Column], options: TableFormat
 ) -> tuple[Dialect, Start, int, bool]:
     """With them come the number of lines above the data, and whether spaces pad the cells."""
     given, quote = options.get("delimiter"), options.get("quote", '"')

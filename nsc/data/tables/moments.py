@@ -11,7 +11,7 @@ from nsc.arrays import Floats
 from nsc.data.tables.cells import BadCells, Text, Zoned, to_array, to_text
 from nsc.data.tables.dates import parse_dates
 from nsc.data.tables.numbers import NUMBER
-from nsc.data.tables.options import Format, find_zone
+from nsc.data.tables.options import TableFormat, find_zone
 from nsc.data.times import Times, Zone, to_utc
 
 _YEAR, _MONTH = "(19|20)[0-9]{2}", "(0[1-9]|1[0-2])"
@@ -25,7 +25,7 @@ _HINT = 'pass date_format="{}" or the like for dates, or decimal="." for numbers
 def read_times(
     cells: NDArray[Any] | Zoned | Text,
     name: str,
-    options: Format,
+    options: TableFormat,
     numbers: Callable[[Text], Floats],
     doubt: Callable[[BadCells], None],
 ) -> tuple[Times, Zone]:
@@ -55,7 +55,9 @@ def read_times(
     return utc, Zone.OTHER if (utc != local).any() else Zone.UTC
 
 
-def _parse(text: Text, options: Format, numbers: Callable[[Text], Floats]) -> NDArray[Any] | Zoned:
+def _parse(
+    text: Text, options: TableFormat, numbers: Callable[[Text], Floats]
+) -> NDArray[Any] | Zoned:
     form = options.get("date_format")
     if form not in (None, "%s") or not (form or Text(text.strings[:1]).every(NUMBER)):
         return parse_dates(text, options.get("dayfirst"), form)

@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 from nsc.errors import ArgumentError
 
 
-class Format(TypedDict, total=False):
+class TableFormat(TypedDict, total=False):
     """What is left out is found from the table. If that allows two readings, the user is told."""
 
     header: bool | None
@@ -34,10 +34,10 @@ _NOT_STRINGS: dict[str, tuple[Any, str]] = {
 }
 
 
-def check_format(options: Format) -> None:
+def check_format(options: TableFormat) -> None:
     for name, value in options.items():
-        if name not in Format.__annotations__:
-            known = ", ".join(Format.__annotations__)
+        if name not in TableFormat.__annotations__:
+            known = ", ".join(TableFormat.__annotations__)
             raise ArgumentError(f"unknown argument {name}=", hint=f"a table is read with {known}")
         kind, wanted = _NOT_STRINGS.get(name, (str, "a string"))
         if value is not None and not isinstance(value, kind):

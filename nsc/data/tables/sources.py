@@ -17,7 +17,7 @@ from nsc.data.tables.cells import BadCells
 from nsc.data.tables.delimited import read_delimited
 from nsc.data.tables.frames import read_frame
 from nsc.data.tables.names import Column
-from nsc.data.tables.options import Format, check_format
+from nsc.data.tables.options import TableFormat, check_format
 from nsc.data.tables.table import Table
 from nsc.data.tables.workbook import read_workbook
 from nsc.errors import DataError
@@ -30,7 +30,7 @@ _OTHER_KINDS = {
 }
 
 
-def open_table(source: Any, name: str, wanted: Sequence[Column], options: Format) -> Table:
+def open_table(source: Any, name: str, wanted: Sequence[Column], options: TableFormat) -> Table:
     """The table given for predicate `name`, which must have the `wanted` columns."""
     check_format(options)
     if isinstance(source, str | os.PathLike):
@@ -43,7 +43,7 @@ def open_table(source: Any, name: str, wanted: Sequence[Column], options: Format
     return table
 
 
-def _read_file(path: str, wanted: Sequence[Column], options: Format) -> Table:
+def _read_file(path: str, wanted: Sequence[Column], options: TableFormat) -> Table:
     if "://" in path and not os.path.exists(path):
         raise DataError(f"{path} is not a local file", hint="download it first")
     if os.path.exists(path) and not os.path.isfile(path):
@@ -66,7 +66,7 @@ def _read_file(path: str, wanted: Sequence[Column], options: Format) -> Table:
         raise DataError(f"cannot read {path}: {error!s:.200}") from None
 
 
-def _decode(path: str, content: bytes, options: Format) -> str:
+def _decode(path: str, content: bytes, options: TableFormat) -> str:
     text, fault = "", None
     try:
         text = as_text(io.BytesIO(content), options.get("encoding")).read()

@@ -34,7 +34,7 @@ from nsc.data.tables.dates import with_spaces
 from nsc.data.tables.moments import read_times
 from nsc.data.tables.names import Column, fold, name_columns, spell
 from nsc.data.tables.numbers import holds_labels, parse_numbers, telling_cell
-from nsc.data.tables.options import Format
+from nsc.data.tables.options import TableFormat
 from nsc.data.times import Times, Zone
 from nsc.data.values import Values
 from nsc.errors import ArgumentError, DataError, warn
@@ -55,7 +55,7 @@ class Table:
     origin: Origin
     delimiter: str | None = None  # of a text file
     row_labels: Ints | None = None  # a pandas index that survives filtering
-    options: Format = field(default_factory=Format)
+    options: TableFormat = field(default_factory=TableFormat)
     _text_ids: set[Column] = field(default_factory=set, init=False)
     _doubts: set[str] = field(default_factory=set, init=False)
 

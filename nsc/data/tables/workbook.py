@@ -10,12 +10,14 @@ from nsc.data.origins import FileRows
 from nsc.data.tables.cells import Cells, Text, to_cells
 from nsc.data.tables.header import HEAD_ROWS, Start, find_start, tell_header, tell_total
 from nsc.data.tables.names import Column, spell
-from nsc.data.tables.options import Format
+from nsc.data.tables.options import TableFormat
 from nsc.data.tables.table import Table
 from nsc.errors import ArgumentError, DataError
 
 
-def read_workbook(path: str, file: IO[bytes], wanted: Sequence[Column], options: Format) -> Table:
+def read_workbook(
+    path: str, file: IO[bytes], wanted: Sequence[Column], options: TableFormat
+) -> Table:
     """The sheet that `sheet=` gives, or else the one visible sheet that has the wanted columns."""
     try:
         from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from nsc.errors import ParseError, Span
 from nsc.language import numerals
 from nsc.language.actions.context import current, span_of, text_of
-from nsc.language.actions.settings import Call
+from nsc.language.actions.settings import WrittenCall
 from nsc.language.expressions import Expression, apply, depth_of, expression
 from nsc.language.functions import Transformation
 from nsc.language.specials import special_name
@@ -48,7 +48,7 @@ def negated(parts: list[Any]) -> Literal:
 
 
 def reverse(parts: list[Any]) -> Operand:
-    return application([Call(Transformation.REVERSE, span_of(parts[0])), [parts[1]]])
+    return application([WrittenCall(Transformation.REVERSE, span_of(parts[0])), [parts[1]]])
 
 
 def application(parts: list[Any]) -> Operand:

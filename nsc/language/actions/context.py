@@ -19,7 +19,7 @@ Modules: TypeAlias = Sequence[Any] | Mapping[Any, Any] | None
 
 
 @dataclass
-class Context:
+class ParseContext:
     source: Source
     limits: Limits
     modules: Modules = None
@@ -36,7 +36,7 @@ class Context:
 
 
 # The parser is built once, with its actions inside it, so the text comes by another way.
-current: ContextVar[Context] = ContextVar("current")
+current: ContextVar[ParseContext] = ContextVar("current")
 
 
 def span_of(token: Token) -> Span:

@@ -28,7 +28,7 @@ class Reference(Weight):
     __slots__ = ()
 
 
-class Call(NamedTuple):
+class WrittenCall(NamedTuple):
     function: Function
     span: Span
 
@@ -70,12 +70,12 @@ def reference_setting(parts: list[Token]) -> tuple[Token, dict[str, Any]]:
     return weight_setting([parts[0], Reference((), name=text_of(parts[1]), span=span_of(parts[1]))])
 
 
-def function(parts: list[Any]) -> Call:
+def function(parts: list[Any]) -> WrittenCall:
     name, span = parts[0][1:].lower(), span_of(parts[0])
     found: Function | None = Transformation.find(name)
     if found is None:
         found = Combination.find(name.removesuffix("_comb")) or Transformation.named(name)
-    return Call(_with_arguments(found, *parts[1:]), span)
+    return WrittenCall(_with_arguments(found, *parts[1:]), span)
 
 
 def parameters(parts: list[list[Any]]) -> Arguments:

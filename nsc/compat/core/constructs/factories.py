@@ -7,7 +7,7 @@ from typing import Any
 from nsc.compat.core.constructs.rule import Rule
 from nsc.compat.engine.numbering import recast
 from nsc.language import factories
-from nsc.language.factories import C, Constants, V, Variables
+from nsc.language.factories import C, ConstantFactory, V, VariableFactory
 from nsc.language.syntax import Literal
 from nsc.language.terms import Term
 from nsc.language.weights import Weight
@@ -26,7 +26,7 @@ __all__ = [
 ]
 
 
-class _Atom(Literal):
+class _EditableAtom(Literal):
     """Equal to nsc's own atom, but as a head it makes a rule that can be edited."""
 
     __slots__ = ()
@@ -35,7 +35,9 @@ class _Atom(Literal):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Literal):
             return NotImplemented
-        return Literal.__eq__(self, other if type(other) is _Atom else recast(other, _Atom))
+        return Literal.__eq__(
+            self, other if type(other) is _EditableAtom else recast(other, _EditableAtom)
+        )
 
     def __le__(self, body: Any) -> Any:
         return Rule(self, body)
@@ -47,12 +49,12 @@ class _Atom(Literal):
         return f"{self}{'.' * end}"
 
     def _with(self, terms: tuple[Term, ...], weight: Weight | None) -> Literal:
-        return _Atom(
+        return _EditableAtom(
             self.name, terms, weight, self.functions, self.hidden, self.negated, self.special
         )
 
 
-class AtomFactory(factories.Relations):
+class AtomFactory(factories.RelationFactory):
     __slots__ = ()
 
     @property
@@ -65,7 +67,7 @@ class AtomFactory(factories.Relations):
 
     def get(self, name: str) -> Literal:
         atom = super().get(name)
-        return _Atom(atom.name, hidden=atom.hidden, special=atom.special)
+        return _EditableAtom(atom.name, hidden=atom.hidden, special=atom.special)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return AtomFactory, super().__reduce__()[1]
@@ -73,4 +75,3 @@ class AtomFactory(factories.Relations):
 
 R = AtomFactory()
 Relation, Var, Const, Constant = R, V, C, C
-VariableFactory, ConstantFactory = Variables, Constants
