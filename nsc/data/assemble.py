@@ -74,9 +74,8 @@ def _layouts(store: Store) -> Inputs:
     found: dict[Predicate, dict[ColumnNames, None]] = {}
     for block in store.facts:
         if block.value_names is not None:
-            found.setdefault(block.predicate, {})[ColumnNames(block.names, block.value_names)] = (
-                None
-            )
+            names = ColumnNames(block.names, block.value_names)
+            found.setdefault(block.predicate, {})[names] = None
     return {predicate: tuple(layouts) for predicate, layouts in found.items()}
 
 

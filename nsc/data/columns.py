@@ -102,9 +102,8 @@ class ColumnNames:
     values: tuple[str, ...]
 
 
-Inputs: TypeAlias = Mapping[
-    Predicate, tuple[ColumnNames, ...]
-]  # facts from no table have no layout
+# For each predicate, the columns of each table that gave facts of it.
+Inputs: TypeAlias = Mapping[Predicate, tuple[ColumnNames, ...]]
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -1,7 +1,8 @@
-"""Constants as integers: codes while a dataset grows, dense numbers when it is grounded.
+"""How constants are numbered: the integers in increasing order, then the names as they were met.
 
-A code needs no table for the common case: an integer constant is its own code. Other spellings
-count up from `FIRST_NAME`, and the variables of a query count down from `-FIRST_NAME`.
+While a dataset grows, the numbers have gaps, and are called *codes*: an integer is its own code,
+names count up from `FIRST_NAME`, and the variables of a query count down from `-FIRST_NAME`.
+`number_densely` closes the gaps and keeps the order. A `Codebook` numbers the names at both times.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from itertools import chain, compress, count, filterfalse
 from operator import not_
 from typing import Any, TypeVar, overload
@@ -61,29 +63,34 @@ def as_integers(spellings: Sequence[Any]) -> list[Any]:
 
 
 class Codebook:
-    """The spellings met so far that are not integers."""
+    """Names, numbered in the order in which they were met."""
 
-    def __init__(self) -> None:
-        self.names: list[str] = []
-        self._codes: dict[str, int] = {}
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self.names = list(names)
         self._disguised: dict[str, str] = {}  # a name for each look that is not its own spelling
 
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return dict(zip(self.names, count(FIRST_NAME)))
+
     def __copy__(self) -> Codebook:
-        twin = Codebook()
-        twin.names, twin._codes = self.names.copy(), self._codes.copy()
-        twin._disguised = self._disguised.copy()
+        twin = Codebook(self.names)
+        twin._codes, twin._disguised = self._codes.copy(), self._disguised.copy()
         return twin
 
     def __contains__(self, name: str) -> bool:
         return name in self._codes
 
+    def position(self, name: str) -> int:
+        """Its place among the names. A new one gets the next."""
+        code = self._codes.setdefault(name, FIRST_NAME + len(self.names))
+        if code == FIRST_NAME + len(self.names):
+            self.names.append(name)
+        return code - FIRST_NAME
+
     def code(self, spelling: str) -> int:
-        code = self._codes.get(spelling)
-        if code is None:
-            if (number := integer_code(spelling)) is not None:
-                return number
-            code = self._codes[spelling] = FIRST_NAME + len(self.names)
-            self.names.append(spelling)
+        if (code := self._codes.get(spelling)) is None and (code := integer_code(spelling)) is None:
+            code = FIRST_NAME + self.position(spelling)
         return code
 
     def codes(self, spellings: Sequence[str]) -> Ints:
@@ -126,8 +133,9 @@ class Codebook:
 
     def truncate(self, length: int) -> None:
         """Forget all but the first `length` names."""
+        codes = self._codes
         while len(self.names) > length:
-            del self._codes[self.names.pop()]
+            del codes[self.names.pop()]
 
 
 def _look(name: str) -> str:
@@ -156,14 +164,25 @@ class Spellings(Sequence[str]):
 
     def among(self, spellings: Iterable[str]) -> Mask:
         """For each constant, whether it is one of these."""
-        book = Codebook()
-        codes, names = book.codes(list(spellings)), set(book.names)
-        named = np.fromiter(map(names.__contains__, self.names), np.bool_, len(self.names))
-        return np.concatenate([np.isin(self.integers, codes), named])
+        wanted = set(spellings)
+        integers = [code for code in map(integer_code, wanted) if code is not None]
+        named = np.fromiter(map(wanted.__contains__, self.names), np.bool_, len(self.names))
+        return np.concatenate([np.isin(self.integers, integers), named])
 
     def find(self, spelling: str) -> int:
-        """Its position, or -1."""
-        return int(next(iter(np.flatnonzero(self.among([spelling]))), -1))
+        """Its position, or -1. It searches the names one by one."""
+        if (position := self.find_integer(spelling)) < 0 and spelling in self.names:
+            return len(self.integers) + self.names.index(spelling)
+        return position
+
+    def find_integer(self, spelling: str) -> int:
+        """Its position if it is one of the `integers`, or else -1."""
+        if (value := integer_code(spelling)) is None:
+            return -1
+        position = int(self.integers.searchsorted(value))
+        return (
+            position if position < len(self.integers) and self.integers[position] == value else -1
+        )
 
     @overload
     def __getitem__(self, index: int) -> str: ...

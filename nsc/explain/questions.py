@@ -28,7 +28,6 @@ from nsc.language.syntax import Literal, Rule
 from nsc.language.terms import Predicate, Variable
 from nsc.model import Model, compile
 from nsc.model.core import Core
-from nsc.solve.constants import Constants
 from nsc.solve.goals import Bindings
 from nsc.solve.join import Join
 from nsc.solve.solution import Solution
@@ -220,8 +219,9 @@ def _occurrences(data: Columns, atom: Literal, sample: int | None) -> list[tuple
     """The queries of the dataset that are this ground atom."""
     if atom.variables:
         return []
-    constants = Constants(data.constants)
-    terms = np.array([constants.intern(term.name) for term in atom.terms], np.int64)
+    terms = np.array([data.constants.find(term.name) for term in atom.terms], np.int64)
+    if (terms < 0).any():
+        return []
     return [
         (block, row)
         for block in data.queries

@@ -4,40 +4,30 @@ from __future__ import annotations
 
 import re
 from decimal import Decimal
-from functools import cached_property
 
 import numpy as np
 
 from nsc.arrays import Floats, Ints, ranges
-from nsc.data.constants import Spellings, integer_code
+from nsc.data.constants import Codebook, Spellings
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,9})?")
 EXACT_FLOATS = 2.0**53  # from here on, floats confuse neighbouring integers, such as long ids
 
 
 class Constants:
-    """Numbers the constants: the dataset's keep theirs, and any other gets the next."""
+    """The dataset's constants, which keep their numbers, and then those that solving adds."""
 
     def __init__(self, spellings: Spellings) -> None:
-        self._others = list(spellings.names)
-        self.names = Spellings(spellings.integers, self._others)
+        self._book = Codebook(spellings.names)  # also has the integers that the dataset lacks
+        self.names = Spellings(spellings.integers, self._book.names)
         self._numbers: Floats = spellings.integers.astype(np.float64)
         self._ascending: tuple[Floats, Ints] | None = None
 
-    @cached_property
-    def _known(self) -> dict[str, int]:
-        return {name: number for number, name in enumerate(self._others, len(self.names.integers))}
-
     def intern(self, name: str) -> int:
-        integers = self.names.integers
-        if (value := integer_code(name)) is not None:
-            position = int(integers.searchsorted(value))
-            if position < len(integers) and integers[position] == value:
-                return position
-        number = self._known.setdefault(name, len(self.names))
-        if number == len(self.names):
-            self._others.append(name)
-        return number
+        """The number of the constant with this spelling, which is added if it is new."""
+        if (position := self.names.find_integer(name)) < 0:
+            position = len(self.names.integers) + self._book.position(name)
+        return position
 
     def intern_numbers(self, values: Floats) -> Ints:
         """The plain spelling of each: 3, not 3.0."""
@@ -67,7 +57,7 @@ class Constants:
     @property
     def numbers(self) -> Floats:
         """The value of each constant; NaN for one that is no number."""
-        if new := self._others[len(self._numbers) - len(self.names.integers) :]:
+        if new := self._book.names[len(self._numbers) - len(self.names.integers) :]:
             values = np.array([float(n) if _NUMBER.fullmatch(n) else np.nan for n in new])
             values[np.isinf(values)] = np.nan
             self._numbers, self._ascending = np.concatenate([self._numbers, values]), None
