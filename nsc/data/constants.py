@@ -112,7 +112,7 @@ class Codebook:
         """A name after the first `known`, and another constant that looks the same, if any does."""
         twins = None
         for name in self.names[known:]:
-            look = name if name.isascii() and name.isalnum() else _look(name)
+            look = name if name.isascii() and name.isalnum() else look_of(name)
             if look == name and not self._disguised:
                 continue
             if (other := self._disguised.get(look, name)) != name and other in self:
@@ -138,10 +138,20 @@ class Codebook:
             del codes[self.names.pop()]
 
 
-def _look(name: str) -> str:
+def look_of(name: str) -> str:
     """A name without the differences that cannot be seen."""
     name = name if name.isascii() else unicodedata.normalize("NFC", _INVISIBLE.sub("", name))
     return " ".join(name.split())
+
+
+def _caseless_looks(names: Sequence[str]) -> list[str] | None:
+    """`look_of` each in lower case, or None if they plainly all differ. It works on one string."""
+    text = "\0".join(names)
+    look = look_of(text).replace(" \0", "\0").replace("\0 ", "\0")
+    if look == text and text.isascii() and (text.lower() == text or text.upper() == text):
+        return None
+    looks = look.casefold().split("\0")
+    return looks if len(looks) == len(names) else [look_of(name).casefold() for name in names]
 
 
 def variable_code(number: int) -> int:
@@ -183,6 +193,20 @@ class Spellings(Sequence[str]):
         return (
             position if position < len(self.integers) and self.integers[position] == value else -1
         )
+
+    def lookalikes(self, sought: Mask, among: Mask) -> Iterator[tuple[int, int]]:
+        """Pairs of a constant of each mask that have the same `look_of`, whatever their case."""
+        if not sought.any() or (looks := _caseless_looks(self.names)) is None:
+            return
+        looks[:0] = map(str, self.integers.tolist())
+        hashes = np.fromiter(map(hash, looks), np.int64, len(looks))
+        ordered = np.sort(hashes)
+        near = np.isin(hashes, ordered[1:][ordered[1:] == ordered[:-1]])
+        twins = defaultdict(list)
+        for twin in np.flatnonzero(near & among).tolist():
+            twins[looks[twin]].append(twin)
+        for constant in np.flatnonzero(near & sought).tolist():
+            yield from ((constant, twin) for twin in twins[looks[constant]])
 
     @overload
     def __getitem__(self, index: int) -> str: ...

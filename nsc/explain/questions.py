@@ -19,6 +19,7 @@ from nsc.arrays import Ints
 from nsc.data.columns import Columns, Facts, Queries
 from nsc.data.dataset import Dataset
 from nsc.data.origins import Picked
+from nsc.diagnose.lookalikes import warn_of_lookalikes
 from nsc.errors import ArgumentError, ParseError
 from nsc.indices.sorting import sort_rows
 from nsc.language import Template
@@ -103,6 +104,7 @@ def pose(
 
 def solve(solver: Solver, atoms: Sequence[Literal]) -> Solution:
     """With every true atom that fits one of these."""
+    warn_of_lookalikes(solver, atoms)
     solver.prepare(atom.predicate for atom in atoms)
     for atom in atoms:
         goal = solver.rules.goal(atom)

@@ -17,6 +17,7 @@ from nsc.data.columns import Columns
 from nsc.diagnose.arithmetic import warn_of_dropped_results
 from nsc.diagnose.checks import run_checks
 from nsc.diagnose.cycles import depth_of, locate_row
+from nsc.diagnose.lookalikes import warn_of_lookalikes
 from nsc.diagnose.predicates import warn_of_added_ones, warn_of_undefined
 from nsc.diagnose.underivable import underivable
 from nsc.diagnose.values import check_values
@@ -39,6 +40,7 @@ def check(
     solver: Solver, excused: Collection[Predicate] | None, seen: Collection[Predicate]
 ) -> None:
     """Tell what is wrong with the facts, whatever the queries. See `warn_of_undefined`."""
+    warn_of_lookalikes(solver)
     run_checks(solver)
     warn_of_undefined(solver.logic, solver.data, excused, seen)
 
