@@ -62,11 +62,18 @@ class _Diagnostic(Exception):
 
 
 class NscError(_Diagnostic):
-    """Base of every error about a user's input."""
+    """The base of every error that nsc raises about your input.
+
+    It has a `message`, and may have the place `at` which it arose and a `hint` at what to do.
+    """
 
 
 class NscWarning(_Diagnostic, UserWarning):
-    """Input that has a meaning, but probably not the intended one."""
+    """Input that has a meaning, but probably not the intended one.
+
+    It has a `message`, and may have the place `at` which it arose and a `hint` at what to do. To
+    stop at each, call `warnings.simplefilter("error", nsc.NscWarning)`.
+    """
 
 
 class ArgumentError(NscError, ValueError):

@@ -12,7 +12,22 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Limits:
-    """Pass one as `limits=` to raise or lower any of these."""
+    """Bounds on what one input may cost. Work above one is an error, before the memory is taken.
+
+    Pass one as `limits=` to raise or lower any of them.
+
+    Args:
+        groundings_per_rule: the groundings of one rule, and the rows of any join on the way.
+        groundings: the groundings of all rules, and the answers to queries with variables.
+        weight_size: the elements of one weight, one table of weights, or one value.
+        monomials: the monomials of one polynomial unit.
+        nesting: the depth of functions in a rule, and of comments.
+        import_depth: the depth of `import` lines.
+        memory: the bytes of the whole process while it grounds; by default, all that it can get.
+
+    Example:
+        >>> model = nsc.compile(nsc.Template(R.y <= R.x), limits=nsc.Limits(groundings=10**9))
+    """
 
     groundings_per_rule: int = 50_000_000
     groundings: int = 200_000_000
@@ -20,7 +35,7 @@ class Limits:
     monomials: int = 5_000_000
     nesting: int = 100
     import_depth: int = 32
-    memory: int | None = None  # bytes for the whole process; by default, all that it can get
+    memory: int | None = None
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -25,7 +25,7 @@ from nsc.indices.link import Link
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Batch:
-    """What a model takes. Made by `batches`; all but the documented members is internal."""
+    """Some queries of a ground dataset, for one call of a model. Made by `Ground.batches`."""
 
     plan: Plan
     frame: Frame
@@ -75,7 +75,10 @@ class Batch:
         return self.positions.tolist()
 
     def to(self, *arguments: Any, **options: Any) -> Batch:
-        """With its targets on another device or in another dtype. The model moves all else."""
+        """The same with its targets on another device or in another dtype.
+
+        It takes the `arguments` and `options` of `Tensor.to`. The model moves all else.
+        """
         dtype, device = moved(self.dtype, self.device, arguments, options)
         return replace(self, dtype=dtype, device=device)
 

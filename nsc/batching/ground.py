@@ -27,7 +27,10 @@ from nsc.seeds import generator
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ground:
-    """Made by `Model.ground`. Its parts share their facts and index arrays."""
+    """A dataset's queries with all that computes them. Made by `Model.ground`.
+
+    `ground[rows]` is the part with a list, slice or mask of queries. Parts share their facts.
+    """
 
     selection: Selection  # `with_values` and `to` share it, and so the cuts of all its queries
     tables: Sequence[ValueTable]
@@ -85,7 +88,10 @@ class Ground:
         return torch.from_numpy(self.full.queries.output[self.rows] >= 0).to(self.device)
 
     def to(self, *arguments: Any, **options: Any) -> Ground:
-        """With its targets, and its batches', on another device or in another dtype."""
+        """The same with its targets, and its batches', on another device or in another dtype.
+
+        It takes the `arguments` and `options` of `Tensor.to`.
+        """
         dtype, device = moved(self.dtype, self.device, arguments, options)
         return (
             self
@@ -94,17 +100,26 @@ class Ground:
         )
 
     def with_values(self, name: str, values: Any) -> Ground:
-        """With new values for all the facts of a predicate, in the order of their adding."""
+        """The same with new values for all the facts of a predicate. Gradients reach them.
+
+        Args:
+            name: the predicate.
+            values: a tensor with a row for each of its facts, in the order in which they were
+                added.
+        """
         return replace(self, tables=swapped(self.tables, name, values))
 
     def split(
         self, fraction: float, *, by: Any = "query", seed: int | None = None
     ) -> tuple[Ground, Ground]:
-        """That fraction and the rest, each in query order.
+        """Two parts, each in query order, such as for training and validation.
 
-        `by` keeps groups whole: samples (`"sample"`), the values of a term (its name or position),
-        or those of an array with a value per query. `"time"` puts the earliest queries first, and
-        never parts a tie.
+        Args:
+            fraction: the share of the queries, or of the groups, in the first part.
+            by: "query", or groups to keep whole: "sample", a term's name or position, or an array
+                with a group for each query. "time" puts the earliest queries first, and never parts
+                a tie.
+            seed: fixes the random choice.
         """
         if isinstance(fraction, bool) or not isinstance(fraction, Real) or not 0 <= fraction <= 1:
             raise ArgumentError(f"fraction must be between 0 and 1, not {fraction!r}")
@@ -119,7 +134,15 @@ class Ground:
     def batches(
         self, size: int, *, by: Any = "query", shuffle: bool = False, seed: int | None = None
     ) -> Batches:
-        """Batches of `size` queries, or of that many groups as in `split`."""
+        """The queries in batches, to iterate over once for each epoch.
+
+        Args:
+            size: the queries, or the groups, in a batch.
+            by: "query", or groups to keep whole: "sample", a term's name or position, or an array
+                with a group for each query.
+            shuffle: whether each iteration draws a new order.
+            seed: fixes those orders.
+        """
         if isinstance(size, bool) or not isinstance(size, Integral) or size < 1:
             raise ArgumentError(f"the size of a batch must be a positive integer, not {size!r}")
         return Batches(self, int(size), *self._groups(by), generator(seed) if shuffle else None)

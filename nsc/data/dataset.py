@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 class Dataset:
     """Facts and queries from Python samples, text files, tables or graphs, in any mixture.
 
+    It starts with the given `samples`, and the `add_` methods add to it.
+
     A table is the path of a CSV, TSV, Parquet or Excel file, a pandas, Polars or Arrow
     frame, a dict of columns, a 2-D array or a database cursor. Columns are given by name or
     position; `time` and `as_of` may be several, such as a day and a time of day. A call that fails
@@ -69,9 +71,13 @@ class Dataset:
     ) -> Dataset:
         """Read a file of examples, a file of queries, or both, in the text syntax.
 
-        Each statement of `examples`, up to its full stop, is the facts of one sample. With
-        `one_sample=True` the whole file is, as in Prolog. Unless `one_sample` is given, a file
-        that seems to be meant so gets a warning. `limits` bounds sparse values and comments.
+        Args:
+            examples: a file in which each statement, up to its full stop, is the facts of one
+                sample.
+            queries: a file of queries, paired with the examples by label or by position.
+            one_sample: True makes one sample of all the examples, as in Prolog. If it is not given,
+                a file that seems to be meant so gets a warning.
+            limits: bounds on sparse values and on the nesting of comments.
         """
         dataset = cls()
         with dataset._changing() as store:
@@ -87,13 +93,18 @@ class Dataset:
         level: str | None = None,
         names: Mapping[str, str | None] | None = None,
     ) -> Dataset:
-        """A new dataset with `add_graph(graphs, ...)`."""
+        """A dataset with a sample for each of PyTorch Geometric's `graphs`.
+
+        `add_graph` lists the facts and queries, and explains `mask`, `level` and `names`.
+        """
         return cls().add_graph(graphs, mask=mask, level=level, names=names)
 
     def append(self, sample: Sample) -> None:
+        """Add one `sample`, with its queries and facts."""
         self.extend([sample])
 
     def extend(self, samples: Iterable[Sample]) -> None:
+        """Add each of the `samples`."""
         listed = list(samples) if isinstance(samples, Iterable) else [samples]
         for sample in listed:
             if not isinstance(sample, Sample):
@@ -120,11 +131,23 @@ class Dataset:
         time: Selection | None = None,
         **options: Unpack[TableFormat],
     ) -> Dataset:
-        """Add a fact `name(terms...)` for each row.
+        """Add a fact `name(terms...)` for each row of a table, and return this dataset.
 
-        One column of `values` is a scalar, several are a column vector. `sample` splits the rows
-        into samples; without it they belong to every sample. A fact with a `time` is hidden from
-        queries whose `as_of` is earlier.
+        Args:
+            name: the predicate.
+            table: a file, frame, dict of columns, array or cursor; see `Dataset`.
+            terms: the columns that give the constants.
+            values: one column for a scalar, or several for a column vector. Without any, the value
+                is 1.
+            sample: a column that splits the rows into samples. Without it they belong to every
+                sample.
+            time: a column of dates. A fact is hidden from queries whose `as_of` is earlier.
+            options: how to read a table that could be read in two ways; see `Dataset`.
+
+        Example:
+            >>> people = {"id": ["ann", "bob"], "years": [31, 45]}
+            >>> nsc.Dataset().add_facts("age", people, terms="id", values="years").vocabulary("age")
+            ['ann', 'bob']
         """
         name = predicate_name(name)
         terms, values = column_list("terms", terms), column_list("values", values)
@@ -148,15 +171,29 @@ class Dataset:
         last: str | None = None,
         **options: Unpack[TableFormat],
     ) -> Dataset:
-        """Add a fact `name(key..., step)` for each row.
+        """Add a fact `name(key..., step)` for each row of a table, and return this dataset.
 
-        Steps are 1, 2, ... for each key in order of `time`; ties keep the order of the rows.
+        Steps are 1, 2, ... for each key.
 
-        `elapsed` appends the time since the step before to the values: True for seconds (or the
-        plain difference), a unit such as "days", or a function of the array of seconds.
-        `categories` adds `column(key..., step, cell)` for each of these columns; a dict from
-        predicate to column gives other names. `last` names a predicate `last(key..., step)` that
-        holds for the last step of each key.
+        Args:
+            name: the predicate.
+            table: a file, frame, dict of columns, array or cursor; see `Dataset`.
+            key: the columns that tell one sequence from another.
+            time: the column that orders the steps. Ties, and tables without it, keep their row
+                order.
+            values: one column for a scalar, or several for a column vector.
+            sample: a column that splits the rows into samples.
+            elapsed: appends the time since the step before to the values: True for seconds (or the
+                plain difference), a unit such as "days", or a function of the array of seconds.
+            categories: columns for which to add `column(key..., step, cell)`, or a dict from
+                predicate to column.
+            last: names a predicate `last(key..., step)` that holds for the last step of each key.
+            options: how to read a table that could be read in two ways; see `Dataset`.
+
+        Example:
+            >>> events = {"id": ["ann", "bob", "ann"], "paid": [5.0, 2.0, 1.0]}
+            >>> nsc.Dataset().add_sequence("x", events, key="id", values="paid").vocabulary("x")
+            ['1', '2']
         """
         name = predicate_name(name)
         last = None if last is None else predicate_name(last)
@@ -191,16 +228,23 @@ class Dataset:
         importance: Column | None = None,
         **options: Unpack[TableFormat],
     ) -> Dataset:
-        """Add a query `name(terms...)` for each row, in row order.
+        """Add a query `name(terms...)` for each row of a table, and return this dataset.
 
-        `target` is a column of numbers or of class labels, or several columns of numbers.
-        `classes=True` takes numbers as labels too, and a list gives all labels that there are.
-
-        `step_of` appends the row's step in that sequence, found by its key and `time`. With
-        `ahead=k` the target is that of the row k steps later; the last k rows of a sequence get
-        the target `end`, or no query if there is none.
-
-        `as_of` is a column of dates: the query sees no event after its own.
+        Args:
+            name: the predicate.
+            table: a file, frame, dict of columns, array or cursor; see `Dataset`.
+            terms: the columns that give the constants.
+            target: a column of numbers or of class labels, or several columns of numbers.
+            sample: the column that names each row's sample, if there are several.
+            step_of: a sequence. The row's step in it, found by its key and `time`, is one more
+                term.
+            time: a column of times, for `step_of` and for splitting by time.
+            as_of: a column of dates. A query sees no event after its own.
+            ahead: takes the target from the row so many steps later.
+            end: the target of the last `ahead` rows of a sequence. Without it they get no query.
+            classes: True takes numbers as class labels too; a list gives all labels, in order.
+            importance: a column that scales each query's loss.
+            options: how to read a table that could be read in two ways; see `Dataset`.
         """
         request = Request(
             name=predicate_name(name),
@@ -228,19 +272,21 @@ class Dataset:
         level: str | None = None,
         names: Mapping[str, str | None] | None = None,
     ) -> Dataset:
-        """Add a sample for a PyG graph or a dict of its fields, or for each of a list of them.
+        """Add a sample for each graph of PyTorch Geometric, and return this dataset.
 
         The facts are `node(N)`, `edge(Source, Target)`, `x(N)`, `pos(N)`, `node_type(N, Type)`,
         `edge_type(Source, Type, Target)`, `edge_attr(Source, Target)` and `edge_weight(Source,
         Target)`. A `TemporalData` adds `t(Source, Target, Step)` and `msg(Source, Target, Step)`,
         where the steps count the events of that pair in time order.
 
-        The queries are `y`, `y(N)` or `y(Source, Target)`, as the size of `y` or `level` ("graph",
-        "node" or "edge") says. With `level="event"` they are `y(Source, Target, Step)`, and each
-        sees no later event. `mask`, a field's name or a Boolean array, selects queries.
-
-        `names` maps a field to its predicate, or to None to leave it out. Any other field is read
-        only if `names` has it, and is otherwise named in a warning.
+        Args:
+            graphs: a graph, a dict of its fields, or a list of those.
+            mask: a field's name or a Boolean array, which selects queries.
+            level: "graph", "node" or "edge" for the queries `y`, `y(N)` or `y(Source, Target)`; by
+                default the size of `y` decides. "event" gives `y(Source, Target, Step)`, each of
+                which sees no later event.
+            names: maps a field to its predicate, or to None to leave it out. Any other field is
+                read only if it is listed here, and is otherwise named in a warning.
         """
         if not isinstance(names, Mapping | None):
             raise ArgumentError(f"names must map fields to predicates, not be {names!r:.80}")
@@ -253,10 +299,13 @@ class Dataset:
         return self
 
     def vocabulary(self, name: str | Predicate, position: int = -1) -> list[str]:
-        """The distinct constants at one position of the facts `name`, or else of its queries.
+        """The distinct constants at one position of a predicate, as an `Embedding` needs them.
 
-        `R.name / 3` chooses one arity. Integers come first, by value, and then the rest in
-        alphabetical order.
+        Integers come first, by value, and then the rest in alphabetical order.
+
+        Args:
+            name: the predicate of some facts, or else of queries. `R.name / 3` chooses one arity.
+            position: of the term, counted from 0, or from the end if it is negative.
         """
         name = name if isinstance(name, Predicate) else predicate_name(name)
         facts = [(block.predicate, block.terms) for block in self._store.facts]

@@ -20,11 +20,15 @@ from nsc.language.syntax import Literal, Node, Rule
 
 @dataclass(frozen=True, slots=True, init=False, repr=False)
 class Sample:
-    """Queries, and the facts that they are answered from. Each sample is grounded alone.
+    """Queries, and the facts that they are answered from. No rule joins the facts of two samples.
 
-    `queries` and `facts` are each an atom or an iterable of atoms. The weight of a fact is its
-    value and the weight of a query its target. `importance` scales the loss of the queries: one
-    number for all, or one for each.
+    Args:
+        queries: an atom or several. The weight of a query is its target.
+        facts: an atom or several. The weight of a fact is its value.
+        importance: scales the loss of the queries: one number for all, or one for each.
+
+    Example:
+        >>> sample = nsc.Sample(R.toxic[1.0], [R.atom("a")[[1, 0]], R.bond("a", "b")])
     """
 
     queries: tuple[Literal, ...]

@@ -38,11 +38,20 @@ def ask(
     sample: int | str | None = None,
     as_of: Any = None,
 ) -> Answers:
-    """The true atoms that fit the query; without one, all that the rules derive.
+    """The true atoms that fit a query, with their values; without one, all that the rules derive.
 
-    A query is an atom, a predicate, the text of either, or a position among the dataset's
-    queries. `sample` picks a sample by its name, or by its number if the samples have no names.
-    `as_of` hides the events after that date; one of the dataset's queries has its own.
+    Args:
+        model: a compiled model, or a template.
+        dataset: the facts.
+        query: an atom, a predicate, the text of either, or a position among the dataset's queries.
+        sample: picks a sample by its name, or by its number if the samples have no names.
+        as_of: hides the events after this date. One of the dataset's queries has its own.
+
+    Example:
+        >>> template = nsc.Template.parse("path(X, Z) :- *edge(X, Y), edge(Y, Z).")
+        >>> data = nsc.Dataset([nsc.Sample([], [R.edge("a", "b"), R.edge("b", "c")])])
+        >>> list(nsc.ask(template, data, "path(a, Z)"))
+        [path(a, c)]
     """
     return Answers(pose(model, dataset, query, sample, as_of, all_samples=True))
 

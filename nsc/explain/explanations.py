@@ -38,10 +38,24 @@ def why(
     as_of: Any = None,
     element: int | str | None = None,
 ) -> Explanation:
-    """The derivation of a true atom, with values, and the facts ranked by their influence on it.
+    """How a true atom is derived, and the facts ranked by their influence on its value.
 
-    Of a value with several elements, the largest is explained, or else `element`: a position or
-    a class label. For the other arguments, see `ask`.
+    Print the result, or read its `value` and `influences`.
+
+    Args:
+        model: a compiled model, or a template.
+        dataset: the facts.
+        query: an atom, its text, or a position among the dataset's queries.
+        sample: picks a sample by its name, or by its number if the samples have no names.
+        as_of: hides the events after this date. One of the dataset's queries has its own.
+        element: of a value with several elements, the position or class label to explain. By
+            default the largest.
+
+    Example:
+        >>> template = nsc.Template.parse("risk :- 2 age, 5 smokes.")
+        >>> data = nsc.Dataset([nsc.Sample([], [R.age[0.5], R.smokes[1.0]])])
+        >>> [(each.fact, each.influence) for each in nsc.why(template, data, "risk").influences]
+        [('smokes', 5.0), ('age', 1.0)]
     """
     return Explanation(pose(model, dataset, query, sample, as_of), element)
 
@@ -56,9 +70,16 @@ def draw(
     atoms: int = 30,
     groundings: int = 3,
 ) -> Drawing:
-    """The rule graph or, with a dataset and a query, the ground network of that query.
+    """A picture of the rule graph or, with a dataset and a query, of that query's ground network.
 
-    That stops at about `atoms` atoms, and shows no more than `groundings` groundings of a rule.
+    Args:
+        model: a compiled model, or a template.
+        dataset: the facts.
+        query: an atom, its text, or a position among the dataset's queries.
+        sample: picks a sample by its name, or by its number if the samples have no names.
+        as_of: hides the events after this date. One of the dataset's queries has its own.
+        atoms: about how many atoms a ground network shows at most.
+        groundings: how many groundings of one rule it shows at most.
     """
     require_counts(atoms=atoms, groundings=groundings)
     if dataset is not None:

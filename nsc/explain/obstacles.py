@@ -39,9 +39,22 @@ def why_not(
     sample: int | str | None = None,
     as_of: Any = None,
 ) -> Obstacles:
-    """For each rule that could give the atom, the first literal that fails, and so on down.
+    """Why an atom is not true: the first literal that fails in each rule that could give it.
 
-    For the arguments, see `ask`.
+    Print the result for the whole trail, or read its `missing` facts and its `reasons`.
+
+    Args:
+        model: a compiled model, or a template.
+        dataset: the facts.
+        query: an atom, its text, or a position among the dataset's queries.
+        sample: picks a sample by its name, or by its number if the samples have no names.
+        as_of: hides the events after this date. One of the dataset's queries has its own.
+
+    Example:
+        >>> template = nsc.Template.parse("path(X, Z) :- *edge(X, Y), edge(Y, Z).")
+        >>> data = nsc.Dataset([nsc.Sample([], [R.edge("a", "b"), R.edge("b", "c")])])
+        >>> nsc.why_not(template, data, "path(b, a)").missing
+        ['edge(c, a)']
     """
     return Obstacles(pose(model, dataset, query, sample, as_of))
 

@@ -30,10 +30,14 @@ def load(
     modules: Sequence[torch.nn.Module] | Mapping[int, torch.nn.Module] | None = None,
     limits: Limits | None = None,
 ) -> Model:
-    """Read what `Model.save` wrote. It runs no code from the file, and reads no other file.
+    """Read a model that `Model.save` wrote. It runs no code from the file, and reads no other.
 
-    A template with `F.module` needs those torch modules again, in the order of
-    `Template.modules`. They get their saved state.
+    Args:
+        path: the model file.
+        backend: what runs recursion, as in `compile`.
+        modules: for a template with `F.module`, those torch modules again, in the order of
+            `Template.modules`. They get their saved state.
+        limits: bounds on the size of the template, and by default of each grounding.
     """
     require_one_of("backend", backend, BACKENDS)
     limits = checked_limits(limits)

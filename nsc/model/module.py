@@ -48,11 +48,22 @@ def compile(
     passes: bool | Iterable[str] = True,
     limits: Limits | None = None,
 ) -> Model:
-    """Check a template and make its weights.
+    """Check a template, and make a `Model` of it with its weights drawn.
 
-    `backend` says what runs recursion: generated kernels where they can ("auto"), torch
-    operations ("torch"), or kernels or else an error ("native"). `passes` is False, or a list of
-    names, to leave optimisations out. `limits` are also the default for grounding.
+    Args:
+        template: the rules.
+        dtype: the floating-point type of the weights and of all values.
+        backend: what runs recursion: generated kernels where they can ("auto"), torch operations
+            ("torch"), or kernels or else an error ("native").
+        seed: fixes the first weights. By default they follow torch's generator.
+        initializer: draws the weights that have none of their own; `nsc.init.Glorot()` by default.
+        passes: False, or a list of the names to keep, to leave optimisations out.
+        limits: bounds on the size of the template, and by default of each grounding.
+
+    Example:
+        >>> model = nsc.compile(nsc.Template(R.y(V.X) <= R.x(V.X)["w":2.0]))
+        >>> model.weights["w"].item()
+        2.0
     """
     require_dtype(dtype)
     if initializer is not None and not isinstance(initializer, Initializer):
@@ -72,7 +83,17 @@ def compile(
 
 
 class Model(ModelBase):
-    """Made by `nsc.compile` or `nsc.load`."""
+    """A compiled template, as a `torch.nn.Module`. Made by `nsc.compile` or `nsc.load`.
+
+    `ground` derives the queries of a dataset. Calling the model on the result, or on one of its
+    batches, gives their values.
+
+    Example:
+        >>> model = nsc.compile(nsc.Template(R.y(V.X) <= R.x(V.X)[2.0]))
+        >>> ground = model.ground(nsc.Dataset([nsc.Sample(R.y("a"), R.x("a")[3.0])]))
+        >>> model(ground).tolist()
+        [6.0]
+    """
 
     def __init__(
         self,
@@ -106,7 +127,14 @@ class Model(ModelBase):
     def ground(
         self, dataset: Dataset, *, missing: str = "error", limits: Limits | None = None
     ) -> Ground:
-        """Derive the dataset's queries. With missing="mask", those that cannot be derived stay."""
+        """Derive a dataset's queries, once for any number of calls and batches.
+
+        Args:
+            dataset: the facts and queries.
+            missing: "error" refuses a query that cannot be derived; "mask" keeps it, without a
+                value.
+            limits: bounds on the work, in place of the model's.
+        """
         ground = Core(self).ground(
             dataset, missing=missing, limits=limits, excused=self._memory.inputs
         )
@@ -114,7 +142,11 @@ class Model(ModelBase):
         return ground
 
     def forward(self, data: Batch | Ground) -> Tensor:
-        """A value per query: `[Q]`, `[Q, n]` or `[Q, m, n]`. A masked query's is NaN."""
+        """The values of the queries of `data`, which is a ground dataset or a batch.
+
+        They are one tensor in query order: `[Q]`, `[Q, n]` or `[Q, m, n]`. A masked query's value
+        is NaN.
+        """
         if torch.compiler.is_compiling():  # index arrays and kernels are not for it to trace
             return torch.compiler.disable(self._forward)(data)
         return self._forward(data)
@@ -147,8 +179,18 @@ class Model(ModelBase):
     def predict(self, data: Dataset | Ground, *, missing: str = "error") -> Prediction:
         """The values of the queries, whatever their shapes, in evaluation mode.
 
-        `missing` is as in `ground`. It calls the model once for each shape of value, and changes
-        neither its mode nor its class labels.
+        It computes no gradients and leaves the model as it is, so threads may share one.
+
+        Args:
+            data: a ground dataset, or a dataset to ground.
+            missing: "error" refuses a query that cannot be derived; "mask" keeps it, without a
+                value.
+
+        Example:
+            >>> model = nsc.compile(nsc.Template(R.y(V.X) <= R.x(V.X)[2.0]))
+            >>> data = nsc.Dataset([nsc.Sample([R.y("a"), R.y("b")], R.x("a")[3.0])])
+            >>> model.predict(data, missing="mask").tolist()
+            [6.0, None]
         """
         core, memory = Core(self), self._memory
         ground = data if isinstance(data, Ground) else core.ground(data, missing=missing)
@@ -167,11 +209,20 @@ class Model(ModelBase):
         return Prediction(ground.full.queries, ground.rows, values, memory.classes)
 
     def program(self, data: Batch | Ground, *, optimised: bool = True) -> str:
-        """The tensor program for this data, as text."""
+        """The tensor program that computes the queries, as text.
+
+        Args:
+            data: a ground dataset or a batch.
+            optimised: False shows the program before the optimiser's passes.
+        """
         return inspection.program(Core(self), _batch(data), optimised)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write template, weights, class labels and column names to one file, for `nsc.load`."""
+        """Write the model to the file `path`, for `nsc.load`.
+
+        The file holds the template, the weights, the class labels and the names of the input
+        columns.
+        """
         file.save(Core(self), path)
 
     def extra_repr(self) -> str:

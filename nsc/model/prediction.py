@@ -72,7 +72,7 @@ class Prediction:
         ]
 
     def to_dict(self) -> dict[str, list[Any]]:
-        """The columns of `to_pandas`, as lists."""
+        """A list per column of `to_pandas`, by name. It does not need pandas."""
         queries, rows = self._queries, self._rows
         numbers = queries.block[rows].tolist()
         blocks = {number: queries.blocks[number] for number in dict.fromkeys(numbers)}

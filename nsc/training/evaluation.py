@@ -38,11 +38,24 @@ def evaluate(
     batch_size: int | None = None,
     batch_by: str | int = "query",
 ) -> dict[str, float]:
-    """The loss, if one is given, and each metric, in evaluation mode.
+    """Score a model in evaluation mode: a dict with the loss, if one is given, and each metric.
 
-    Accuracy cuts a single value at `threshold`: by default at 0 for logits, and at 0.5 for
-    probabilities, which `loss` tells apart. Masked queries are left out, with a warning.
-    A DistributedDataParallel model is scored on the data of all its ranks.
+    Masked queries are left out, with a warning.
+
+    Args:
+        model: a compiled model. In DistributedDataParallel, it is scored on the data of all ranks.
+        data: a ground dataset, or a dataset to ground.
+        metrics: "accuracy", "auc", "rmse", a function, a list of these, or a dict that names them.
+        loss: as in `fit`. It also tells accuracy whether the values are logits or probabilities.
+        threshold: where accuracy cuts a single value: by default 0 for logits, and 0.5 for
+            probabilities.
+        batch_size: the queries in a batch. By default all are one batch.
+        batch_by: "sample", or a term's name or position, to count such groups in place of queries.
+
+    Example:
+        >>> model = nsc.compile(nsc.Template(R.y <= R.x[2.0]))
+        >>> nsc.evaluate(model, nsc.Dataset([nsc.Sample(R.y[5.0], R.x[1.0])]), "rmse", loss="mse")
+        {'loss': 9.0, 'rmse': 3.0}
     """
     module, inner = unwrapped(model)
     ranks, task = Ranks(model, model is not module), Classification(loss, threshold)

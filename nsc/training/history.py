@@ -28,6 +28,7 @@ class History:
 
     @property
     def train_loss(self) -> list[float]:
+        """The training loss of each epoch, taken from each batch before its update."""
         return self._columns["train_loss"]
 
     @property
@@ -36,10 +37,11 @@ class History:
         return self._columns.get("valid_loss", [])
 
     def keys(self) -> KeysView[str]:
+        """The names of the columns, such as "train_loss" and "valid_accuracy"."""
         return self._columns.keys()
 
     def to_pandas(self) -> pandas.DataFrame:
-        """A row per epoch."""
+        """A data frame with a row per epoch, and a column per loss and metric."""
         import pandas
 
         epochs = pandas.RangeIndex(1, len(self) + 1, name="epoch")

@@ -43,6 +43,12 @@ def fit_least_squares(
     It computes in float64. Of several best solutions it takes the smallest. A weight that is
     frozen, or that no query depends on, keeps its value. A warning tells if the model's dtype is
     too coarse for the solution.
+
+    Args:
+        model: a compiled model whose values are linear in its weights.
+        ground: the queries to fit: a ground dataset, or a dataset to ground.
+        ridge: the factor of the sum of squared weights, a bias included.
+        distributed: whether the ranks of a process group solve together, each with its own data.
     """
     module, inner = unwrapped(model)
     if module is not inner:

@@ -63,18 +63,41 @@ def fit(
 ) -> History:
     """Train the model, and return the losses and metrics of each epoch.
 
-    `loss` is "mse", "bce", "cross_entropy" (the last two on logits) or a function of the values
-    and targets of a batch. Without `batch_size`, all queries are one batch.
+    Args:
+        model: a compiled model, or a torch module that wraps one.
+        train: the queries to learn from: a ground dataset, or a dataset to ground.
+        valid: queries to score after each epoch.
+        loss: "mse", "bce", "cross_entropy" (the last two on logits), or a function of the values
+            and targets of a batch.
+        epochs: the passes over `train`.
+        batch_size: the queries in a batch. By default all are one batch.
+        batch_by: "sample", or a term's name or position, to count such groups in place of queries.
+        lr: the learning rate.
+        optimizer: a torch optimiser, or a function that makes one from the parameters. Adam by
+            default.
+        seed: fixes shuffling and dropout. The first weights come from `nsc.compile(seed=)`.
+        shuffle: whether each epoch draws new batches.
+        weight_decay: that of the default Adam.
+        scheduler: a torch scheduler, or a function that makes one from the optimiser.
+        clip: a bound on the norm of the whole gradient.
+        metrics: "accuracy", "auc", "rmse", a function, a list of these, or a dict that names them.
+        threshold: where accuracy cuts a single value, as in `evaluate`.
+        patience: stop after so many epochs without a better `monitor`, and end with the best
+            weights.
+        monitor: a column of the history; by default the validation loss.
+        maximize: whether more is better in `monitor`. A metric of your own needs it.
+        checkpoint: a file for the state of the run, which resumes from it if it exists.
+        checkpoint_every: the epochs between two checkpoints.
+        callback: is called with the history after each epoch.
+        progress: whether to show a progress bar.
+        distributed: whether the ranks of a process group train together, each on its own data.
 
-    `optimizer` (default Adam) and `scheduler` are torch's, or functions that make them from the
-    parameters and from the optimiser. `clip` bounds the norm of the whole gradient. `metrics` are
-    "accuracy" (cut at `threshold`, as in `evaluate`), "auc", "rmse" or functions. After `patience`
-    epochs without a better `monitor` (default: the validation loss), training stops; the model
-    ends with its best weights.
-
-    A run resumes from its `checkpoint` file if that exists. `callback` gets the history after
-    each epoch. In a process group the ranks train together, each on the data that it passes,
-    unless `distributed` is false.
+    Example:
+        >>> model = nsc.compile(nsc.Template(R.y <= R.x[1, 2]), seed=0)
+        >>> data = nsc.Dataset([nsc.Sample(R.y[3.0], R.x[[1, 2]])])
+        >>> history = nsc.fit(model, data, loss="mse", epochs=200, lr=0.1, progress=False)
+        >>> history.train_loss[-1] < 1e-4
+        True
     """
     module, inner = unwrapped(model)
     require_loss(loss)

@@ -91,9 +91,13 @@ class _PolynomialUnit:
 def polynomial(
     model: Any, output: str | None = None, *, inputs: Sequence[str] | None = None, digits: int = 6
 ) -> Formulas:
-    """Write out the polynomial of the predicate `output`, or all that the model has.
+    """Write out what a polynomial unit, such as a `HONU`, has learned, as a formula.
 
-    `inputs` names the elements of the input: all of them or, with lags, those of one step.
+    Args:
+        model: a compiled model.
+        output: the name of the unit's output predicate. By default all units are written.
+        inputs: names for the elements of the input: all of them or, with lags, those of one step.
+        digits: the significant digits of each coefficient.
     """
     _, model = unwrapped(model)
     require_count("digits", digits)
