@@ -14,7 +14,15 @@ from nsc.language.terms import Constant, Variable, checked_type, spelling_of
 
 
 class RelationFactory:
-    """`R.p` is an atom, `R._p` a hidden use of it, and `R.special.next` a special."""
+    """`R` makes atoms by attribute: `R.edge(V.X, "a")`. Brackets give a weight, and `<=` a rule.
+
+    `R._p` or `R.hidden.p` only tests that `p` is true, and adds no value. `~R.p` negates it.
+    `R.special.next` is a built-in predicate, and `R.get("p")` takes the name as a string.
+
+    Example:
+        >>> R.h(V.X) <= (R.f(V.Y)[4, 2], R._edge(V.Y, V.X))
+        h(X) :- {4,2} f(Y), *edge(Y, X).
+    """
 
     # Mangled, so that they cannot be taken for the hidden use of a predicate.
     __slots__ = ("__hidden", "__special")
@@ -47,7 +55,7 @@ class RelationFactory:
 
 
 class VariableFactory:
-    """`V.X` and `V.x` are the variable `X`."""
+    """`V` makes variables by attribute: `V.X`, `V.x` and `V.get("x")` are all `X`."""
 
     def get(self, name: str, type: str | None = None) -> Variable:
         if not isinstance(name, str) or not name:
@@ -59,7 +67,10 @@ class VariableFactory:
 
 
 class ConstantFactory:
-    """`C.a` and `C.get("A")` are the constant `a`; `C("Alice")` keeps its spelling."""
+    """`C` makes constants: `C.a`, `C.A` and `C.get("A")` are all `a`.
+
+    `C("Alice")` keeps its spelling, where the bare string "Alice" would be a variable.
+    """
 
     def __call__(self, spelling: str | float, type: str | None = None) -> Constant:
         return Constant(spelling_of(spelling), checked_type(type))
@@ -72,7 +83,15 @@ class ConstantFactory:
 
 
 class FunctionFactory:
-    """Every function in lower case. Where classes share a name, a suffix tells them apart."""
+    """`F` has every function in lower case, to apply to literals or to use as a setting.
+
+    Aggregations end in `_agg`, and a combination that shares its name with a transformation ends in
+    `_comb`.
+
+    Example:
+        >>> R.y <= F.tanh(R.a[2.0] + R.b) * R.gate
+        y :- #elproduct(#tanh(#sum(2 a, b)), gate).
+    """
 
     def __init__(self) -> None:
         table: dict[str, Function] = {"crossum": Combination.CROSSSUM}

@@ -139,7 +139,15 @@ class Function:
 
 
 class Transformation(Function):
-    """A function of one value."""
+    """A function of one value, such as `Transformation.TANH`.
+
+    Give it to a rule or a predicate with `|`, or call it on a literal. Calling it also sets its
+    parameters: `Transformation.LEAKY_RELU(0.1)`.
+
+    Example:
+        >>> (R.h <= R.x[4, 2]) | [nsc.Transformation.TANH]
+        h :- {4,2} x. [transformation=tanh]
+    """
 
     IDENTITY: ClassVar[Transformation]
     TANH: ClassVar[Transformation]
@@ -166,7 +174,10 @@ class Transformation(Function):
 
 
 class Combination(Function):
-    """A function of a rule's literals, or of a predicate's rules."""
+    """How a rule joins the values of its literals, or a predicate those of its rules.
+
+    The default is `Combination.SUM`. Give another with `|`.
+    """
 
     SUM: ClassVar[Combination]
     AVG: ClassVar[Combination]
@@ -185,7 +196,10 @@ class Combination(Function):
 
 
 class Aggregation(Function):
-    """A function of the groundings that a rule has for one head."""
+    """How a rule joins the values of its groundings for one head.
+
+    The default is `Aggregation.AVG`. Give another with `|`.
+    """
 
     SUM: ClassVar[Aggregation]
     AVG: ClassVar[Aggregation]

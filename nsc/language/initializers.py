@@ -42,7 +42,10 @@ class _Scaled(Initializer):
 
 @dataclass(frozen=True)
 class Glorot(_Scaled):
-    """Uniform in ±gain·sqrt(6 / (rows + columns)). The default."""
+    """Uniform in ±gain·sqrt(6 / (rows + columns)). The default.
+
+    The gain suits the activation that follows: 5/3 for TANH, about sqrt(2) for RELU, else 1.
+    """
 
     def _bound(self, rows: int, columns: int) -> float:
         return sqrt(6 / (rows + columns))
@@ -50,7 +53,7 @@ class Glorot(_Scaled):
 
 @dataclass(frozen=True)
 class He(_Scaled):
-    """Uniform in ±gain·sqrt(6 / columns)."""
+    """Uniform in ±gain·sqrt(6 / columns), with the gain as in `Glorot`."""
 
     def _bound(self, rows: int, columns: int) -> float:
         return sqrt(6 / columns)
@@ -58,7 +61,7 @@ class He(_Scaled):
 
 @dataclass(frozen=True)
 class Torch(_Scaled):
-    """Uniform in ±gain / sqrt(columns)."""
+    """Uniform in ±gain / sqrt(columns), with the gain as in `Glorot`."""
 
     def _bound(self, rows: int, columns: int) -> float:
         return 1 / sqrt(columns)

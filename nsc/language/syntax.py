@@ -196,7 +196,21 @@ class Formula:
 
 @dataclass(frozen=True, slots=True, kw_only=True, init=False, repr=False)
 class Metadata(Node):
-    """Settings of a rule or predicate. None leaves the default."""
+    """Settings of a rule or predicate, for the right side of `|`. None leaves the default.
+
+    Args:
+        transformation: the function that follows the combination; by default none.
+        combination: joins a rule's literals, or a predicate's rules; by default SUM.
+        aggregation: joins a rule's groundings for one head; by default AVG.
+        duplicate_grounding: True counts groundings apart that differ only in hidden literals.
+        learnable: False fixes the rule's weights.
+        offset: a first input of the combination, such as a bias: a number, a list (data), a tuple
+            (a shape) or a `Weight`.
+
+    Example:
+        >>> (R.total <= R.x(V.X)) | nsc.Metadata(aggregation="sum")
+        total :- x(X). [aggregation=sum]
+    """
 
     transformation: Transformation | None = None
     combination: Combination | None = None
@@ -215,7 +229,6 @@ class Metadata(Node):
         learnable: bool | None = None,
         offset: Any = None,
     ) -> None:
-        """`offset` is a number, a list (data), a tuple (a shape) or a `Weight`."""
         put = object.__setattr__
         put(self, "transformation", _function(Transformation, transformation))
         put(self, "combination", _function(Combination, combination))
@@ -306,7 +319,17 @@ class PredicateSettings(Node):
 
 @dataclass(frozen=True, slots=True, init=False, repr=False)
 class Check(Node):
-    """Raises, or warns, at grounding if its body fires. `{X}` in the message is X's binding."""
+    """An entry of a template that refuses data in which its body is true, at grounding.
+
+    Args:
+        body: literals, without weights.
+        message: what to tell the user. `{X}` in it stands for the constant of the variable `X`.
+        warn: True gives a warning in place of an error.
+        span: the place that the message points at; by default the line that makes the check.
+
+    Example:
+        >>> template = nsc.Template(nsc.Check(R.edge(V.X, V.X), "{X} has an edge to itself"))
+    """
 
     body: tuple[Literal, ...]
     message: str

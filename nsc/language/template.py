@@ -21,7 +21,15 @@ from nsc.limits import Limits
 
 
 class Template:
-    """Rules, facts, predicate settings and checks, in the order in which they were added."""
+    """Rules, facts, predicate settings and checks, in the order in which they were added.
+
+    `entries`, and what `+=` or `+` adds, is an entry, a module or an iterable of these.
+    `str(template)` is its text, which `Template.parse` reads.
+
+    Example:
+        >>> template = nsc.Template(nsc.modules.Linear(2, 4, "h", "x", "relu"))
+        >>> template += R.y(V.X) <= R.h(V.X)[1, 4]
+    """
 
     def __init__(self, entries: Any = ()) -> None:
         self._entries: list[Entry] = _gather(entries)
@@ -35,9 +43,17 @@ class Template:
         limits: Limits | None = None,
         imports: bool = True,
     ) -> Self:
-        """Read the text syntax. `module(n)` in it is `modules[n]`.
+        """Read a template in the text syntax.
 
-        Its `import` lines start from the working directory; `imports=False` refuses them.
+        Args:
+            text: the entries.
+            modules: the torch modules that `module(n)` in the text stands for.
+            limits: bounds on the size of weights, on nesting and on imports.
+            imports: False refuses `import` lines, whose paths start from the working directory.
+
+        Example:
+            >>> len(nsc.Template.parse("h(X) :- {4,2} x(X). y(X) :- {1,4} h(X)."))
+            2
         """
         from nsc.language.parser import parse_template
 
@@ -53,6 +69,13 @@ class Template:
         modules: Sequence[Any] | Mapping[Any, Any] | None = None,
         limits: Limits | None = None,
     ) -> Self:
+        """Read a template from a file in the text syntax.
+
+        Args:
+            path: the file. The paths of its `import` lines start from its folder.
+            modules: the torch modules that `module(n)` in the text stands for.
+            limits: bounds on the size of weights, on nesting and on imports.
+        """
         from nsc.language.parser import read_template
 
         template = cls()
@@ -69,6 +92,7 @@ class Template:
         return printer.modules
 
     def copy(self) -> Self:
+        """A template with the same entries, to which others can be added without changing this."""
         return copy.copy(self)
 
     def __copy__(self) -> Self:

@@ -17,7 +17,7 @@ from nsc.language.shapes import SCALAR, Shape
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Weight:
-    """Equal to another by shape, values, name, fixedness and initialiser; hashable."""
+    """A weight as an object, made by `Weight.of`. It may stand in the brackets of an atom."""
 
     shape: Shape
     # A flat, read-only float64 array in row-major order; a torch tensor (of any matching
@@ -36,7 +36,19 @@ class Weight:
         fixed: bool = False,
         initializer: Initializer | None = None,
     ) -> Weight:
-        """From a number, data (a list, array or tensor), a shape (a tuple) or another weight."""
+        """Make a weight.
+
+        Args:
+            value: a number, data (a list, array or tensor), a shape (a tuple) to draw at random, or
+                another weight.
+            name: weights with one name are one shared weight.
+            fixed: True keeps training from changing it.
+            initializer: draws a random weight, in place of the model's default.
+
+        Example:
+            >>> R.h <= R.x[nsc.Weight.of((4, 2), name="w")]
+            h :- $w={4,2} x.
+        """
         weight = _read(value)
         if name is not None:
             if not isinstance(name, str) or not name:

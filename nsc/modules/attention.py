@@ -77,7 +77,19 @@ class Attends(Module):
 
 @dataclass
 class Attention(Attends):
-    """Scaled dot-product attention among the positions that share their leading terms."""
+    """Scaled dot-product attention among the positions that share their leading terms.
+
+    Args:
+        embed_dim: the width of a query and of a key.
+        output_name: the predicate that it derives.
+        query_name: the predicate of the queries.
+        key_name: the predicate of the keys.
+        value_name: the predicate of the values.
+        mask_name: a predicate: position Q sees position K only if `mask(..., Q, K)` is true.
+        arity: how many terms the input has; the last is the position.
+        causal: whether later positions are hidden.
+        dropout: the probability of dropout in training, as in torch.
+    """
 
     embed_dim: Size
     output_name: Name
@@ -100,6 +112,21 @@ class MultiheadAttention(Attends):
 
     Weights: the matrices of the queries, the values, the keys and the output, in that order,
     each followed by its bias.
+
+    Args:
+        embed_dim: the width of the input and of the output.
+        num_heads: the number of attention heads.
+        output_name: the predicate that it derives.
+        query_name: the predicate of the queries.
+        key_name: the predicate of the keys.
+        value_name: the predicate of the values.
+        vdim: the width of a value, if it is not `embed_dim`.
+        kdim: the width of a key, if it is not `embed_dim`.
+        mask_name: a predicate: position Q sees position K only if `mask(..., Q, K)` is true.
+        arity: how many terms the input has; the last is the position.
+        causal: whether later positions are hidden.
+        dropout: the probability of dropout in training, as in torch.
+        bias: whether to add biases.
     """
 
     embed_dim: Size
@@ -153,6 +180,17 @@ class PositionalEncoding(Module):
 
     With `learnable`, each position's column is a weight that starts at those values.
     The table may hold `weight_size` numbers, by `limits` or by default.
+
+    Args:
+        embed_dim: the width of the input and of the output.
+        max_len: the number of positions.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        arity: how many terms the input has; the last is the position.
+        learnable: whether the encodings are learned.
+        start: the first position: 1 for the steps of `add_sequence`.
+        base: the wavelengths grow from 2π towards 2π times this.
+        limits: bounds the size of the table.
     """
 
     embed_dim: Size

@@ -32,6 +32,24 @@ class GCNConv(Convolution):
     """Neighbours' features, scaled by both degrees. Weights: the matrix, then the bias.
 
     An edge's value is its weight. Self-loops are added by default if `normalize` is.
+
+    Args:
+        in_channels: the width of an input.
+        out_channels: the width of an output.
+        output_name: the predicate that it derives.
+        feature_name: the predicate of the nodes' features.
+        edge_name: the predicate of the edges: `edge(J, I)` leads from J to I.
+        activation: the function of the result: a `Transformation`, or a name such as "gelu".
+        aggregation: how the neighbours' messages are joined.
+        add_self_loops: whether each node is its own neighbour; None follows `normalize`.
+        normalize: whether to divide each edge by the square roots of the degrees of its ends.
+        arity: how many terms features and outputs have beside the node.
+        node_term: the position of the node among the terms.
+        edge_arity: how many of the other terms an edge starts with; 0 shares one graph among them.
+        bias: whether to add biases.
+
+    Example:
+        >>> template = nsc.Template(nsc.modules.GCNConv(7, 16, "h", "x", "edge", "relu"))
     """
 
     activation: Activation = IDENTITY
@@ -45,7 +63,18 @@ class GCNConv(Convolution):
 
 @dataclass
 class SGConv(Convolution):
-    """`k` steps of `GCNConv`'s propagation under one matrix. Weights: it, then the bias."""
+    """`k` steps of `GCNConv`'s propagation under one matrix. Weights: matrix, then bias.
+
+    Args:
+        in_channels: the width of an input.
+        out_channels: the width of an output.
+        output_name: the predicate that it derives.
+        feature_name: the predicate of the nodes' features.
+        edge_name: the predicate of the edges: `edge(J, I)` leads from J to I.
+        k: the number of hops.
+        activation, aggregation, add_self_loops, normalize, arity, node_term, edge_arity, bias: as
+            in `GCNConv`.
+    """
 
     k: Size = 1
     activation: Activation = IDENTITY
@@ -72,7 +101,17 @@ class SGConv(Convolution):
 
 @dataclass
 class TAGConv(Convolution):
-    """A sum over 0 to `k` steps of propagation. Weights: a matrix for each, then the bias."""
+    """A sum over 0 to `k` steps of propagation. Weights: a matrix for each, then the bias.
+
+    Args:
+        in_channels: the width of an input.
+        out_channels: the width of an output.
+        output_name: the predicate that it derives.
+        feature_name: the predicate of the nodes' features.
+        edge_name: the predicate of the edges: `edge(J, I)` leads from J to I.
+        k: the number of hops.
+        activation, aggregation, normalize, arity, node_term, edge_arity, bias: as in `GCNConv`.
+    """
 
     k: Count = 2
     activation: Activation = IDENTITY
@@ -98,7 +137,17 @@ class TAGConv(Convolution):
 
 @dataclass
 class APPNPConv(GraphLayer):
-    """`k` steps of propagation, each mixed with the share `alpha` of the input. No weights."""
+    """`k` steps of propagation, each mixed with the share `alpha` of the input. No weights.
+
+    Args:
+        output_name: the predicate that it derives.
+        feature_name: the predicate of the nodes' features.
+        edge_name: the predicate of the edges: `edge(J, I)` leads from J to I.
+        k: the number of hops.
+        alpha: the share of the input that each hop keeps.
+        activation, aggregation, add_self_loops, normalize, arity, node_term, edge_arity: as in
+            `GCNConv`.
+    """
 
     output_name: Name
     feature_name: Name
@@ -126,7 +175,16 @@ class APPNPConv(GraphLayer):
 
 @dataclass
 class SAGEConv(Convolution):
-    """A node's features and the mean of its neighbours'. Weights: neighbours, node, bias."""
+    """A node's features and the mean of its neighbours'. Weights: neighbours, node, bias.
+
+    Args:
+        in_channels: the width of an input.
+        out_channels: the width of an output.
+        output_name: the predicate that it derives.
+        feature_name: the predicate of the nodes' features.
+        edge_name: the predicate of the edges: `edge(J, I)` leads from J to I.
+        activation, aggregation, arity, node_term, edge_arity, bias: as in `GCNConv`.
+    """
 
     activation: Activation = IDENTITY
     aggregation: Aggregator = Aggregation.AVG
@@ -144,6 +202,16 @@ class GINConv(Convolution):
     """A linear layer of `(1 + eps)` times a node's features plus the sum of its neighbours'.
 
     Weights: `1 + eps` if `train_eps`, the matrix, the bias. An `MLP` after it adds layers.
+
+    Args:
+        in_channels: the width of an input.
+        out_channels: the width of an output.
+        output_name: the predicate that it derives.
+        feature_name: the predicate of the nodes' features.
+        edge_name: the predicate of the edges: `edge(J, I)` leads from J to I.
+        eps: the node's own features count `1 + eps` times.
+        train_eps: whether `eps` is learned.
+        activation, aggregation, arity, node_term, edge_arity, bias: as in `GCNConv`.
     """
 
     activation: Activation = IDENTITY

@@ -48,7 +48,17 @@ from nsc.modules.rules import (
 
 @dataclass
 class Linear(Module):
-    """`output = activation(W input + b)`. Weights: the matrix, then the bias."""
+    """`output = activation(W input + b)`. Weights: the matrix, then the bias.
+
+    Args:
+        in_channels: the width of an input.
+        out_channels: the width of an output.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        activation: the function of the result: a `Transformation`, or a name such as "gelu".
+        arity: how many leading terms pass from the input to the output.
+        bias: whether to add biases.
+    """
 
     in_channels: Size
     out_channels: Size
@@ -72,6 +82,17 @@ class MLP(Module):
     """`Linear` layers between the widths of `units`. Weights: each layer's in turn.
 
     One activation follows every layer, the last too; a list gives each layer its own.
+
+    Args:
+        units: the widths, from the input's to the output's.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        activation: a `Transformation` or a name such as "gelu", or a list with one for each layer.
+        arity: how many leading terms pass from the input to the output.
+        bias: whether to add biases.
+
+    Example:
+        >>> template = nsc.Template(nsc.modules.MLP([4, 16, 1], "y", "x", ["relu", "identity"]))
     """
 
     units: Sizes
@@ -107,6 +128,13 @@ class Pooling(Module):
     """Aggregate the atoms of the input that agree on their first `arity` terms.
 
     The input has `input_arity` terms in all, by default one more than the output.
+
+    Args:
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        aggregation: how the values are joined, such as `Aggregation.SUM`.
+        input_arity: how many terms the input has; by default `arity + 1`.
+        arity: how many leading terms the output keeps.
     """
 
     output_name: Name
@@ -129,21 +157,42 @@ class Pooling(Module):
 
 @dataclass
 class SumPooling(Pooling):
-    """`Pooling` by the sum."""
+    """`Pooling` by the sum.
+
+    Args:
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        input_arity: how many terms the input has; by default `arity + 1`.
+        arity: how many leading terms the output keeps.
+    """
 
     aggregation: Aggregator = field(default=Aggregation.SUM, init=False)
 
 
 @dataclass
 class AvgPooling(Pooling):
-    """`Pooling` by the mean."""
+    """`Pooling` by the mean.
+
+    Args:
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        input_arity: how many terms the input has; by default `arity + 1`.
+        arity: how many leading terms the output keeps.
+    """
 
     aggregation: Aggregator = field(default=Aggregation.AVG, init=False)
 
 
 @dataclass
 class MaxPooling(Pooling):
-    """`Pooling` by the maximum of each element."""
+    """`Pooling` by the maximum of each element.
+
+    Args:
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        input_arity: how many terms the input has; by default `arity + 1`.
+        arity: how many leading terms the output keeps.
+    """
 
     aggregation: Aggregator = field(default=Aggregation.ELMAX, init=False)
 
@@ -189,6 +238,19 @@ class Embedding(_Lookup):
 
     An integer n stands for 0 to n - 1. Weights: one per value, in order, by default drawn from
     the standard normal distribution. Several values for the same terms are aggregated.
+
+    Args:
+        vocabulary: a list or column of the values, or an integer n for 0 to n - 1.
+        embedding_dim: the width of a column.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        arity: how many terms come before the value.
+        unseen: for a value outside the vocabulary, "error" or "zero".
+        aggregation: how several values for the same terms are joined.
+        initializer: draws the columns.
+
+    Example:
+        >>> template = nsc.Template(nsc.modules.Embedding(["red", "blue"], 4, "look", "colour"))
     """
 
     embedding_dim: Size
@@ -210,7 +272,17 @@ class Embedding(_Lookup):
 
 @dataclass
 class OneHot(_Lookup):
-    """As `Embedding`, but each value has a fixed column with a 1 at its place in `vocabulary`."""
+    """As `Embedding`, but each value has a fixed column with a 1 at its place in `vocabulary`.
+
+    Args:
+        vocabulary: a list or column of the values, or an integer n for 0 to n - 1.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        arity: how many terms come before the value.
+        unseen: for a value outside the vocabulary, "error" or "zero".
+        aggregation: how several values for the same terms are joined.
+        limits: bounds the size of the table.
+    """
 
     output_name: Name
     input_name: Name
@@ -231,7 +303,15 @@ class OneHot(_Lookup):
 
 @dataclass
 class Standardize(Module):
-    """`output = (input - mean) / std`. Both are fixed, and are saved with the template."""
+    """`output = (input - mean) / std`. Both are fixed, and are saved with the template.
+
+    Args:
+        mean: a number or a column to subtract.
+        std: a number or a column to divide by.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        arity: how many leading terms pass from the input to the output.
+    """
 
     mean: Numbers
     std: Positives
@@ -256,7 +336,14 @@ class Standardize(Module):
 
 @dataclass
 class Dropout(Module):
-    """torch.nn.Dropout: in training mode, zero each element with probability `p`."""
+    """torch.nn.Dropout: in training mode, zero each element with probability `p`.
+
+    Args:
+        p: the probability of a zero.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        arity: how many leading terms pass from the input to the output.
+    """
 
     p: Fraction
     output_name: Name

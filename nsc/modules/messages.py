@@ -42,6 +42,19 @@ class GATv2Conv(Convolution):
 
     Weights, per head: the target's matrix and bias, the source's matrix and bias (unless
     `share_weights`), the attention row. Then the output's bias.
+
+    Args:
+        in_channels: the width of an input.
+        out_channels: the width of one head's output.
+        output_name: the predicate that it derives.
+        feature_name: the predicate of the nodes' features.
+        edge_name: the predicate of the edges: `edge(J, I)` leads from J to I.
+        share_weights: whether source and target have one matrix.
+        add_self_loops: whether each node is its own neighbour.
+        negative_slope: that of the leaky RELU in the attention score.
+        heads: the number of attention heads.
+        concat: whether the heads are concatenated, and not averaged.
+        activation, arity, node_term, edge_arity, bias: as in `GCNConv`.
     """
 
     share_weights: Flag = False
@@ -98,6 +111,15 @@ class ResGatedGraphConv(Convolution):
 
     Weights: the gate's from the target (key) and from the source (query), the node's (skip) and
     the neighbours' (value). With `bias`, all but skip are followed by one, and the output's last.
+
+    Args:
+        in_channels: the width of an input.
+        out_channels: the width of an output.
+        output_name: the predicate that it derives.
+        feature_name: the predicate of the nodes' features.
+        edge_name: the predicate of the edges: `edge(J, I)` leads from J to I.
+        gating_activation: the function that turns a score into a gate.
+        activation, aggregation, arity, node_term, edge_arity, bias: as in `GCNConv`.
     """
 
     gating_activation: Activation = Transformation.SIGMOID
@@ -122,6 +144,16 @@ class GINEConv(GraphLayer):
     """`nn_name(I)` is `(1 + eps) x(I)` plus the sum of `relu(x(J) + edge(J, I))`, for a network.
 
     Weights: with `edge_dim` the edges' matrix and bias, then `1 + eps` if `train_eps`.
+
+    Args:
+        in_channels: the width of an input.
+        feature_name: the predicate of the nodes' features.
+        edge_name: the predicate of the edges: `edge(J, I)` leads from J to I.
+        nn_name: the predicate that it derives, for a network such as an `MLP` to read.
+        eps: the node's own features count `1 + eps` times.
+        train_eps: whether `eps` is learned.
+        edge_dim: the width of the edges' features, which then get a matrix.
+        arity, node_term, edge_arity, bias: as in `GCNConv`.
     """
 
     in_channels: Size
@@ -157,6 +189,19 @@ class GENConv(Convolution):
 
     Weights: `eps` if `train_eps`; where their widths are not `out_channels`, the matrices for the
     edges, the sources and the targets; the MLP's. With `bias`, one follows each matrix.
+
+    Args:
+        in_channels: the width of an input.
+        out_channels: the width of an output.
+        output_name: the predicate that it derives.
+        feature_name: the predicate of the nodes' features.
+        edge_name: the predicate of the edges: `edge(J, I)` leads from J to I.
+        num_layers: the layers of the MLP.
+        expansion: how many times wider than the output the MLP's inner layers are.
+        eps: is added to each message.
+        train_eps: whether `eps` is learned.
+        edge_dim: the width of the edges' features.
+        aggregation, arity, node_term, edge_arity, bias: as in `GCNConv`.
     """
 
     aggregation: Aggregator = Aggregation.SOFTMAX

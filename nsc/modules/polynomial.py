@@ -158,6 +158,24 @@ class HONU(_Feedforward):
     With `bias`, x starts with a constant 1, so that the lower degrees are there too. Monomials are
     in the order of itertools.combinations_with_replacement. With `lags`, `output(..., T)` reads
     the input at those distances before step T. The one weight is `out_features` x monomials.
+
+    Args:
+        in_features: the width of an input.
+        polynomial_order: the degree.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        out_features: the width of an output.
+        arity: how many leading terms pass from the input to the output.
+        bias: whether the input starts with a constant 1, which brings the lower degrees.
+        weight_init_mode: "random", "zeros", "ones", "xavier", "kaiming_normal" or
+            "kaiming_uniform".
+        weight_divisor: "random" weights are uniform from 0 to 1, divided by this.
+        limits: bounds the number of monomials.
+        lags: read the input at the steps T - 1 to T - lags, or at a list of distances.
+        activation: the function of the result: a `Transformation`, or a name such as "gelu".
+
+    Example:
+        >>> template = nsc.Template(nsc.modules.HONU(1, 2, "forecast", "sales", lags=3))
     """
 
     polynomial_order: Size
@@ -183,7 +201,18 @@ class HONU(_Feedforward):
 
 @dataclass
 class GHONU(_Feedforward):
-    """A `HONU` times a gating `HONU` of the same input. Weights: the predictor's, the gate's."""
+    """A `HONU` times a gating `HONU` of the same input. Weights: the predictor's, the gate's.
+
+    Args:
+        in_features: the width of an input.
+        predictor_order: the degree of the predictor.
+        gate_order: the degree of the gate.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        predictor_activation: the function of the predictor's result.
+        gate_activation: the function of the gate's result.
+        out_features, arity, bias, weight_init_mode, weight_divisor, limits, lags: as in `HONU`.
+    """
 
     predictor_order: Size
     gate_order: Size
@@ -262,6 +291,16 @@ class HONN(_UnitLayer):
     """A layer of `HONU`s, one per order, whose outputs are mixed, added or left as a column.
 
     Weights: each unit's, then for the "linear" output its matrix and, with `bias`, its bias.
+
+    Args:
+        in_features: the width of an input.
+        polynomial_orders: the degree of each unit.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        output_type: "linear" mixes the units by a linear layer, "sum" adds them, and "raw" leaves
+            them as a column.
+        activations: the function of the units' results, or a list with one for each.
+        out_features, arity, bias, weight_init_mode, weight_divisor, limits, lags: as in `HONU`.
     """
 
     polynomial_orders: Sizes
@@ -298,6 +337,18 @@ class GHONN(_UnitLayer):
     """A layer of `GHONU`s, one per pair of orders, joined as in `HONN`.
 
     Weights: each unit's predictor and gate, then those of the "linear" output.
+
+    Args:
+        in_features: the width of an input.
+        predictor_orders: the degree of each unit's predictor.
+        gate_orders: the degree of each unit's gate.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        output_type: "linear" mixes the units by a linear layer, "sum" adds them, and "raw" leaves
+            them as a column.
+        predictor_activations: the function of the predictors' results, or a list with one for each.
+        gate_activations: the same for the gates.
+        out_features, arity, bias, weight_init_mode, weight_divisor, limits, lags: as in `HONU`.
     """
 
     predictor_orders: Sizes
@@ -338,6 +389,16 @@ class RecurrentHONU(_Polynomial):
     """A `HONU` of `input(..., T)` and of its own last `feedback` outputs, the latest first.
 
     Steps are 1, 2, ..., and the outputs before step 1 are zeros.
+
+    Args:
+        in_features: the width of an input.
+        polynomial_order: the degree.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        arity: how many terms come before the step.
+        feedback: how many of its earlier outputs it reads.
+        final: a predicate to derive for the last output of each sequence.
+        out_features, bias, weight_init_mode, weight_divisor, limits, activation: as in `HONU`.
     """
 
     polynomial_order: Size

@@ -130,6 +130,15 @@ class RNNCell(_OneStep):
     """`output(..., T)` from `input(..., T)` and `hidden_input(..., T - 1)`, as torch.nn.RNNCell.
 
     Weights: from the input, from the state, then the bias.
+
+    Args:
+        input_size: the width of an input.
+        hidden_size: the width of the state.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        hidden_input_name: the predicate of the state before the step.
+        activation: the function of the result: a `Transformation`, or a name such as "gelu".
+        arity, bias: as in `GRU`.
     """
 
     activation: Activation = TANH
@@ -144,6 +153,14 @@ class GRUCell(_OneStep):
     """`output(..., T)` from `input(..., T)` and `hidden_input(..., T - 1)`, as torch.nn.GRUCell.
 
     Its weights are those of `GRU`.
+
+    Args:
+        input_size: the width of an input.
+        hidden_size: the width of the state.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        hidden_input_name: the predicate of the state before the step.
+        arity, bias: as in `GRU`.
     """
 
     arity: Arity = 1
@@ -157,6 +174,15 @@ class LSTMCell(_OneStep):
     """`output(..., T)` from `input(..., T)` and `hidden_input(..., T - 1)`, as torch.nn.LSTMCell.
 
     It carries its own cell state, `<output>__c`. Its weights are those of `LSTM`.
+
+    Args:
+        input_size: the width of an input.
+        hidden_size: the width of the state.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        hidden_input_name: the predicate of the state before the step.
+        cell_state_0_name: the predicate of the initial cell state. By default it is zeros.
+        arity, bias: as in `GRU`.
     """
 
     cell_state_0_name: OptionalName = None
@@ -247,6 +273,14 @@ class RNN(_Recurrence):
     """torch.nn.RNN: `output(..., T)` is the state after `input(..., T)`, for steps 1, 2, ...
 
     Weights, per layer and direction: from the input, from the state, then the bias.
+
+    Args:
+        input_size: the width of an input.
+        hidden_size: the width of the state.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        activation: the function of the result: a `Transformation`, or a name such as "gelu".
+        hidden_0_name, arity, next_name, bias, final, num_layers, bidirectional: as in `GRU`.
     """
 
     hidden_0_name: OptionalNames = None
@@ -267,6 +301,24 @@ class GRU(_Recurrence):
 
     Weights, per layer and direction: r from x, r from h, z from x, z from h, n from h, n from x,
     then the biases of r, z, n from h and n from x.
+
+    Args:
+        input_size: the width of an input.
+        hidden_size: the width of the state.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        hidden_0_name: the predicate of the initial state, or a list with one per layer and
+            direction. By default it is zeros.
+        arity: how many terms come before the step.
+        next_name: a predicate `next(..., Z, T)` that says which step follows which, in place of 1,
+            2, ...
+        bias: whether to add biases.
+        final: a predicate to derive for the last state of each sequence.
+        num_layers: how many layers are stacked.
+        bidirectional: whether a backward run is joined to the forward one.
+
+    Example:
+        >>> template = nsc.Template(nsc.modules.GRU(2, 8, "h", "x", final="history"))
     """
 
     hidden_0_name: OptionalNames = None
@@ -283,6 +335,16 @@ class LSTM(_Recurrence):
 
     Weights, per layer and direction: from x and from h for each of the input, forget and output
     gates and the candidate, then their four biases.
+
+    Args:
+        input_size: the width of an input.
+        hidden_size: the width of the state.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        hidden_0_name: the predicate of the initial state, or a list with one per layer and
+            direction. By default it is zeros.
+        cell_state_0_name: the same for the initial cell state.
+        arity, next_name, bias, final, num_layers, bidirectional: as in `GRU`.
     """
 
     hidden_0_name: OptionalNames = None
@@ -302,6 +364,16 @@ class GConvGRU(_Recurrence):
 
     The node is the last of the `arity` terms before the step, and `edge(J, I)` leads from J to I.
     The convolution is that of `GCNConv`, with self-loops. The weights are those of `GRU`.
+
+    Args:
+        input_size: the width of an input.
+        hidden_size: the width of the state.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        edge_name: the predicate of the edges: `edge(J, I)` leads from J to I.
+        arity: how many terms come before the step, the node included.
+        edge_arity: how many of the terms before the node an edge starts with.
+        hidden_0_name, next_name, bias, final, num_layers, bidirectional: as in `GRU`.
     """
 
     edge_name: Relation

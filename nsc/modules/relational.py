@@ -50,6 +50,15 @@ class RGCNConv(_RelationalLayer):
     """PyTorch Geometric's RGCNConv. Weights: the node's, one per relation, then the bias.
 
     Edges are `edge(J, relation, I)`, or `relation(J, I)` if `edge_name` is None.
+
+    Args:
+        in_channels: the width of an input.
+        out_channels: the width of an output.
+        output_name: the predicate that it derives.
+        feature_name: the predicate of the nodes' features.
+        edge_name: the predicate of the edges, or None.
+        relations: the names of the relations.
+        activation, aggregation, arity, node_term, edge_arity, bias: as in `GCNConv`.
     """
 
     edge_name: OptionalRelation
@@ -73,6 +82,16 @@ class MetaConv(_RelationalLayer):
 
     Roles are `role(J, name, I)`, or `name(J, I)` if `role_name` is None. A role's value is added
     to the message unless its name is hidden. Weights: the node's, one per role, then the bias.
+
+    Args:
+        in_channels: the width of an input.
+        out_channels: the width of an output.
+        output_name: the predicate that it derives.
+        feature_name: the predicate of the nodes' features.
+        role_name: the predicate of the edges, or None.
+        roles: the names of the roles.
+        aggregation: how the roles are joined.
+        activation, arity, node_term, edge_arity, bias: as in `GCNConv`.
     """
 
     role_name: OptionalRelation
@@ -97,6 +116,15 @@ class MAGNNMean(GraphLayer):
 
     A path follows `relation(From, To)` through nodes of the types in `meta_paths`: `type(I, name)`,
     or `name(I)` if `type_name` is None. Their values are added unless hidden. No weights.
+
+    Args:
+        output_name: the predicate that it derives.
+        feature_name: the predicate of the nodes' features.
+        relation_name: the predicate of the edges.
+        type_name: the predicate of the nodes' types, or None.
+        meta_paths: the types of the nodes along a path.
+        aggregation: how the paths are joined.
+        activation, arity, node_term, edge_arity: as in `GCNConv`.
     """
 
     output_name: Name
@@ -115,7 +143,19 @@ class MAGNNMean(GraphLayer):
 
 @dataclass
 class MAGNNLinear(_RelationalLayer):
-    """`MAGNNMean` under a linear layer. Weights: the matrix, then the bias."""
+    """`MAGNNMean` under a linear layer. Weights: the matrix, then the bias.
+
+    Args:
+        in_channels: the width of an input.
+        out_channels: the width of an output.
+        output_name: the predicate that it derives.
+        feature_name: the predicate of the nodes' features.
+        relation_name: the predicate of the edges.
+        type_name: the predicate of the nodes' types, or None.
+        meta_paths: the types of the nodes along a path.
+        aggregation: how the paths are joined.
+        activation, arity, node_term, edge_arity, bias: as in `GCNConv`.
+    """
 
     relation_name: Relation
     type_name: OptionalRelation

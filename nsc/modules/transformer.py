@@ -91,6 +91,22 @@ class TransformerEncoder(_LayerStack):
 
     Weights, per layer: the attention's, a norm's gain, the two feed-forward matrices, a norm's
     gain. With `bias`, one follows each.
+
+    Args:
+        input_dim: the width of the input and of the output.
+        num_heads: the number of attention heads.
+        dim_feedforward: the inner width of the feed-forward network.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        mask_name: a predicate: position Q sees position K only if `mask(..., Q, K)` is true.
+        arity: how many terms the input has; the last is the position.
+        causal: whether later positions are hidden.
+        dropout: the probability of dropout in training, as in torch.
+        num_layers: how many layers are stacked.
+        bias: whether to add biases.
+        activation: the function inside the feed-forward network.
+        layer_norm_eps: is added to the variance in each norm.
+        elementwise_affine: whether the norms have weights.
     """
 
     input_name: Name
@@ -109,6 +125,18 @@ class TransformerDecoder(_LayerStack):
 
     Weights: as in `TransformerEncoder`, with the attention to the encoder and its norm after
     the first norm.
+
+    Args:
+        input_dim: the width of the input and of the output.
+        num_heads: the number of attention heads.
+        dim_feedforward: the inner width of the feed-forward network.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        encoder_name: the predicate of the encoder's output.
+        mask_name: a predicate: position Q sees position K only if `mask(..., Q, K)` is true.
+        memory_mask_name: the same for the attention to the encoder.
+        arity, causal, dropout, num_layers, bias, activation, layer_norm_eps, elementwise_affine: as
+            in `TransformerEncoder`.
     """
 
     input_name: Name
@@ -130,6 +158,19 @@ class Transformer(_LayerStack):
     """torch.nn.Transformer, with `num_layers` on each side. `causal` applies to the target.
 
     Weights: the encoder's, its closing norm's, the decoder's, its closing norm's.
+
+    Args:
+        input_dim: the width of the input and of the output.
+        num_heads: the number of attention heads.
+        dim_feedforward: the inner width of the feed-forward network.
+        output_name: the predicate that it derives.
+        src_name: the predicate of the source sequence.
+        tgt_name: the predicate of the target sequence.
+        src_mask_name: a predicate: in the source, Q sees K only if `mask(..., Q, K)` is true.
+        tgt_mask_name: the same for the target.
+        memory_mask_name: the same for the attention to the encoder.
+        arity, causal, dropout, num_layers, bias, activation, layer_norm_eps, elementwise_affine: as
+            in `TransformerEncoder`.
     """
 
     src_name: Name

@@ -60,6 +60,18 @@ class RvNN(_Tree):
 
     `parent_map(P)` marks a leaf, and `parent_map(P, C1, ..., Ck)` lists a parent's children.
     Weights: one per position of a child, then the parents' bias.
+
+    Args:
+        input_size: the width of an input and of a state.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        parent_map_name: the predicate of the tree's structure.
+        max_children: the most children that a parent may have.
+        activation: the function of the result: a `Transformation`, or a name such as "gelu".
+        aggregation: how several lists of children of one parent are joined.
+        arity: how many terms come before the node.
+        bias: whether to add biases.
+        map_arity: how many of the leading terms the parent map has too.
     """
 
     input_size: Size
@@ -100,6 +112,16 @@ class TreeLSTM(_Tree):
 
     A leaf needs an input; other nodes may have one. Weights: from x and from h for each of the
     input, forget and output gates and the candidate, then their four biases.
+
+    Args:
+        input_size: the width of an input.
+        hidden_size: the width of the state.
+        output_name: the predicate that it derives.
+        input_name: the predicate that it reads.
+        parent_map_name: the predicate of the tree's structure.
+        arity: how many terms come before the node.
+        bias: whether to add biases.
+        map_arity: how many of the leading terms the parent map has too.
     """
 
     input_size: Size
