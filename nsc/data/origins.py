@@ -60,6 +60,16 @@ class InSamples:
         return f"sample {self.samples[row]}"
 
 
+@dataclass(frozen=True, slots=True)
+class Named:
+    """Rows that are in no dataset, and all have one description."""
+
+    description: str
+
+    def describe(self, row: int) -> str:
+        return self.description
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Picked:
     """Some rows of another origin."""

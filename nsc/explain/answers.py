@@ -16,7 +16,7 @@ from nsc.data.dataset import Dataset
 from nsc.diagnose.arithmetic import warn_of_dropped_results
 from nsc.errors import NscError
 from nsc.explain.questions import Query, Question, matches, most_general, pose, require_known, solve
-from nsc.explain.values import Values, evaluate, undisturbed, value_text
+from nsc.explain.values import Values, evaluate, evaluation_mode, value_text
 from nsc.language import Template
 from nsc.language.printer import atom_text, brief
 from nsc.language.terms import Predicate, Variable
@@ -159,7 +159,7 @@ class Answers(Sequence[Answer]):
     def _evaluate(self, positions: range) -> Values:
         bounds = self._starts.clip(positions.start, positions.stop)
         atoms = {p: self._rows[bounds[n] : bounds[n + 1]] for n, p in enumerate(self._predicates)}
-        with undisturbed(self._question.model):
+        with evaluation_mode(self._question.model):
             return evaluate(self._question.model, self._solution, atoms)
 
     @cached_property

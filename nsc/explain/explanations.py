@@ -16,7 +16,7 @@ from nsc.explain.network import network
 from nsc.explain.obstacles import Obstacles
 from nsc.explain.questions import Query, Question, matches, pose, require_known, solve
 from nsc.explain.rule_graph import rule_graph
-from nsc.explain.values import Values, evaluate, undisturbed, value_text, weights_now
+from nsc.explain.values import Values, evaluate, evaluation_mode, value_text, with_current_weights
 from nsc.explain.words import functions_of, require_counts, rule_text
 from nsc.language import Template
 from nsc.language.printer import brief
@@ -102,7 +102,7 @@ class _Evaluated:
         self.fault: NscError | None = None
         model, derivation = question.model, self.derivation
         try:
-            with undisturbed(model):
+            with evaluation_mode(model):
                 self.values = evaluate(model, derivation.solution, derivation.valued)
         except NscError as error:
             self.fault = error
@@ -128,7 +128,9 @@ def _derive(question: Question) -> Derivation:
             hint=f"choose one, such as {solution.describe(atom.predicate, rows[0])}; "
             "nsc.ask lists them",
         )
-    return Derivation(solution, TrueAtom(atom.predicate, rows[0]), weights_now(question.model))
+    return Derivation(
+        solution, TrueAtom(atom.predicate, rows[0]), with_current_weights(question.model)
+    )
 
 
 class Explanation:

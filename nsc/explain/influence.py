@@ -13,9 +13,10 @@ from torch import Tensor
 from nsc.arrays import Floats, Ints, no_ints, offsets_of, to_floats
 from nsc.data.columns import Facts
 from nsc.data.live import as_live
+from nsc.data.origins import Named
 from nsc.errors import quietly
 from nsc.explain.derivation import Derivation
-from nsc.explain.values import Values, evaluate, undisturbed
+from nsc.explain.values import Values, evaluate, evaluation_mode
 from nsc.indices.index import selection
 from nsc.language.printer import atom_text
 from nsc.language.shapes import tensor_shape
@@ -30,11 +31,6 @@ class Influence(NamedTuple):
     value: Any
     gradient: Any
     origin: str
-
-
-class _InTemplate:
-    def describe(self, row: int) -> str:
-        return "template"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -99,15 +95,14 @@ def rank_facts(model: Model, derivation: Derivation, values: Values, element: in
             blocks.append(block)
         start += len(atoms)
 
-    with undisturbed(model, gradients=True), quietly():  # `values` gave the warnings that apply
+    with evaluation_mode(model, gradients=True), quietly():  # `values` gave the warnings that apply
         tensors: dict[int, Tensor] = {}
         for number in read:
             array = blocks[number].numbers(np.arange(len(blocks[number])))
             tensors[number] = torch.tensor(array, dtype=torch.float64, requires_grad=True)
             blocks[number] = replace(blocks[number], values=as_live(tensors[number]))
-        result = evaluate(model, solution, {root.predicate: np.array([root.row])}, blocks).elements(
-            0
-        )
+        asked = {root.predicate: np.array([root.row])}
+        result = evaluate(model, solution, asked, blocks).elements(0)
         gradients = [torch.zeros_like(tensor) for tensor in tensors.values()]
         if tensors and result.requires_grad:
             inputs = list(tensors.values())
@@ -150,4 +145,4 @@ def _copies(
         own = tables == table
         rows = to_floats(values.tables[table])[values.row[positions[own]]]
         terms = solution.relation(predicate).terms(atoms[own])
-        yield Facts(predicate, None, terms, values.shapes[table], rows, _InTemplate())
+        yield Facts(predicate, None, terms, values.shapes[table], rows, Named("template"))

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from nsc.arrays import Floats, Ints
 from nsc.data.columns import Facts, Queries
+from nsc.data.origins import Named
 from nsc.language.shapes import SCALAR, Shape, size, tensor_shape
 from nsc.language.syntax import Literal, Rule
 from nsc.language.terms import Predicate
@@ -22,14 +23,8 @@ from nsc.model.core import Core
 from nsc.module_mode import evaluating
 from nsc.solve.solution import Solution
 
+_ASKED = Named("asked for")
 _SHOWN = 4  # elements of a long value
-
-
-class _Asked:
-    """The origin of rows that are in no dataset."""
-
-    def describe(self, row: int) -> str:
-        return "asked for"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -53,7 +48,7 @@ class Values:
 
 
 @contextmanager
-def undisturbed(model: Model, *, gradients: bool = False) -> Iterator[None]:
+def evaluation_mode(model: Model, *, gradients: bool = False) -> Iterator[None]:
     """Evaluation mode; afterwards every module's mode and torch's generator are as they were."""
     with (
         evaluating(model),
@@ -75,13 +70,11 @@ def evaluate(
     for predicate, own in atoms.items():
         if not len(own):
             continue
-        relation, positions = (
-            solution.relation(predicate),
-            np.arange(count, count := count + len(own)),
-        )
+        relation, positions = solution.relation(predicate), np.arange(count, count + len(own))
+        count += len(own)
         samples, terms = relation.samples(own), relation.terms(own)
         samples = np.zeros(len(own), np.int64) if samples is None else samples
-        queries.append(Queries(predicate, positions, samples, terms, SCALAR, None, _Asked()))
+        queries.append(Queries(predicate, positions, samples, terms, SCALAR, None, _ASKED))
     data = replace(
         solution.data,
         constants=solution.constants.names,
@@ -97,7 +90,7 @@ def evaluate(
     return Values([t.clone() for t in tables], ground.full.queries.shapes, table, row)
 
 
-def weights_now(model: Model) -> Callable[[Rule], Rule]:
+def with_current_weights(model: Model) -> Callable[[Rule], Rule]:
     """Rewrites a rule with the present values of its small weights, and the shapes of the rest."""
     logic, weights = Core(model).logic, model.weights
     slots = {

@@ -46,7 +46,7 @@ class Variable:
 
 @dataclass(frozen=True, slots=True)
 class Constant:
-    """A constant is its spelling; `type` is a label on that name."""
+    """A constant. Two with the same spelling are one in the logic, whatever their `type`."""
 
     name: str
     type: str | None = None

@@ -8,7 +8,7 @@ from nsc.language.shapes import size
 
 
 def extend_classes(known: Classes, queries: QueryTable) -> Classes:
-    """The known labels keep their places, and new ones take the outputs that are still free."""
+    """The model's labels, followed by the new ones of these queries, as far as outputs are free."""
     classes = dict(known)
     for block in queries.blocks:
         if block.classes is None:

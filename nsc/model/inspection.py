@@ -35,6 +35,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def summary(core: Core) -> str:
+    """What a printed model shows: its size, and what runs each recursion."""
     logic, runtime = core.logic, core.runtime
     rules = sum(isinstance(entry, Rule) for entry in logic.entries)
     numbers = sum(parameter.numel() for parameter in core.module.parameters(recurse=False))

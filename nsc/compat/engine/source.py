@@ -187,12 +187,12 @@ class TrainingBatch:
 
 
 def _computed(batch: Batch) -> Iterator[PlannedLayer]:
-    """The blocks that have rows, and those that they read with no link, which need none."""
+    """The layers that have rows, and those that they read with no link, which need none."""
     read: set[int] = set()
-    for number, block in reversed(list(enumerate(batch.plan.layers))):
-        if number in read or batch.frame.sizes[block.space]:
-            read.update(wire.source for wire in block.inputs if wire.link is None)
-            yield block
+    for number, layer in reversed(list(enumerate(batch.plan.layers))):
+        if number in read or batch.frame.sizes[layer.space]:
+            read.update(wire.source for wire in layer.inputs if wire.link is None)
+            yield layer
 
 
 def cuts_of(places: Sequence[tuple[GroundData, int]]) -> list[tuple[TrainingBatch, list[int]]]:
