@@ -131,6 +131,8 @@ ROWS = {row.name: row for row in [
         {"hidden": 32}, {"hidden": 4}),
     Row("C2", "cost", "start-up", "costs:importing", None,
         {"repeats": 3}, {"repeats": 1}),
+    Row("C3", "cost", "an `Embedding` of width {width}", "costs:embedding", 1,
+        {"few": 100, "many": 100_000, "width": 32}, {"many": 1000}),
 ]}
 # fmt: on
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         Transformation,
         V,
         Weight,
+        Weights,
     )
     from nsc.limits import Limits
     from nsc.model import Model, compile
@@ -50,6 +51,7 @@ __all__ = [
     "Transformation",
     "V",
     "Weight",
+    "Weights",
     "ask",
     "compile",
     "draw",
@@ -65,7 +67,8 @@ __all__ = [
 ]
 
 _HOMES = {
-    "nsc.language": "R V C F Transformation Combination Aggregation Metadata Check Weight Template",
+    "nsc.language": "R V C F Transformation Combination Aggregation Metadata Check Weight Weights "
+    "Template",
     "nsc.data": "Sample Dataset",
     "nsc.model": "compile Model",
     "nsc.model.loading": "load",

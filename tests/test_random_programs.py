@@ -18,7 +18,7 @@ from tests.oracle.scenarios import make
 pytestmark = pytest.mark.filterwarnings("ignore::nsc.errors.NscWarning")
 
 EXAMPLES = int(os.environ.get("NSC_EXAMPLES", "6"))
-VALID = ["layers", "tangles", "families", "sequences", "graphs", "closures"]
+VALID = ["layers", "tangles", "tables", "families", "sequences", "graphs", "closures"]
 
 # For each threshold, a value that sends small inputs the way that large ones go, or the reverse.
 EXTREMES = {
@@ -27,6 +27,7 @@ EXTREMES = {
     "slots_per_key": 1,
     "deepest_demand": 1,
     "candidates_per_atom": 0,
+    "listed_per_fact": 0,
     "shortest_deduplicated": 1,
     "shape_guesses": 1,
     "longest_unrolled": 1,

@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 from nsc.analysis.clauses import (
     DOMAIN,
@@ -23,13 +24,23 @@ from nsc.analysis.expressions import ONE, Apply, Expression, Input, Weigh, is_pu
 from nsc.analysis.families import Member, families, generalise
 from nsc.analysis.graph import RuleGraph
 from nsc.analysis.shapes import ELEMENTWISE_FOLDS
-from nsc.analysis.weights import Slot, Weights, kind
+from nsc.analysis.tables import on_demand, with_plain_tables
+from nsc.analysis.weights import Slot, WeightLayout, kind
 from nsc.errors import TemplateError
 from nsc.language.functions import Aggregation, Combination, Transformation
 from nsc.language.printer import outline
 from nsc.language.rules import weights_of
-from nsc.language.syntax import Check, Entry, Formula, Literal, Metadata, PredicateSettings, Rule
-from nsc.language.terms import Constant, Predicate, Variable
+from nsc.language.syntax import (
+    Check,
+    Entry,
+    Formula,
+    Literal,
+    Metadata,
+    PredicateSettings,
+    Rule,
+    Weights,
+)
+from nsc.language.terms import Constant, Predicate, Term, Variable
 from nsc.limits import Limits
 
 SUM = Combination("SUM")
@@ -47,19 +58,29 @@ class Finish:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class TemplateFacts:
-    """Ground facts of one predicate. If `value` picks from a table, fact `i` has row `i`."""
+    """Ground facts of one predicate."""
 
     facts: tuple[Literal, ...]
     value: Expression
     value_keys: tuple[Hashable, ...]
+    rows: tuple[int, ...]  # of each fact, if `value` picks from a table
+
+
+class TableFacts(NamedTuple):
+    """The facts of a `Weights`. Their rows in the table that `value` picks from are in a run."""
+
+    table: Weights
+    value: Expression
+    first_row: int
 
 
 class Logic:
     def __init__(self, entries: Iterable[Entry], modules: Sequence[Any], limits: Limits) -> None:
-        self.entries = _without_repeated_rules(entries)
-        self.weights = Weights(self.entries, limits)
+        self.entries = with_plain_tables(_without_repeated_rules(entries), limits)
+        self.weights = WeightLayout(self.entries, limits)
         self.settings: dict[Predicate, Metadata] = {}
-        self.facts: dict[Predicate, list[TemplateFacts]] = {}
+        self.facts: dict[Predicate, list[TemplateFacts]] = {}  # has the next one's keys too
+        self.table_facts: dict[Predicate, list[TableFacts]] = {}
         self.clauses: dict[Predicate, list[Clause]] = {}
         self.conditions = [Condition(e, complete(e.body)) for e in self.entries if type(e) is Check]
         # The atoms of the predicates that stand for families and types.
@@ -67,12 +88,14 @@ class Logic:
         self._module_numbers = {id(module): number for number, module in enumerate(modules)}
         self._offsets: dict[Predicate, Slot] = {}
 
-        facts: dict[Predicate, list[tuple[Literal, Slot | None]]] = defaultdict(list)
+        facts: dict[Predicate, list[tuple[Literal | Weights, Slot | None]]] = defaultdict(list)
         rules: dict[Predicate, list[Member]] = defaultdict(list)
         for entry, slots in zip(self.entries, self.weights.by_entry, strict=True):
             match entry:
                 case PredicateSettings():
                     self._add_settings(entry, slots)
+                case Weights():
+                    facts[entry.predicate].append((entry, slots[0]))
                 case Literal() if not any(isinstance(term, Variable) for term in entry.terms):
                     facts[entry.predicate].append((entry, slots.get(0)))
                 case Literal():
@@ -81,7 +104,7 @@ class Logic:
                     rules[entry.head.predicate].append(Member(entry, slots))
         self.finishes = {predicate: self._finish(predicate) for predicate in rules}
         for predicate, own in facts.items():
-            self.facts[predicate] = self._group_facts(own)
+            self._add_facts(predicate, own)
         for predicate, members in rules.items():
             any_order = self.finishes[predicate].combination.name in ELEMENTWISE_FOLDS | {"COUNT"}
             groups = families(members) if any_order else [[member] for member in members]
@@ -93,6 +116,7 @@ class Logic:
         if any(literal.predicate == DOMAIN for body in bodies for literal in body):
             self.clauses[DOMAIN] = [new for clause in clauses for new in domain_clauses(clause)]
         self.graph = RuleGraph(self.clauses)
+        self.on_demand = on_demand(self.table_facts.keys(), self.clauses, bodies, self.graph)
         # Predicates whose atoms need not be equal when their inputs are.
         self.impure = {c.head.predicate for c in clauses if not is_pure(c.value)}
         self.impure |= {p for p, finish in self.finishes.items() if not is_pure(finish.transformed)}
@@ -135,20 +159,28 @@ class Logic:
 
     def _value(self, slots: Sequence[Slot]) -> Expression:
         """The weight that the members of a family have in one position."""
-        return self.weights.value(slots[0]) if len(set(slots)) == 1 else self.weights.table(slots)
+        is_one = len(set(slots)) == slots[0].rows == 1
+        return self.weights.value(slots[0]) if is_one else self.weights.table(slots)
 
-    def _group_facts(self, facts: list[tuple[Literal, Slot | None]]) -> list[TemplateFacts]:
-        groups: dict[Hashable, list[tuple[Literal, Any]]] = defaultdict(list)
+    def _add_facts(
+        self, predicate: Predicate, facts: list[tuple[Literal | Weights, Slot | None]]
+    ) -> None:
+        groups: dict[Hashable, list[tuple[Literal | Weights, Any]]] = defaultdict(list)
         for fact, slot in facts:
             groups[slot and kind(slot)].append((fact, slot))
-        return [
-            TemplateFacts(
-                tuple(fact for fact, _ in group),
-                self._value([slot for _, slot in group]) if key else ONE,
-                tuple(_value_key(slot) for _, slot in group),
-            )
-            for key, group in groups.items()
-        ]
+        self.facts[predicate] = []
+        for key, group in groups.items():
+            value = self._value([slot for _, slot in group]) if key else ONE
+            starts = accumulate((slot.rows if slot else 1 for _, slot in group), initial=0)
+            single = []
+            for (fact, slot), row in zip(group, starts, strict=False):
+                if isinstance(fact, Weights):
+                    self.table_facts.setdefault(predicate, []).append(TableFacts(fact, value, row))
+                else:
+                    single.append((fact, _value_key(slot), row))
+            if single:
+                literals, keys, rows = zip(*single, strict=True)
+                self.facts[predicate].append(TemplateFacts(literals, value, keys, rows))
 
     def _clause(self, members: Sequence[Member]) -> Clause:
         rule, slots = members[0]
@@ -225,8 +257,11 @@ def _without_repeated_rules(entries: Iterable[Entry]) -> list[Entry]:
 def _typed_constants(entries: Iterable[Entry]) -> dict[Predicate, list[tuple[str, ...]]]:
     labels: dict[str, str] = {}
     for entry in entries:
-        for literal in literals_of(entry):
-            for term in literal.terms:
+        written: list[Sequence[Term]] = [literal.terms for literal in literals_of(entry)]
+        if isinstance(entry, Weights):
+            written = [vocabulary.listed for vocabulary in entry.vocabularies]
+        for terms in written:
+            for term in terms:
                 if not isinstance(term, Constant) or term.type is None:
                     continue
                 if labels.setdefault(term.name, term.type) != term.type:
@@ -244,6 +279,8 @@ def literals_of(entry: Entry) -> tuple[Literal, ...]:
     match entry:
         case Literal():
             return (entry,)
+        case Weights(name, vocabularies):
+            return (Literal(name, tuple(Variable(f"X{n}") for n in range(len(vocabularies)))),)
         case Rule(head, body):
             return (head, *body)
         case Check(body):

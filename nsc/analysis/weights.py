@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nsc.analysis.expressions import Expression, Fixed, Learned, Pick
+from nsc.analysis.tables import row_name, row_names
 from nsc.arrays import Frozen
 from nsc.language.functions import Transformation
 from nsc.language.printer import outline
 from nsc.language.rules import weights_of
 from nsc.language.shapes import Shape, size
-from nsc.language.syntax import Entry, PredicateSettings, Rule
+from nsc.language.syntax import Entry, PredicateSettings, Rule, Weights
 from nsc.language.terms import Predicate
 from nsc.language.weights import Weight
 from nsc.limits import Limits
@@ -22,9 +23,9 @@ from nsc.limits import Limits
 
 @dataclass(slots=True, eq=False)
 class Slot:
-    """One weight, however often its name is written."""
+    """One weight, however often its name is written; or all those of a `Weights`."""
 
-    name: str
+    name: str  # of its first weight
     number: int
     weight: Weight  # as first written
     learnable: bool
@@ -35,6 +36,14 @@ class Slot:
     @property
     def shape(self) -> Shape:
         return self.weight.shape
+
+    @property
+    def rows(self) -> int:
+        """How many weights it is."""
+        return self.entry.count if isinstance(self.entry, Weights) else 1
+
+    def names(self) -> Iterator[str]:
+        return row_names(self.entry) if isinstance(self.entry, Weights) else iter([self.name])
 
     def value_key(self) -> Hashable:
         """Equal for weights that are sure to start with equal values."""
@@ -49,8 +58,20 @@ class Parameter:
     slots: tuple[Slot, ...]
     is_table: bool
 
+    @property
+    def rows(self) -> int:
+        return sum(slot.rows for slot in self.slots)
 
-class Weights:
+    def at(self, row: int) -> tuple[Slot, str]:
+        """The slot that has this row, and the name of the weight there."""
+        for slot in self.slots:
+            if row < slot.rows:
+                return slot, row_name(slot.entry, row) if type(slot.entry) is Weights else slot.name
+            row -= slot.rows
+        raise IndexError(row)
+
+
+class WeightLayout:
     """Numbers and names the weights, then gives each its place as expressions ask for it."""
 
     def __init__(self, entries: Sequence[Entry], limits: Limits) -> None:
@@ -69,7 +90,9 @@ class Weights:
                     found[position] = named[weight.name]
                     found[position].uses += 1
                     continue
-                if weight.name is None:
+                if isinstance(entry, Weights):
+                    name = row_name(entry, 0)
+                elif weight.name is None:
                     text = text or outline(entry).removesuffix(".").replace(". [", " [")
                     name = f"{text} #{position}"
                     repeats[name] += 1
@@ -99,10 +122,10 @@ class Weights:
         return self._placed[slot]
 
     def table(self, slots: Sequence[Slot]) -> Pick:
-        """Put weights of one `kind` into a table, from which row `i` picks `slots[i]`."""
-        shape, first = slots[0].shape, slots[0]
-        subject = f"the table of {len(slots):,} weights like {first.name} has {{}} elements"
-        self._limits.check("weight_size", len(slots) * size(shape), subject, first.entry.span)
+        """Put weights of one `kind` into a table, a row for each in turn."""
+        shape, first, rows = slots[0].shape, slots[0], sum(slot.rows for slot in slots)
+        subject = f"the table of {rows:,} weights like {first.name} has {{}} elements"
+        self._limits.check("weight_size", rows * size(shape), subject, first.entry.span)
         if _is_constant(first):
             pick = Pick(Fixed(Frozen(np.concatenate([s.weight.values for s in slots])), shape))
         else:

@@ -11,7 +11,7 @@ from nsc.explain.drawing import ALARM, DERIVED, FAINT, GIVEN, LEARNED, Drawing, 
 from nsc.explain.words import functions_of, operation_of, weight_text
 from nsc.language.printer import brief
 from nsc.language.spelling import spell_name
-from nsc.language.syntax import Check, Entry, Literal, Metadata, PredicateSettings, Rule
+from nsc.language.syntax import Check, Entry, Literal, Metadata, PredicateSettings, Rule, Weights
 from nsc.language.terms import Predicate, Variable
 from nsc.language.weights import Weight
 from nsc.model.inspection import counted
@@ -23,7 +23,7 @@ def rule_graph(entries: Iterable[Entry]) -> Drawing:
     """A predicate with a single rule shares its node; otherwise each rule has its own."""
     entries = list(entries)
     rules: dict[Predicate, list[Rule]] = defaultdict(list)
-    facts: dict[Predicate, list[Literal]] = defaultdict(list)
+    facts: dict[Predicate, list[Literal | Weights]] = defaultdict(list)
     settings: dict[Predicate, Metadata] = defaultdict(Metadata)
     for entry in entries:
         match entry:
@@ -31,7 +31,9 @@ def rule_graph(entries: Iterable[Entry]) -> Drawing:
                 rules[entry.head.predicate].append(entry)
             case Literal() if entry.variables:
                 rules[entry.predicate].append(Rule(entry, ()))
-            case Literal():
+            case Weights() if entry.count == 1:
+                facts[entry.predicate] += entry.facts()
+            case Literal() | Weights():
                 facts[entry.predicate].append(entry)
             case PredicateSettings():
                 settings[entry.predicate] |= entry.settings
@@ -149,10 +151,11 @@ def _edge_text(rule: Rule, literal: Literal) -> str:
     return " ".join(filter(None, ["not" * literal.negated, weight_text(literal), atom]))
 
 
-def _facts_text(facts: Sequence[Literal]) -> str:
+def _facts_text(facts: Sequence[Literal | Weights]) -> str:
     """How many, and their weight if there is one fact, or else the shape that they share."""
     weights = [fact.weight for fact in facts if fact.weight is not None]
-    if len(weights) == len(facts) > 1 and len({weight.shape for weight in weights}) == 1:
-        return f"{len(facts):,} facts {brief(Weight(weights[0].shape))}"
-    weight = weight_text(facts[0]) if len(facts) == 1 else ""
-    return f"{counted(len(facts), 'fact')} {weight}".strip() if facts else ""
+    count = sum(fact.count if isinstance(fact, Weights) else 1 for fact in facts)
+    if count > 1 and len(weights) == len(facts) and len({w.shape for w in weights}) == 1:
+        return f"{count:,} facts {brief(Weight(weights[0].shape))}"
+    weight = weight_text(facts[0]) if count == 1 and isinstance(facts[0], Literal) else ""
+    return f"{counted(count, 'fact')} {weight}".strip() if facts else ""

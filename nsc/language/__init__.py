@@ -4,7 +4,7 @@ from nsc.language import expressions, printer, rules  # noqa: F401  # they imple
 from nsc.language.factories import C, F, R, V
 from nsc.language.functions import Aggregation, Combination, Transformation
 from nsc.language.initializers import Glorot, He, Initializer, Longtail, Normal, Torch, Uniform
-from nsc.language.syntax import Check, Metadata
+from nsc.language.syntax import Check, Metadata, Weights
 from nsc.language.template import Template
 from nsc.language.weights import Weight
 
@@ -27,4 +27,5 @@ __all__ = [
     "Uniform",
     "V",
     "Weight",
+    "Weights",
 ]

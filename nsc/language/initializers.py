@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from math import isfinite, sqrt
 
 import numpy as np
@@ -27,7 +28,7 @@ class _Scaled(Initializer):
     """Uniform within a bound that shrinks with the weight's size and grows with the gain."""
 
     @abstractmethod
-    def _bound(self, rows: int, columns: int) -> float: ...
+    def bound(self, rows: int, columns: int) -> float: ...
 
     def draw(
         self, rows: int, columns: int, *, gain: float, orthogonal: bool, rng: Generator
@@ -36,7 +37,7 @@ class _Scaled(Initializer):
             q, r = np.linalg.qr(rng.standard_normal((rows, rows)))
             # Without the signs of R's diagonal, Q would not be uniformly distributed.
             return (q * np.copysign(gain, np.diagonal(r))).reshape(-1)
-        bound = gain * self._bound(rows, columns)
+        bound = gain * self.bound(rows, columns)
         return rng.uniform(-bound, bound, rows * columns)
 
 
@@ -47,7 +48,7 @@ class Glorot(_Scaled):
     The gain suits the activation that follows: 5/3 for TANH, about sqrt(2) for RELU, else 1.
     """
 
-    def _bound(self, rows: int, columns: int) -> float:
+    def bound(self, rows: int, columns: int) -> float:
         return sqrt(6 / (rows + columns))
 
 
@@ -55,7 +56,7 @@ class Glorot(_Scaled):
 class He(_Scaled):
     """Uniform in ±gain·sqrt(6 / columns), with the gain as in `Glorot`."""
 
-    def _bound(self, rows: int, columns: int) -> float:
+    def bound(self, rows: int, columns: int) -> float:
         return sqrt(6 / columns)
 
 
@@ -63,7 +64,7 @@ class He(_Scaled):
 class Torch(_Scaled):
     """Uniform in ±gain / sqrt(columns), with the gain as in `Glorot`."""
 
-    def _bound(self, rows: int, columns: int) -> float:
+    def bound(self, rows: int, columns: int) -> float:
         return 1 / sqrt(columns)
 
 
@@ -138,6 +139,18 @@ class Longtail(Initializer):
 INITIALIZERS: dict[str, type[Initializer]] = {
     kind.__name__.lower(): kind for kind in (Glorot, He, Torch, Uniform, Normal, Constant, Longtail)
 }
+
+
+def draw_many(
+    initializer: Initializer, count: int, rows: int, columns: int, rng: Generator
+) -> Floats:
+    """The weights of so many facts, end to end, as one draw after another would give them."""
+    if type(initializer) not in INITIALIZERS.values():
+        draw = partial(initializer.draw, rows, columns, gain=1.0, orthogonal=False, rng=rng)
+        return np.array([draw() for _ in range(count)]).reshape(-1)
+    if isinstance(initializer, _Scaled):
+        initializer = Uniform(2 * initializer.bound(rows, columns))
+    return initializer.draw(count * rows, columns, gain=1.0, orthogonal=False, rng=rng)
 
 
 def gain_of(transformation: Transformation | None) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,17 @@ from nsc.language.spelling import (
     spell_variable,
     spell_weight_name,
 )
-from nsc.language.syntax import Check, Entry, Literal, Metadata, Operand, PredicateSettings, Rule
+from nsc.language.syntax import (
+    Check,
+    Entry,
+    Literal,
+    Metadata,
+    Operand,
+    PredicateSettings,
+    Rule,
+    Weights,
+)
+from nsc.language.tables import Vocabulary
 from nsc.language.terms import ELLIPSIS
 from nsc.language.weights import Weight
 
@@ -73,7 +83,7 @@ class Printer:
                 return self.operands([node])
             case Conjunction():
                 return self.operands(node.operands)
-            case Rule() | PredicateSettings() | Check():
+            case Rule() | Weights() | PredicateSettings() | Check():
                 return self.entry(node)
             case Weight():
                 return self.weight(node)
@@ -89,12 +99,27 @@ class Printer:
                 return f"{self.literal(entry)}."
             case Rule():
                 return self.rule(entry)
+            case Weights():
+                return self.table(entry)
             case PredicateSettings(predicate, settings):
                 name = spell_name(predicate.name)
                 return f"{name}/{predicate.arity} {self.settings(settings.items())}"
             case Check(body, message, warn):
                 literals = ", ".join(map(self.literal, body))
                 return f"#{'warn' if warn else 'check'} {quote(message)} :- {literals}."
+
+    def table(self, table: Weights) -> str:
+        weight = self.weight(replace(table.weight, values=None))
+        terms = ", ".join(map(self.vocabulary, table.vocabularies))
+        values = "" if table.weight.values is None else self.rows(table)
+        return f"#weights {weight} {spell_name(table.name)}({terms}){values}."
+
+    def vocabulary(self, vocabulary: Vocabulary) -> str:
+        return repr(vocabulary)
+
+    def rows(self, table: Weights) -> str:
+        rows = table.weight.array().reshape(table.count, -1).tolist()
+        return f" = [{','.join(f'[{_numbers(r)}]' if table.shape else _numbers(r) for r in rows)}]"
 
     def rule(self, rule: Rule) -> str:
         head = self.literal(rule.head)
@@ -194,6 +219,14 @@ class _Brief(Printer):
             return f"{{{_sizes(weight.shape)}}}"
         return super().value(weight)
 
+    def vocabulary(self, vocabulary: Vocabulary) -> str:
+        if len(listed := vocabulary.listed) <= _SHORT:
+            return repr(vocabulary)
+        return f"{{{listed[0]}, {listed[1]}, ... {len(listed):,} in all}}"
+
+    def rows(self, table: Weights) -> str:
+        return ""
+
     def indices(self, indices: tuple[int, ...]) -> str:
         return super().indices(indices) if len(indices) <= _SHORT else f"[{len(indices)} indices]"
 
@@ -204,6 +237,9 @@ class _Brief(Printer):
 class _Outline(Printer):
     def weight(self, weight: Weight) -> str:
         return _named(weight, "{}")
+
+    def rows(self, table: Weights) -> str:
+        return ""
 
     def settings(self, items: Iterable[tuple[str, Any]]) -> str:
         return super().settings(item for item in items if item[0] != "learnable")

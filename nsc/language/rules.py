@@ -12,7 +12,7 @@ from nsc.language import operators
 from nsc.language.expressions import as_conjunction, depth_of, flatten, operands_of
 from nsc.language.printer import brief
 from nsc.language.specials import check_arity, special_name
-from nsc.language.syntax import Check, Entry, Literal, Metadata, PredicateSettings, Rule
+from nsc.language.syntax import Check, Entry, Literal, Metadata, PredicateSettings, Rule, Weights
 from nsc.language.terms import ELLIPSIS, Predicate, Term
 from nsc.language.weights import Weight
 from nsc.limits import Limits
@@ -111,7 +111,7 @@ def check_entry(entry: Entry) -> None:
 def weights_of(entry: Entry) -> dict[int, Weight]:
     """By position, in the order in which they are numbered: head, body, offset."""
     match entry:
-        case Literal():
+        case Literal() | Weights():
             weights = [entry.weight]
         case Rule():
             literals = entry.head, *entry.body

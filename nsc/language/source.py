@@ -30,6 +30,7 @@ _EXPECTED = {
     "NUMBER": "a number",
     "ARITY": "an arity",
     "PATH": "a path",
+    "VOCABULARY": "a vocabulary such as {a, b} or {0..9}",
     "_SETTINGS": "settings",
     "COMMA": "','",
     "END": "'.'",
@@ -134,6 +135,8 @@ def _list_expected(terminals: Collection[str]) -> str:
     if "HIDDEN" in terminals:
         return "an atom"
     options = list(dict.fromkeys(text for key, text in _EXPECTED.items() if key in terminals))
+    if "ARRAY" in terminals and "NUMBER" not in terminals:
+        return "values in square brackets"
     if "ARRAY" in terminals:
         options[options.index("a number")] = "a weight"
     return " or ".join(filter(None, [", ".join(options[:-1]), *options[-1:]])) or "'('"
@@ -147,6 +150,8 @@ def _describe(word: str) -> str:
 
 def _hint(code: str, position: int, terminals: Collection[str]) -> str | None:
     rest, before = code[position : position + 2000], code[:position].rstrip()
+    if rest[0] == "{" and "QUOTED_VARIABLE" in terminals:
+        return "a vocabulary stands in a table: #weights {8} e({a, b})."
     for pattern, hint in _HINTS:
         if re.match(pattern, rest):
             return hint

@@ -39,11 +39,12 @@ def spell_weight_name(name: str) -> str:
 
 
 def quote(text: str) -> str:
-    return f'"{"".join(map(_escape, text))}"'
+    is_plain = text.isprintable() and '"' not in text and "\\" not in text
+    return f'"{text if is_plain else "".join(map(_escape, text))}"'
 
 
 def unquote(quoted: str) -> str:
-    return _ESCAPE.sub(_unescape, quoted[1:-1])
+    return _ESCAPE.sub(_unescape, quoted[1:-1]) if "\\" in quoted else quoted[1:-1]
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

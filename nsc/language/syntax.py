@@ -6,9 +6,12 @@ The operators that join them are declared in `operators`, and carried out in `ex
 
 from __future__ import annotations
 
+import copy
+import math
 import numbers
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields, replace
+from itertools import product
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
@@ -17,7 +20,9 @@ from nsc.errors import ArgumentError, Span, TemplateError
 from nsc.language import operators
 from nsc.language.functions import KINDS, Aggregation, Combination, Function, Transformation
 from nsc.language.initializers import Initializer
+from nsc.language.shapes import Shape
 from nsc.language.specials import check_arity
+from nsc.language.tables import Vocabulary, read_rows, read_vocabularies
 from nsc.language.terms import ELLIPSIS, Predicate, Term, Variable, as_terms
 from nsc.language.weights import Weight, weight_from_index
 
@@ -349,7 +354,97 @@ class Check(Node):
         put(self, "span", span)
 
 
-Entry: TypeAlias = Rule | Literal | PredicateSettings | Check
+@dataclass(frozen=True, slots=True, init=False, repr=False)
+class Weights(Node):
+    """A fact with a weight of its own for each tuple of constants, the last term varying fastest.
+
+    Args:
+        name: of the predicate.
+        vocabularies: one for each term: a count, a range, or a sequence or array of constants.
+        shape: of each weight: a width, a pair, or `()` for a scalar.
+        values: the first values, a row for each fact. Without them they are drawn at random.
+        fixed: True keeps the weights from being trained.
+        initializer: draws them in place of the model's.
+        span: the place that errors point at; by default the line that makes the table.
+
+    Example:
+        >>> template = nsc.Template(nsc.Weights("item", [100_000], 16))
+    """
+
+    name: str
+    vocabularies: tuple[Vocabulary, ...]
+    weight: Weight  # with the shape of one row, but the values of all
+    span: Span | None = field(default=None, compare=False)
+
+    def __init__(
+        self,
+        name: str,
+        vocabularies: Any,
+        shape: Any,
+        *,
+        values: Any = None,
+        fixed: bool = False,
+        initializer: Initializer | None = None,
+        span: Span | None = None,
+    ) -> None:
+        put, span = object.__setattr__, span or Span.of_caller()
+        if not isinstance(name, str) or not name:
+            raise ArgumentError(f"a table's name is a non-empty string, not {name!r:.80}", span)
+        put(self, "name", name)
+        put(self, "span", span)
+        try:
+            put(self, "vocabularies", read_vocabularies(vocabularies))
+            rows, fixed = read_rows(self.sizes, shape, values), bool(_flag("fixed", fixed))
+            put(self, "weight", Weight.of(rows, fixed=fixed, initializer=initializer))
+        except ArgumentError as error:
+            raise ArgumentError(f"the table {name}: {error.message}", span, error.hint) from None
+
+    @property
+    def predicate(self) -> Predicate:
+        return Predicate(self.name, len(self.vocabularies))
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(map(len, self.vocabularies))
+
+    @property
+    def count(self) -> int:
+        """How many facts it stands for."""
+        return math.prod(self.sizes)
+
+    @property
+    def shape(self) -> Shape:
+        return self.weight.shape
+
+    def facts(self) -> Iterator[Literal]:
+        """The same, written out."""
+        weight, values = replace(self.weight, span=self.span), self.weight.values
+        rows = None if values is None else values.reshape(self.count, -1)
+        for row, terms in enumerate(product(*self.vocabularies)):
+            own = weight if rows is None else replace(weight, values=rows[row])
+            yield Literal(self.name, terms, own, span=self.span)
+
+    def fixed(self) -> Weights:
+        """This table with weights that training leaves alone."""
+        return self._with(Weight.of(self.weight, fixed=True))
+
+    def initialized(self, initializer: Initializer) -> Weights:
+        """This table with its random weights drawn by `initializer`."""
+        return self._with(Weight.of(self.weight, initializer=initializer))
+
+    def _with(self, weight: Weight) -> Weights:
+        twin = copy.copy(self)
+        object.__setattr__(twin, "weight", weight)
+        return twin
+
+
+Entry: TypeAlias = Rule | Literal | Weights | PredicateSettings | Check
+
+
+def written_out(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """The entries, with its facts in the place of each table."""
+    for entry in entries:
+        yield from entry.facts() if isinstance(entry, Weights) else [entry]
 
 
 class Statement(NamedTuple):

@@ -6,6 +6,8 @@ import copy
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import starmap, takewhile, zip_longest
+from operator import call, eq
 from typing import Any, Self, overload
 
 from nsc.errors import ArgumentError, Span, TemplateError
@@ -14,14 +16,22 @@ from nsc.language.factories import ConstantFactory, RelationFactory
 from nsc.language.functions import Function
 from nsc.language.printer import Printer, brief
 from nsc.language.rules import check_entry, located, why_not_an_atom
-from nsc.language.syntax import Entry, Literal, Metadata, PredicateSettings, Rule
+from nsc.language.syntax import (
+    Entry,
+    Literal,
+    Metadata,
+    PredicateSettings,
+    Rule,
+    Weights,
+    written_out,
+)
 from nsc.language.terms import Predicate, Term
 from nsc.language.weights import Weight, read_only
 from nsc.limits import Limits
 
 
 class Template:
-    """Rules, facts, predicate settings and checks, in the order in which they were added.
+    """Rules, facts, tables, predicate settings and checks, in the order in which they were added.
 
     `entries`, and what `+=` or `+` adds, is an entry, a module or an iterable of these.
     `str(template)` is its text, which `Template.parse` reads.
@@ -87,7 +97,7 @@ class Template:
         """The torch modules of `F.module`, in the order in which `str` numbers them."""
         printer = _ModuleFinder()
         for entry in self._entries:
-            if not isinstance(entry, Literal):
+            if not isinstance(entry, Literal | Weights):
                 printer.entry(entry)
         return printer.modules
 
@@ -122,7 +132,11 @@ class Template:
         return self._entries[index]
 
     def __eq__(self, other: object) -> bool:
-        return self._entries == other._entries if isinstance(other, Template) else NotImplemented
+        """A table equals its facts."""
+        if not isinstance(other, Template):
+            return NotImplemented
+        same = sum(takewhile(bool, map(eq, self, other)))
+        return all(starmap(eq, zip_longest(written_out(self[same:]), written_out(other[same:]))))
 
     def __repr__(self) -> str:
         return "\n".join(map(Printer().entry, self._entries))
@@ -171,7 +185,7 @@ def _entries_of(source: Any, span: Span) -> Iterator[Entry]:
     elif hint := _mistaken_for_an_entry(source):
         raise ArgumentError(f"{source!r:.80} cannot be added to a template", span, hint)
     elif callable(source):
-        yield from _entries_of(source(), span)
+        yield from _entries_of(getattr(type(source), "_for_template", call)(source), span)
     else:
         if isinstance(source, tuple):
             _refuse_split_body(source, span)

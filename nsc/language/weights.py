@@ -137,12 +137,12 @@ def _read(value: Any) -> Weight:
         if value.is_complex():
             raise ArgumentError("a weight cannot hold complex numbers")
         return Weight(_data_shape(tuple(value.shape)), value)
-    array = _numbers(value)
+    array = read_numbers(value)
     flat = array if array.ndim == 1 else array.reshape(-1)
     return Weight(_data_shape(array.shape), read_only(flat))
 
 
-def _numbers(value: Any) -> Floats:
+def read_numbers(value: Any) -> Floats:
     """A float64 copy of `value`. NumPy alone would also take strings, and None as NaN."""
     try:
         array = np.array(value)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from nsc.analysis.logic import Logic, literals_of
-from nsc.arrays import Mask
+from nsc.arrays import Ints, Mask
 from nsc.data.columns import Columns
+from nsc.data.constants import Spellings
 from nsc.data.provenance import describe_cells
 from nsc.errors import warn
 from nsc.language.printer import brief
@@ -18,14 +19,14 @@ from nsc.language.terms import Predicate
 
 def warn_of_unseen(logic: Logic, data: Columns) -> None:
     """A rule skips the rows whose category has no embedding, and nothing else would show it."""
-    vocabularies, warned = _vocabularies(logic, data), set()
-    for rule, embedding, literal, position in _look_ups(logic, vocabularies):
+    embeddings, warned = _embeddings(logic, data), set()
+    for rule, embedding, literal, position in _look_ups(logic, embeddings):
         column = literal.predicate, position
         for block in data.facts:
             if block.predicate != literal.predicate or not block.names or column in warned:
                 continue
             cells = block.terms[position]
-            unseen = ~data.constants.among(vocabularies[embedding])[cells]
+            unseen = ~_has_embedding(logic, embedding, data.constants, cells)
             if unseen.any() and (unseen := unseen & ~_entities(data, column)[cells]).any():
                 warned.add(column)
                 warn(
@@ -36,28 +37,38 @@ def warn_of_unseen(logic: Logic, data: Columns) -> None:
                 )
 
 
-def _vocabularies(logic: Logic, data: Columns) -> dict[Predicate, list[str]]:
-    """The predicates that are only weighted template facts, with the constants that they have."""
-    found = {}
-    for predicate, groups in logic.facts.items():
-        facts = [fact for group in groups for fact in group.facts]
-        if predicate.arity == 1 and all(fact.weight is not None for fact in facts):
-            found[predicate] = [fact.terms[0].name for fact in facts]
+def _embeddings(logic: Logic, data: Columns) -> set[Predicate]:
+    """The predicates of one term that are only weighted template facts."""
+    found = {
+        predicate
+        for predicate, groups in logic.facts.items()
+        if predicate.arity == 1 and all(fact.weight for group in groups for fact in group.facts)
+    }
     if not found:
         return found
     # A template that negates one says itself what is to happen to other values.
     others = {x.predicate for entry in logic.entries for x in literals_of(entry) if x.negated}
     others.update(logic.clauses, (block.predicate for block in data.facts))
-    return {predicate: names for predicate, names in found.items() if predicate not in others}
+    return found - others
+
+
+def _has_embedding(logic: Logic, embedding: Predicate, constants: Spellings, among: Ints) -> Mask:
+    """For each of these constants."""
+    facts = (fact for group in logic.facts[embedding] for fact in group.facts)
+    known = constants.among(fact.terms[0].name for fact in facts)
+    for table, _, _ in logic.table_facts.get(embedding, ()):
+        (vocabulary,), rest = table.vocabularies, np.unique(among[~known[among]]).tolist()
+        known[rest] = [vocabulary.position(constants[constant]) >= 0 for constant in rest]
+    return known[among]
 
 
 def _look_ups(
-    logic: Logic, vocabularies: dict[Predicate, list[str]]
+    logic: Logic, embeddings: Collection[Predicate]
 ) -> Iterator[tuple[Rule, Predicate, Literal, int]]:
     """Rules that read an embedding, each with a literal and the position in it that chooses one."""
-    rules = [entry for entry in logic.entries if isinstance(entry, Rule)] if vocabularies else []
+    rules = [entry for entry in logic.entries if isinstance(entry, Rule)] if embeddings else []
     for rule in rules:
-        for read in (x for x in rule.body if x.valued and x.predicate in vocabularies):
+        for read in (x for x in rule.body if x.valued and x.predicate in embeddings):
             for variable in read.variables:
                 for literal in (x for x in rule.body if not x.negated and variable in x.terms):
                     yield rule, read.predicate, literal, literal.terms.index(variable)

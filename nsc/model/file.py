@@ -8,11 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from nsc.analysis.weights import Slot
 from nsc.errors import ModelFileError, warn
 from nsc.model.container import FileFormat, encoded
 from nsc.model.core import Core
 from nsc.model.drafts import Path
 from nsc.model.runtime import require_dtype
+from nsc.model.tables import without_values
 
 MODEL = FileFormat("nsc model", 2)
 
@@ -20,15 +22,19 @@ MODEL = FileFormat("nsc model", 2)
 def save(core: Core, path: Path) -> None:
     """Write the model. Until that has succeeded, an earlier file of that name stays whole."""
     require_dtype(core.like.dtype)
-    tensors = {"template": encoded(str(core.template))}
+    template, tensors = without_values(core.template)
+    tensors["template"] = encoded(str(template))
     tables: list[list[str]] = []
     for parameter, tensor in zip(core.logic.weights.parameters, core.tensors(), strict=True):
-        names = [slot.name for slot in parameter.slots]
-        if parameter.is_table:
+        slots = parameter.slots
+        if not parameter.is_table:
+            tensors[slot_key(slots[0])] = tensor
+        elif parameter.rows == len(slots):
             tensors[f"table/{len(tables)}"] = tensor
-            tables.append(names)
+            tables.append([slot.name for slot in slots])
         else:
-            tensors[weight_key(names[0])] = tensor
+            for slot, rows in zip(slots, tensor.split([s.rows for s in slots]), strict=True):
+                tensors[slot_key(slot)] = rows if slot.rows > 1 else rows[0]
     for key, value in module_state(core.runtime.modules).items():
         if not isinstance(value, Tensor) or value.layout != torch.strided:
             raise ModelFileError(f"{key} cannot be saved, as it is not a dense tensor")
@@ -59,5 +65,9 @@ def module_state(modules: Sequence[torch.nn.Module]) -> dict[str, Any]:
     }
 
 
-def weight_key(name: str) -> str:
-    return "weight/" + name.encode(errors="backslashreplace").decode()
+def slot_key(slot: Slot) -> str:
+    return weight_key(slot.name, "rows/" if slot.rows > 1 else "weight/")
+
+
+def weight_key(name: str, folder: str = "weight/") -> str:
+    return folder + name.encode(errors="backslashreplace").decode()

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from nsc.analysis.weights import Weights
+from nsc.analysis.tables import with_plain_tables
+from nsc.analysis.weights import WeightLayout
 from nsc.errors import ModelFileError, ParseError, TemplateError, require_one_of
 from nsc.language import Template
 from nsc.language.initializers import Constant
@@ -17,12 +19,14 @@ from nsc.limits import Limits, checked_limits
 from nsc.model.container import checksum, decoded, understanding
 from nsc.model.core import Core
 from nsc.model.drafts import Path
-from nsc.model.file import MODEL, module_state, weight_key
+from nsc.model.file import MODEL, module_state, slot_key, weight_key
 from nsc.model.memory import Memory
-from nsc.model.module import PASSES, Model
+from nsc.model.module import PASSES, Model, collector_paused
 from nsc.model.runtime import BACKENDS, DTYPES
+from nsc.model.tables import folded, with_values
 
 
+@collector_paused()
 def load(
     path: Path,
     *,
@@ -52,9 +56,13 @@ def load(
     try:
         given = [modules] if _is_one_module(modules) else modules
         given = list(given) if isinstance(given, torch.nn.ModuleList) else given
-        template = Template.parse(text, modules=given, limits=limits, imports=False)
+        template = Template.parse(folded(text), modules=given, limits=limits, imports=False)
+        with understanding(path):
+            template = with_values(template, tensors)
         layers = template.modules
-        _check_fit(path, tensors, Weights(list(template), limits), layers)
+        weights = WeightLayout(with_plain_tables(list(template), limits), limits)
+        _stack_rows(tensors, weights)
+        _check_fit(path, tensors, weights, layers)
         model = Model(
             template, dtype, backend, PASSES, limits, Constant(), np.random.default_rng(0)
         )
@@ -64,8 +72,8 @@ def load(
     core = Core(model)
     with torch.no_grad():
         for parameter, tensor in zip(core.logic.weights.parameters, core.tensors(), strict=True):
-            values = [tensors[weight_key(slot.name)] for slot in parameter.slots]
-            tensor.copy_(torch.stack(values) if parameter.is_table else values[0])
+            values = [tensors[slot_key(slot)].reshape(-1) for slot in parameter.slots]
+            tensor.copy_(torch.cat(values).view(tensor.shape))
     for number, layer in enumerate(layers):
         layer.load_state_dict(
             {key: tensors[f"module/{number}/{key}"] for key in layer.state_dict()}
@@ -74,12 +82,24 @@ def load(
     return model if training else model.eval()
 
 
+def _stack_rows(tensors: dict[str, Tensor], weights: WeightLayout) -> None:
+    """A table that was `folded` has its weights under their own names."""
+    for slot in weights.slots:
+        if slot.rows > 1 and weight_key(slot.name) in tensors:
+            keys = map(weight_key, slot.names())
+            with suppress(KeyError, RuntimeError):  # then the table is refused as absent
+                tensors[slot_key(slot)] = torch.stack(list(map(tensors.pop, keys)))
+
+
 def _check_fit(
-    path: Path, tensors: Mapping[str, Tensor], weights: Weights, modules: Sequence[torch.nn.Module]
+    path: Path,
+    tensors: Mapping[str, Tensor],
+    weights: WeightLayout,
+    modules: Sequence[torch.nn.Module],
 ) -> None:
     """Refuse tensors that do not fit, before a weight is made or a given module is changed."""
     shapes: dict[str, tuple[int, ...] | None] = {
-        weight_key(slot.name): tensor_shape(slot.shape)
+        slot_key(slot): (slot.rows,) * (slot.rows > 1) + tensor_shape(slot.shape)
         for slot in weights.slots
         if slot.learnable or slot.weight.values is None
     }

@@ -76,7 +76,7 @@ def compile(
         require_one_of("a pass", name, PASSES)
     template, limits = Template(template), checked_limits(limits)
     initializer, rng = initializer or Glorot(), generator(seed)
-    with _collector_paused():
+    with collector_paused():
         model = Model(template, dtype, backend, chosen, limits, initializer, rng)
     lint(Core(model).logic)
     return model
@@ -251,7 +251,7 @@ def _batch(data: Batch | Ground) -> Batch:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """A large template makes many objects and no garbage, so collecting would only cost time."""
     if was_enabled := gc.isenabled():
         gc.disable()

@@ -15,10 +15,10 @@ from nsc.analysis.logic import Logic
 from nsc.analysis.weights import Slot, surroundings
 from nsc.arrays import Floats
 from nsc.errors import ArgumentError
-from nsc.language.initializers import Initializer, gain_of
+from nsc.language.initializers import Initializer, draw_many, gain_of
 from nsc.language.shapes import tensor_shape
 from nsc.model.states import by_tensor, by_weight, with_rows
-from nsc.model.views import Place, Row, Views
+from nsc.model.views import Place, Places, Row, Views
 
 
 class WeightHolder(torch.nn.Module):
@@ -36,13 +36,12 @@ class WeightHolder(torch.nn.Module):
         def first_values(slot: Slot) -> Floats:
             if slot.weight.values is not None:
                 return slot.weight.values
+            own, (rows, columns) = slot.weight.initializer or initializer, slot.shape or (1, 1)
+            if slot.rows > 1:
+                return draw_many(own, slot.rows, rows, columns, rng)
             after, head = surroundings(slot, transformations)
-            return (slot.weight.initializer or initializer).draw(
-                *slot.shape or (1, 1),
-                gain=gain_of(after),
-                orthogonal=head in logic.graph.recursive,
-                rng=rng,
-            )
+            orthogonal = head in logic.graph.recursive
+            return own.draw(rows, columns, gain=gain_of(after), orthogonal=orthogonal, rng=rng)
 
         values = {slot: first_values(slot) for slot in logic.weights.slots}
         self._keys: list[str] = []
@@ -51,11 +50,12 @@ class WeightHolder(torch.nn.Module):
         for parameter in logic.weights.parameters:
             first, shape = parameter.slots[0], tensor_shape(parameter.slots[0].shape)
             self._keys.append(key := self._key(first.name + " and its family" * parameter.is_table))
-            for row, slot in enumerate(parameter.slots):
+            row = 0
+            for slot in parameter.slots:
                 places[slot] = key, row if parameter.is_table else None
-            stacked = torch.tensor(
-                np.array([values[slot] for slot in parameter.slots]), dtype=dtype
-            )
+                row += slot.rows
+            flat = np.concatenate([values[slot] for slot in parameter.slots], axis=None)
+            stacked = torch.tensor(flat, dtype=dtype)
             tensor = stacked.reshape((-1, *shape) if parameter.is_table else shape).clone()
             self._shapes.append(tensor.shape)
             if first.learnable:
@@ -63,8 +63,8 @@ class WeightHolder(torch.nn.Module):
             else:
                 self._buffers[key] = tensor
         held = [slot for slot in logic.weights.slots if slot in places]
-        self._places = {slot.name: places[slot] for slot in held}
-        self._learnable = {slot.name: places[slot] for slot in held if slot.learnable}
+        self._places = Places({slot: places[slot] for slot in held})
+        self._learnable = Places({slot: places[slot] for slot in held if slot.learnable})
         self._order_parameters()
         self._kind = dtype, torch.empty(0).device  # follows `to`, in a model without weights too
 
@@ -75,7 +75,7 @@ class WeightHolder(torch.nn.Module):
         return f"%{key}" if taken and key.isidentifier() else key
 
     def _order_parameters(self) -> None:
-        for key in dict.fromkeys(key for key, _ in self._learnable.values()):
+        for key in dict.fromkeys(key for key, _ in self._learnable.firsts.values()):
             self._parameters[key] = self._parameters.pop(key)
 
     @property
@@ -165,8 +165,7 @@ class WeightHolder(torch.nn.Module):
     def __setattr__(self, name: str, value: Any) -> None:
         """`torch.func.functional_call` sets the entries of a `state_dict` so, rows included."""
         super().__setattr__(name, value)
-        is_alias = name in self._places and name != self._places[name][0]
-        if is_alias and isinstance(value, Tensor):
+        if isinstance(value, Tensor) and name in self._places and name != self._places[name][0]:
             self._replaced |= {name}
 
     def __delattr__(self, name: str) -> None:

@@ -61,7 +61,7 @@ class Runtime:
             raise ArgumentError(
                 "this data was grounded for another template", hint="ground it with this model"
             )
-        sizes = [len(p.slots) * size(p.slots[0].shape) for p in self.logic.weights.parameters]
+        sizes = [p.rows * size(p.slots[0].shape) for p in self.logic.weights.parameters]
         try:
             return lower(plan, self.shapes, sizes, training)
         except Mismatch as mismatch:

@@ -3,14 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain, count, repeat
 from typing import Any, Self, TypeAlias
 
 import torch
 from torch import Tensor
 
+from nsc.analysis.tables import name_start
+from nsc.analysis.weights import Slot
 from nsc.errors import ArgumentError
+from nsc.language.syntax import Weights
 
 Place: TypeAlias = tuple[str, int | None]  # the attribute that holds a weight, and its row there
+
+
+class Places(Mapping[str, Place]):
+    """Of weights by name, from that of each slot's first. A table's names are made when needed."""
+
+    def __init__(self, firsts: Mapping[Slot, Place]) -> None:
+        self.firsts = firsts
+        self._known = {slot.name: place for slot, place in firsts.items()}
+        self._tables = [(name_start(s.entry), s) for s in firsts if isinstance(s.entry, Weights)]
+        self._listed: set[Slot] = set()
+
+    def __getitem__(self, name: str) -> Place:
+        for start, slot in self._tables if isinstance(name, str) else ():
+            if name.startswith(start) and slot not in self._listed:
+                key, first = self.firsts[slot]
+                self._known.update(
+                    zip(slot.names(), zip(repeat(key), count(first or 0)), strict=False)
+                )
+                self._listed.add(slot)
+        return self._known[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return chain.from_iterable(slot.names() for slot in self.firsts)
+
+    def __len__(self) -> int:
+        return sum(slot.rows for slot in self.firsts)
 
 
 class Views(Mapping[str, Tensor]):

@@ -19,6 +19,7 @@ import numpy as np
 from nsc.errors import ArgumentError
 from nsc.language import Aggregation, Transformation
 from nsc.language.initializers import Initializer
+from nsc.language.tables import exact_constant
 from nsc.language.terms import Constant
 from nsc.limits import Limits
 from nsc.modules.extent import MOST
@@ -95,26 +96,16 @@ def _activation(value: Any) -> Transformation:
 
 
 def _constant(value: Any) -> Constant:
-    """As a cell of a table is read: exactly as spelled, and whole numbers without a point."""
-    if isinstance(value, Constant):
-        return value
-    if isinstance(value, str):
-        return Constant(str(value))
-    if not _is_number(value):
+    if (constant := exact_constant(value)) is None:
         raise ArgumentError("a string or a finite number")
-    return Constant(str(int(value)) if value == int(value) else str(value))
+    return constant
 
 
 def _vocabulary(value: Any) -> tuple[Constant, ...] | range:
-    """A range stays one, so that the module can check its size before it lists the constants."""
+    """A range stays one. Other values become distinct constants, sorted if they are a set."""
     values = range(_size(value)) if _is_integer(value) else value
     if isinstance(values, range) and values:
         return values
-    return list_vocabulary(values)
-
-
-def list_vocabulary(values: Any) -> tuple[Constant, ...]:
-    """The distinct values as constants, in their order, or sorted if they are a set."""
     if isinstance(values, set | frozenset):
         values = sorted(values, key=str)
     at_most = max(MOST.rows, length_hint(values))  # a column of a table repeats its values

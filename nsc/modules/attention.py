@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nsc.language import Aggregation, Combination, F, R, V
-from nsc.language.syntax import Entry, Literal
+from nsc.language.syntax import Entry, Literal, Weights
 from nsc.language.terms import Term
 from nsc.limits import Limits
 from nsc.modules.arguments import (
@@ -212,10 +212,10 @@ class PositionalEncoding(Module):
     def entries(self) -> Iterator[Entry]:
         table, element = f"{self.output_name}__table", np.arange(self.embed_dim)
         rates = np.exp(-(element - element % 2) * math.log(self.base) / self.embed_dim)
-        for offset in range(self.max_len):
-            column = np.where(element % 2, np.cos(offset * rates), np.sin(offset * rates))
-            fact = atom(table, self.start + offset)[column.tolist()]
-            yield fact if self.learnable else fact.fixed()
+        angles = np.arange(self.max_len)[:, None] * rates
+        values = np.where(element % 2, np.cos(angles), np.sin(angles))
+        positions = range(self.start, self.start + self.max_len)
+        yield Weights(table, [positions], self.embed_dim, values=values, fixed=not self.learnable)
         terms = *leading_terms(self.arity - 1), V.Q
         x, encoding = atom(self.input_name, *terms), atom(table, V.Q)
         yield rule(atom(self.output_name, *terms), F.reshape(x, self.embed_dim), encoding)

@@ -9,7 +9,7 @@ from typing import Any, cast, get_type_hints
 
 from nsc.errors import ArgumentError
 from nsc.language import Template
-from nsc.language.syntax import Entry
+from nsc.language.syntax import Entry, written_out
 from nsc.modules.extent import Extent
 
 
@@ -25,10 +25,15 @@ class Module(ABC):
         """The module's rules, facts, settings and checks, in the order of their weights."""
 
     def __call__(self) -> list[Entry]:
-        return list(self.entries())
+        """Its entries as a list to change, with a fact for each row of a table."""
+        return list(written_out(self.entries()))
+
+    def _for_template(self) -> Iterable[Entry]:
+        """A template keeps tables whole, unless a subclass has its own way to be called."""
+        return self.entries() if type(self).__call__ is Module.__call__ else self()
 
     def __str__(self) -> str:
-        return str(Template(self()))
+        return str(Template(self))
 
     def __post_init__(self) -> None:
         hints = get_type_hints(type(self), include_extras=True)

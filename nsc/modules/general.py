@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from nsc.language import Aggregation, Combination, F, Transformation, V, Weight
+from nsc.language import Aggregation, Combination, F, Transformation, V, Weights
 from nsc.language.initializers import Normal
 from nsc.language.syntax import Entry, Literal
 from nsc.limits import Limits
@@ -29,7 +29,6 @@ from nsc.modules.arguments import (
     Sizes,
     Unseen,
     Vocabulary,
-    list_vocabulary,
 )
 from nsc.modules.base import Module
 from nsc.modules.extent import Extent
@@ -206,11 +205,6 @@ class _Lookup(Module):
     unseen: Unseen = "error"
     aggregation: Aggregator = Aggregation.SUM
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if isinstance(self.vocabulary, range):
-            self.vocabulary = list_vocabulary(self.vocabulary)
-
     @property
     def _rows(self) -> int:
         values = self.vocabulary  # `len` overflows on a long range
@@ -264,9 +258,8 @@ class Embedding(_Lookup):
         return Extent(rows=self._rows, weights=self._rows * self.embedding_dim)
 
     def entries(self) -> Iterator[Entry]:
-        weight = Weight.of((self.embedding_dim,), initializer=self.initializer or Normal(std=1.0))
-        for value in self.vocabulary:
-            yield atom(f"{self.output_name}__table", value)[weight]
+        table, drawn = f"{self.output_name}__table", self.initializer or Normal(std=1.0)
+        yield Weights(table, [self.vocabulary], self.embedding_dim, initializer=drawn)
         yield from self.look_up(self.output_name, self.input_name, self.arity, self.embedding_dim)
 
 
@@ -295,9 +288,8 @@ class OneHot(_Lookup):
         (self.limits or Limits()).check("weight_size", self._rows**2, subject)
 
     def entries(self) -> Iterator[Entry]:
-        size = len(self.vocabulary)
-        for value, column in zip(self.vocabulary, np.eye(size), strict=True):
-            yield fixed(atom(f"{self.output_name}__table", value), column)
+        table, size = f"{self.output_name}__table", self._rows
+        yield Weights(table, [self.vocabulary], size, values=np.eye(size), fixed=True)
         yield from self.look_up(self.output_name, self.input_name, self.arity, size)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,9 +19,12 @@ from nsc.language.printer import atom_text, brief
 from nsc.language.terms import Predicate
 from nsc.limits import Limits
 from nsc.solve.goals import Demand
+from nsc.solve.lookups import WeightLookup
 from nsc.solve.relations import SAMPLE, Key, RelationPool, SortedRelation, first_of_each
 from nsc.solve.rules import SAMPLES, Rules
 from nsc.solve.views import View
+
+Source: TypeAlias = View | WeightLookup  # of facts that are made on demand
 
 
 class Supply(NamedTuple):
@@ -63,12 +66,12 @@ class _Part(NamedTuple):
 
 
 class FactBase:
-    """`tables` has the facts that are known from the start, and `views` those made on demand."""
+    """`tables` has the facts that are known from the start, and `on_demand` makes the rest."""
 
     def __init__(self, rules: Rules, data: Columns, limits: Limits, pool: RelationPool) -> None:
         self._rules, self._data, self._limits, self._pool = rules, data, limits, pool
-        self.views: dict[Predicate, View] = {}
-        self._revealed: dict[Predicate, list[_Part]] = defaultdict(list)
+        self.on_demand: dict[Predicate, Sequence[Source]] = {}
+        self._revealed: dict[Source, list[_Part]] = defaultdict(list)
         logic, parts = rules.logic, defaultdict[Predicate, list[_Part]](list)
         for number, block in enumerate(data.facts):
             predicate, value = block.predicate, Pick(Given(number, block.shape))
@@ -80,10 +83,17 @@ class FactBase:
             if predicate in logic.clauses or predicate in logic.facts or DOMAIN in logic.clauses:
                 parts[predicate].append(_seen(view, Demand()))  # these need all facts at once
             else:
-                self.views[predicate] = view
+                self.on_demand[predicate] = [view]
         for predicate in logic.facts:
             parts[predicate] += self._template_facts(predicate)
-        self.tables = {predicate: self._table(predicate, own) for predicate, own in parts.items()}
+        for predicate, tables in logic.table_facts.items():
+            lookups = [WeightLookup(facts, rules.constants, limits) for facts in tables]
+            if predicate in rules.looked_up:
+                self.on_demand[predicate] = lookups
+            else:
+                parts[predicate] += (_seen(lookup, Demand()) for lookup in lookups)
+        self.tables = {p: self._table(p, own) for p, own in parts.items() if own}
+        self._known_parts = {predicate: parts[predicate] for predicate in self.on_demand}
 
         internal: dict[Predicate, list[_Part]] = defaultdict(list)
         for predicate, rows in logic.tables.items():
@@ -95,20 +105,24 @@ class FactBase:
         internal[SAMPLES].append(_Part(None, np.empty((0, 1), np.int64)))
         self.tables |= {p: self._table(p, own) for p, own in internal.items()}
 
-    def reveal(self, predicate: Predicate, demand: Demand) -> tuple[Key, int]:
-        """The facts of a view that have these keys."""
-        self._revealed[predicate].append(part := _seen(self.views[predicate], demand))
-        return self._columns(predicate, part)[0], part.terms.shape[1]
+    @property
+    def views(self) -> list[Predicate]:
+        """The predicates of timed facts that are made on demand."""
+        return [predicate for predicate in self.on_demand if predicate not in self._rules.looked_up]
+
+    def reveal(self, predicate: Predicate, demand: Demand) -> Iterator[tuple[Key, int]]:
+        """The facts made on demand that have these keys."""
+        for source in self.on_demand[predicate]:
+            self._revealed[source].append(part := _seen(source, demand))
+            key, picks = self._columns(predicate, part)
+            yield key, picks.size
 
     def revealed(self) -> dict[Predicate, FactTable]:
-        """The tables, and one for what each view has revealed."""
+        """The tables, with the facts that were made on demand."""
         tables = dict(self.tables)
-        for predicate, view in self.views.items():
-            parts = self._revealed[predicate] or [_seen(view, Demand(size=0))]
-            samples, terms, _, picks = zip(*parts, strict=True)
-            rows = Listed(np.concatenate([own.array() for own in picks]))
-            whole = _Part(np.concatenate(samples), np.concatenate(terms, axis=1), view.value, rows)
-            tables[predicate] = self._table(predicate, [whole])
+        for predicate, sources in self.on_demand.items():
+            parts = [_joined(self._revealed[s] or [_seen(s, Demand(size=0))]) for s in sources]
+            tables[predicate] = self._table(predicate, self._known_parts[predicate] + parts)
         return tables
 
     def _table(self, predicate: Predicate, parts: Sequence[_Part]) -> FactTable:
@@ -182,7 +196,8 @@ class FactBase:
                 if seen.setdefault(row, key) != key:
                     message = f"{brief(fact)} repeats a fact of the template with another value"
                     raise TemplateError(message, fact.span)
-            yield _Part(None, self._interned(rows, predicate.arity), group.value)
+            picks = Listed(np.array(group.rows)).compact()
+            yield _Part(None, self._interned(rows, predicate.arity), group.value, picks)
 
     def _domain(self) -> Iterator[_Part]:
         """The constants of the facts."""
@@ -211,6 +226,14 @@ class FactBase:
             yield predicate, _Part(None if shared else samples, constants[None])
 
 
-def _seen(view: View, demand: Demand) -> _Part:
-    samples, terms, rows = view.seen(demand)
-    return _Part(samples, terms, view.value, Listed(rows))
+def _seen(source: Source, demand: Demand) -> _Part:
+    samples, terms, rows = source.seen(demand)
+    return _Part(samples, terms, source.value, Listed(rows))
+
+
+def _joined(parts: Sequence[_Part]) -> _Part:
+    """What one source has revealed, in one part."""
+    samples, terms, (value, *_), picks = zip(*parts, strict=True)
+    rows = Listed(np.concatenate([own.array() for own in picks]))
+    together = None if samples[0] is None else np.concatenate(samples)
+    return _Part(together, np.concatenate(terms, axis=1), value, rows)

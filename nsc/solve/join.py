@@ -159,7 +159,7 @@ class Join:
         return next((n for each in (cheap, solved, tests) for n in each), None)
 
     def _cheapest(self, bindings: Bindings, pending: Sequence[int]) -> int:
-        goals, lazy = self.goals, self.database.lazy
+        goals, lazy, rules = self.goals, self.database.lazy, self.database.rules
 
         def rank(number: int) -> tuple[bool, ...]:
             """Cross products come last, and among them, ranging over the domain or the samples."""
@@ -167,13 +167,14 @@ class Join:
                 goals[number].predicate,
                 not goals[number].touches(bindings.variables),
             )
-            return apart, apart and predicate in (DOMAIN, SAMPLES), predicate in lazy
+            is_wide = apart and predicate in (DOMAIN, SAMPLES)
+            return apart, is_wide, predicate in lazy, predicate in rules.looked_up
 
         def rows(number: int) -> int:
-            key, relation = (
-                bindings.key(goals[number]),
-                self.database.relation(goals[number].predicate),
-            )
+            key, predicate = bindings.key(goals[number]), goals[number].predicate
+            if predicate in rules.looked_up:
+                return bindings.size * rules.table_matches(predicate, key)
+            relation = self.database.relation(predicate)
             return (
                 relation.match(key, bindings.size).total if key else bindings.size * len(relation)
             )
@@ -183,6 +184,9 @@ class Join:
         if len(options) > 1:
             ranks = list(map(rank, options))
             options = [n for n, own in zip(options, ranks, strict=True) if own == min(ranks)]
+        if goals[options[0]].predicate in rules.looked_up:  # it may cost more than a cross product
+            options += [n for n in pending if goals[n].positive and goals[n].predicate not in lazy]
+            return min(options, key=rows)
         if len(options) == 1 or goals[options[0]].predicate in lazy:
             return options[0]
         return min(options, key=rows)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from math import prod
 from typing import NamedTuple
 
 from nsc.analysis.clauses import DOMAIN, INTERNAL, Clause, type_predicate
@@ -14,6 +15,7 @@ from nsc.language.terms import Constant, Predicate
 from nsc.solve.constants import Constants
 from nsc.solve.goals import IN_SAMPLE, Argument, Goal, guards, variables_of
 from nsc.solve.relations import SAMPLE
+from nsc.tuning import TUNING
 
 SAMPLES = Predicate(f"{INTERNAL}samples", 0)  # true in every sample
 
@@ -24,10 +26,6 @@ class Inference(NamedTuple):
     clause: Clause
     head: Goal
     goals: tuple[Goal, ...]
-
-    @property
-    def is_guarded(self) -> bool:
-        return not variables_of(self.goals) or bool(guards(self.goals))
 
     def reads(self, predicates: Collection[Predicate]) -> list[int]:
         """Which goals need an atom of these predicates."""
@@ -40,6 +38,9 @@ class Rules:
     def __init__(self, logic: Logic, data: Columns) -> None:
         self.logic, self.constants = logic, Constants(data.constants)
         self._per_sample = _per_sample(logic, data) if data.sample_count > 1 else set()
+        # The tables of weights whose facts would cost more than the data's.
+        most = TUNING.listed_per_fact * (sum(map(len, data.facts)) + sum(map(len, data.queries)))
+        self.looked_up = {p for p in logic.on_demand if self.table_matches(p, ()) > most}
         self.by_clause = {c: self._inference(c) for own in logic.clauses.values() for c in own}
         self.by_head = {p: [self.by_clause[c] for c in own] for p, own in logic.clauses.items()}
         bodies = [clause.body for clause in self.by_clause] + [c.body for c in logic.conditions]
@@ -51,6 +52,16 @@ class Rules:
     def positions(self, predicate: Predicate) -> tuple[int, ...]:
         """The columns of the predicate's relation."""
         return tuple(range(SAMPLE if predicate in self._per_sample else 0, predicate.arity))
+
+    def table_matches(self, predicate: Predicate, known: Collection[int]) -> int:
+        """The most facts that its tables of weights have for one key at these positions."""
+        tables = (facts.table for facts in self.logic.table_facts[predicate])
+        return sum(prod(n for p, n in enumerate(t.sizes) if p not in known) for t in tables)
+
+    def is_guarded(self, rule: Inference) -> bool:
+        """Whether it costs no more than its input, of which a table that is looked up is none."""
+        own = (rule.goals[number].predicate for number in guards(rule.goals))
+        return not variables_of(rule.goals) or not self.looked_up.issuperset(own)
 
     def goal(self, literal: Literal) -> Goal:
         arguments: dict[int, Argument] = {}

@@ -3,7 +3,7 @@
 A predicate whose rules are all guarded costs no more than its input, and is solved in full; so is
 a recursion that one sweep solves. Any other is *lazy*, as is all that reads a lazy one: joins
 demand of it the atoms with the constants that they have bound, and those are pushed on into its
-own rules.
+own rules. A large table of weights is lazy too, but it leaves its readers as they are.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from nsc.solve.goals import Demand
 from nsc.solve.inferring import Inferrer
 from nsc.solve.join import Database, OverBudget
 from nsc.solve.magic import Pushdown, wanted
-from nsc.solve.relations import GrowingRelation, Relation, RelationPool, SortedRelation
+from nsc.solve.relations import SAMPLE, GrowingRelation, Relation, RelationPool, SortedRelation
 from nsc.solve.rules import Rules
 from nsc.solve.solution import Solution
 from nsc.solve.sweep import sweep, sweep_order
@@ -71,7 +71,7 @@ class Solver:
         """The atoms that are known to be true by now. Later work does not change it."""
         facts = self.facts.revealed()
         lazy = {
-            p: facts[p].relation if p in self.facts.views else self._pool(own.sorted())
+            p: facts[p].relation if p in self.facts.on_demand else self._pool(own.sorted())
             for p, own in self._growing.items()
         }
         database = Database(self.rules, self.limits, self._complete | lazy)
@@ -98,9 +98,12 @@ class Solver:
         """Make sure that the relation has every true atom with one of these keys."""
         component, relation = self._lazy[predicate], self._growing[predicate]
         known = tuple(position for position in relation.positions if position in demand.key)
-        if predicate in self.facts.views:
+        if predicate in self.rules.looked_up:  # its facts hold in every sample
+            known = tuple(position for position in known if position != SAMPLE)
+        if predicate in self.facts.on_demand:
             if new := self._new_keys(predicate, known, demand):
-                relation.add(*self.facts.reveal(predicate, new))
+                for key, count in self.facts.reveal(predicate, new):
+                    relation.add(key, count)
             return
         pushdown = self._pushdown(component)
         parting = tuple(position for position in known if position in pushdown.parting)
@@ -165,8 +168,8 @@ class Solver:
         return min(TUNING.candidates_per_atom * (atoms + 1), self.limits.groundings_per_rule)
 
     def _lazy_predicates(self) -> dict[Predicate, Component]:
-        lazy = {p: Component((p,), recursive=False) for p in self.facts.views}
-        depths, graph = dict.fromkeys(lazy, 1), self.logic.graph
+        lazy = {p: Component((p,), recursive=False) for p in self.facts.on_demand}
+        depths, graph = dict.fromkeys(self.facts.views, 1), self.logic.graph
         for component in graph.components:
             predicates = component.predicates
             if DOMAIN in predicates or predicates[0] not in self.rules.by_head:
@@ -174,7 +177,7 @@ class Solver:
             below = max((depths.get(q, 0) for p in predicates for q in graph.reads(p)), default=0)
             if not component.recursive:
                 own = self.rules.by_head[predicates[0]]
-                is_lazy = bool(below) or not all(rule.is_guarded for rule in own)
+                is_lazy = bool(below) or not all(map(self.rules.is_guarded, own))
             elif self._sweep_order(component) is None:
                 is_lazy = True
             else:

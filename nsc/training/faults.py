@@ -33,13 +33,13 @@ def gradient_fault(module: torch.nn.Module, model: Model) -> Fault:
     hint = "SQRT, LOG, INVERSE and COSSIM have no derivative at 0; else scale the inputs down"
     held = zip(Core(model).logic.weights.parameters, Core(model).tensors(), strict=True)
     slots = [
-        parameter.slots[int(wrong.reshape(len(parameter.slots), -1).any(dim=1).int().argmax())]
+        parameter.at(int(wrong.reshape(parameter.rows, -1).any(dim=1).int().argmax()))
         for parameter, tensor in held
         if tensor.grad is not None and (wrong := ~tensor.grad.isfinite()).any()
     ]
     if slots:
-        last = max(slots, key=lambda slot: slot.number)
-        return Fault(f"that of the weight {last.name}", last.entry.span, hint)
+        last, name = max(slots, key=lambda pair: pair[0].number)
+        return Fault(f"that of the weight {name}", last.entry.span, hint)
     names = (
         n
         for n, p in module.named_parameters()

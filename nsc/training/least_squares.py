@@ -82,7 +82,7 @@ def fit_least_squares(
         raise TrainingError(f"the best weights overflow {core.like.dtype}", hint="scale the data")
     read = system[:, :-1].ne(0).any(dim=0)
     for number, values, own in zip(numbers, solution.split(sizes), read.split(sizes), strict=True):
-        rows, tensor = len(core.logic.weights.parameters[number].slots), tensors[number]
+        rows, tensor = core.logic.weights.parameters[number].rows, tensors[number]
         old = tensor.detach().reshape(rows, -1).cpu().double()
         new = values.view(rows, -1).where(own.view(rows, -1).any(dim=1, keepdim=True), old)
         with torch.no_grad():

@@ -83,6 +83,12 @@ def test_the_program_does_not_grow_with_the_data(name):
     assert 0 < study.operations() == larger.operations()
 
 
+def test_an_embedding_is_timed_in_each_phase_at_both_sizes():
+    phases = "compile", "save", "load", "predict one row"
+    expected = [f"{count} ids, {phase}" for count in ("100", "1,000") for phase in phases]
+    assert list(ROWS["C3"].load(ROWS["C3"].sized(True))) == expected
+
+
 def test_trees_are_read_with_children_before_parents(folder):
     forest = Forest.read(folder / "sst/train.txt", 2)
     assert forest.tree.tolist() == [0] * 11 + [1] * 3

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::nsc.errors.NscWarning")
 
 CASES = [
     (scenario, seed)
-    for scenario in ("layers", "tangles", "families", "sequences", "graphs")
+    for scenario in ("layers", "tangles", "tables", "families", "sequences", "graphs")
     for seed in range(3)
 ]
 

@@ -8,7 +8,7 @@ import torch
 
 from nsc.language.functions import Aggregation
 from nsc.language.shapes import tensor_shape
-from nsc.language.syntax import Rule
+from nsc.language.syntax import Rule, Weights
 from nsc.language.terms import Variable
 from nsc.language.weights import Weight
 from tests.oracle import Interpreter, OracleError, UnspecifiedError
@@ -78,6 +78,27 @@ class Builder(RuleMaker):
         for facts, own in zip(self.examples, constants, strict=True):
             rows = product(own, repeat=relation.arity)
             facts += [self.fact(relation, row) for row in rows if self.chance(density)]
+
+    def tables(self, relation, pool):
+        """Tables of weights for the relation: mostly apart, and with constants that no fact has."""
+        pool = [self.term(constant) for constant in [*pool, 5, "3.0", "z"]]
+        self.random.shuffle(pool)
+        cut = self.pick([len(pool), len(pool), 1, 4])
+        for first in filter(None, [pool[:cut], pool[cut - self.chance(0.05) :]]):
+            others = [self.random.sample(pool, self.pick([1, 4, 6])) for _ in range(relation.arity)]
+            vocabularies = [first[: self.pick([5, 20])], *others[1:]]
+            if cut == len(pool) and self.chance(0.25):
+                vocabularies[-1] = self.pick([4, range(1, 7), range(6, -2, -2)])
+            shape, marks = relation.shape, {}
+            if shape == (1, 1) or self.chance(0.5):
+                count = Weights(relation.name, vocabularies, shape).count
+                rows = [self.numbers(shape) if shape else self.numbers(())[0] for _ in range(count)]
+                marks = {"values": rows, "fixed": self.chance(0.3)}
+            self.entries.append(Weights(relation.name, vocabularies, shape, **marks))
+        if self.chance(0.3):
+            terms = ["other", *self.random.choices(pool, k=relation.arity - 1)]
+            fact = self.literal(relation.name, terms, weight=self.weight(relation.shape))
+            self.entries.insert(self.random.randint(0, len(self.entries)), fact)
 
     def define(self, relation, bodies, *, squash=False):
         """Add settings and a rule for each `(head terms, atoms, tests)`."""

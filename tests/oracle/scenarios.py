@@ -20,12 +20,16 @@ from tests.oracle.weights import map_weights
 WIDTHS = range(1, 20)
 
 
-def base_facts(b, pool):
+def base_facts(b, pool, tabled=False):
     """Relations of facts over some constants of the pool per sample, and some in the template."""
     constants = [b.random.sample(pool, b.pick([2, 3, 3, 4, 4])) for _ in b.examples]
     for name, arity in [("s", 0), ("a", 1), ("e", 2), ("b", b.pick([1, 1, 2, 3]))]:
         ragged = name == "b" and b.chance(0.25)
         relation = b.relation(name, arity, () if ragged else None, ragged)
+        if tabled and arity in (1, 2) and b.chance(0.65):
+            b.tables(relation, pool)
+            b.fill(relation, constants, b.pick([0, 0, 0.3]))
+            continue
         b.fill(relation, constants, [0.95, 0.85, 0.55, 0.2][arity])
         if b.chance(0.15):
             terms = [b.pick([*pool, *"XXY"]) for _ in range(arity)]
@@ -33,7 +37,7 @@ def base_facts(b, pool):
     return constants
 
 
-def layers(random):
+def layers(random, tabled=False):
     """Rules without recursion that use every kind of literal and function."""
     b = Builder(random)
     spellings = b.chance(0.15)
@@ -42,7 +46,7 @@ def layers(random):
         pool = [1, "1.0", "01", -1, 10, 2, "Al b", "u"]
     if b.chance(0.3):
         b.types = {"u": "t", "v": "t", "w": "r", "2": "t"} if "v" in pool else {"u": "t"}
-    constants = base_facts(b, pool)
+    constants = base_facts(b, pool, tabled)
     for name in "pqrh"[-b.pick([1, 2, 3, 3, 4]) :]:
         sources, ragged = list(b.relations), b.chance(0.15)
         shape = () if ragged and b.chance(0.6) else None
@@ -58,11 +62,11 @@ def layers(random):
     return b.finish()
 
 
-def tangles(random):
+def tangles(random, tabled=False):
     """Rules that may read any predicate: recursion over cyclic data, negation, a growing domain."""
     b = Builder(random, widths=[random.choice([1, 2, 5])])
     pool = [0, 1, 2, 3, 4]
-    constants = base_facts(b, pool)
+    constants = base_facts(b, pool, tabled)
     base = list(b.relations)
     derived = [b.relation(name, b.pick([1, 1, 2])) for name in "pqh"[-b.pick([1, 2, 3]) :]]
     for index, relation in enumerate(derived):
@@ -82,6 +86,11 @@ def tangles(random):
         if b.chance(0.4):
             b.fill(relation, constants, 0.3)
     return b.finish()
+
+
+def tables(random):
+    """Rules of all kinds that read tables of weights."""
+    return random.choice([tangles, layers, layers])(random, tabled=True)
 
 
 def families(random):
@@ -386,7 +395,18 @@ def gaps(random):
 
 SCENARIOS = {
     scenario.__name__: scenario
-    for scenario in (layers, tangles, families, sequences, graphs, closures, ties, faults, gaps)
+    for scenario in (
+        layers,
+        tangles,
+        tables,
+        families,
+        sequences,
+        graphs,
+        closures,
+        ties,
+        faults,
+        gaps,
+    )
 }
 
 

@@ -2,10 +2,13 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
+from itertools import product
+from math import prod
 
 import torch
 
 from nsc.language.syntax import Literal, Rule
+from nsc.language.syntax import Weights as Table
 from tests.oracle.functions import to_user
 
 
@@ -53,6 +56,18 @@ def map_weights(entry, change):
     return entry
 
 
+def as_facts(entries):
+    """The entries, with a fact for each tuple of each table."""
+    for entry in entries:
+        if not isinstance(entry, Table):
+            yield entry
+            continue
+        weight, width = entry.weight, prod(entry.weight.shape)
+        for row, terms in enumerate(product(*entry.vocabularies)):
+            values = None if weight.values is None else weight.values[row * width :][:width]
+            yield Literal(entry.name, terms, replace(weight, values=values))
+
+
 def without_repeats(entries):
     """Drop each rule that repeats an earlier one. An unnamed weight equals no other."""
     kept = {}
@@ -75,7 +90,7 @@ class Weights:
 
     def resolve(self, entries):
         """The entries with a `Slot` in the place of each weight."""
-        resolved = [self._resolve(entry) for entry in without_repeats(entries)]
+        resolved = [self._resolve(entry) for entry in without_repeats(as_facts(entries))]
         if self.given is not None and len(self.given) != len(self.learnable):
             raise ValueError(f"{len(self.given)} weights given, {len(self.learnable)} needed")
         return resolved

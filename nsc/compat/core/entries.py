@@ -15,7 +15,7 @@ from nsc.compat.engine.truth import Truth
 from nsc.compat.exceptions import WithoutJava, refusal
 from nsc.errors import ArgumentError
 from nsc.explain.drawing import Drawing
-from nsc.language.syntax import Entry, Literal
+from nsc.language.syntax import Entry, Literal, Weights, written_out
 
 
 class Entries(WithoutJava):
@@ -71,7 +71,7 @@ class Entries(WithoutJava):
 
     def __setitem__(self, index: int, entry: Entry | Rule) -> None:
         self._before_change()
-        if not isinstance(entry, Entry | Rule):
+        if not isinstance(entry, Entry | Rule) or isinstance(entry, Weights):
             raise ArgumentError(f"{entry!r:.80} is not one rule or fact", hint="use add_rules")
         (self.template[index],) = _gathered(entry)
 
@@ -99,7 +99,7 @@ class Entries(WithoutJava):
         """In the order that numbers their weights."""
         file = self.template_file
         read = nsc.Template() if file is None else nsc.Template.from_file(file)
-        return [*in_text_order(read), *nsc.Template(self.template)]
+        return [*in_text_order(written_out(read)), *written_out(nsc.Template(self.template))]
 
     def _drawing(self) -> Drawing:
         return nsc.draw(as_written(self._entries()))
@@ -120,4 +120,4 @@ def _gathered(source: Any) -> list[Any]:
     if isinstance(source, list | tuple | Iterator):
         return [entry for item in source for entry in _gathered(item)]
     checked = nsc.Template(source)
-    return [source] if isinstance(source, Rule) else list(map(editable, checked))
+    return [source] if isinstance(source, Rule) else list(map(editable, written_out(checked)))

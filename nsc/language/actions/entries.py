@@ -9,9 +9,11 @@ from nsc.errors import ParseError, Span, warn
 from nsc.language.actions.bodies import lone_weight, name_anonymous, resolve_back_references
 from nsc.language.actions.context import current, span_of, text_of
 from nsc.language.expressions import Expression
+from nsc.language.numerals import read_array
 from nsc.language.printer import brief
 from nsc.language.rules import make_predicate_settings, make_rule, why_not_an_atom, with_settings
-from nsc.language.syntax import Check, Entry, Literal, Metadata, Rule, Statement
+from nsc.language.syntax import Check, Entry, Literal, Metadata, Rule, Statement, Weights
+from nsc.language.vocabularies import read_vocabulary
 from nsc.language.weights import Weight
 
 if TYPE_CHECKING:
@@ -94,6 +96,24 @@ def check(parts: list[Any]) -> Entry:
     if keyword not in ("#check", "#warn"):
         raise ParseError(f"expected #check or #warn, but found {keyword:.40}", span)
     return Check(name_anonymous(resolve_back_references(body)), text, keyword == "#warn", span)
+
+
+def table(parts: list[Any]) -> Entry:
+    (keyword, weight, name, *tokens, _), context = parts, current.get()
+    if weight.values is not None:
+        hint = "values follow the atom: #weights {2} e({a, b}) = [[1,2],[3,4]]."
+        raise ParseError("a table starts with the shape of its weights", weight.span, hint)
+    vocabularies, values = [], None
+    for token in tokens:
+        span = context.span(token)
+        if token.type == "VOCABULARY":
+            vocabularies.append(read_vocabulary(token))
+        else:
+            given = read_array(token, span, context.limits)
+            is_flat = given.shape[1] == 1 and "[" not in token[1:]
+            values = given.values if is_flat else given.values.reshape(given.shape)
+    marks = {"fixed": weight.fixed, "initializer": weight.initializer, "span": span_of(keyword)}
+    return Weights(text_of(name), vocabularies, weight.shape or 1, values=values, **marks)
 
 
 def imports(paths: list[Token]) -> list[Import]:

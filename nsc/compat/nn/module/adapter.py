@@ -26,7 +26,7 @@ class Adapted(modules.Module, Module):
         super().__post_init__()
 
     def __call__(self) -> list[Any]:
-        marked = (recast(e, ModuleRule) if isinstance(e, Rule) else e for e in self.entries())
+        marked = (recast(e, ModuleRule) if isinstance(e, Rule) else e for e in super().__call__())
         return list(map(editable, marked))
 
 
