@@ -99,7 +99,9 @@ class _LookalikeSearch:
                     yield f"the query {atom} ({queries.origin.describe(row)})", None
 
     def _is_given_by_template(self, name: str) -> bool:
-        return name in self._in_heads
+        tables = (facts.table for own in self._logic.table_facts.values() for facts in own)
+        vocabularies = (vocabulary for table in tables for vocabulary in table.vocabularies)
+        return name in self._in_heads or any(own.position(name) >= 0 for own in vocabularies)
 
     @cached_property
     def _in_heads(self) -> set[str]:

@@ -104,3 +104,8 @@ def test_a_twin_in_another_column_is_no_slip():
 def test_ids_that_are_queried_in_both_cases_are_two_ids():
     data = one_sample([R.y("aB"), R.y(C("Ab"))], facts("aB"))
     assert model_of("y(X) :- tag(X).").predict(data, missing="mask").tolist() == [2, None]
+
+
+def test_a_constant_of_a_table_of_weights_is_no_slip():
+    template = [nsc.Weights("size", [["a", "b"]], 1, values=[[5], [6]]), R.y <= R.size("a")]
+    assert values(template, [R.y, R.size("b")], facts("A", "B")) == [[5], [6]]
