@@ -49,22 +49,27 @@ class QueryTable:
     """Arrays with a row per query. `rows` arguments are positions in this table."""
 
     def __init__(
-        self, blocks: Sequence[Queries], constants: Spellings, data: Columns, outputs: Outputs
+        self, bundles: Sequence[Queries], constants: Spellings, data: Columns, outputs: Outputs
     ) -> None:
-        self.blocks, self.constants = [block for block in blocks if len(block)], constants
+        self.bundles, self.constants = [bundle for bundle in bundles if len(bundle)], constants
         self.sample_names, self.sample_count = data.sample_names, data.sample_count
-        self.block, self.row, self.samples = np.empty((3, sum(map(len, blocks))), np.int64)
-        for number, block in enumerate(self.blocks):
-            self.block[block.positions], self.row[block.positions] = number, np.arange(len(block))
-            self.samples[block.positions] = block.samples
+        self.bundle, self.row, self.samples = np.empty((3, sum(map(len, bundles))), np.int64)
+        for number, bundle in enumerate(self.bundles):
+            self.bundle[bundle.positions], self.row[bundle.positions] = (
+                number,
+                np.arange(len(bundle)),
+            )
+            self.samples[bundle.positions] = bundle.samples
         if data.parents is not None:
             self.samples, self.sample_count = data.parents[self.samples], data.parents.max() + 1
         self.shapes, self.output, self._place = outputs
-        pairs = ((block.predicate, label) for block in self.blocks for label in block.classes or ())
+        pairs = (
+            (bundle.predicate, label) for bundle in self.bundles for label in bundle.classes or ()
+        )
         self.labels = {pair: code for code, pair in enumerate(dict.fromkeys(pairs))}
 
     def __len__(self) -> int:
-        return len(self.block)
+        return len(self.bundle)
 
     @cached_property
     def is_one_output(self) -> bool:
@@ -79,48 +84,48 @@ class QueryTable:
         return [places[outputs == number] for number in range(len(self.shapes))]
 
     def describe(self, query: int) -> str:
-        block, row = self.blocks[self.block[query]], int(self.row[query])
-        terms = [self.constants[term] for term in block.terms[:, row]]
-        return f"{atom_text(block.predicate.name, terms)} ({block.origin.describe(row)})"
+        bundle, row = self.bundles[self.bundle[query]], int(self.row[query])
+        terms = [self.constants[term] for term in bundle.terms[:, row]]
+        return f"{atom_text(bundle.predicate.name, terms)} ({bundle.origin.describe(row)})"
 
     def column(self, name: str, default: float) -> Floats:
-        """A number per query, from the field of this name of its block."""
+        """A number per query, from the field of this name of its bundle."""
         values = np.full(len(self), default)
-        for block in self.blocks:
-            if getattr(block, name) is not None:
-                values[block.positions] = getattr(block, name)
+        for bundle in self.bundles:
+            if getattr(bundle, name) is not None:
+                values[bundle.positions] = getattr(bundle, name)
         return values
 
     @cached_property
     def importance(self) -> Floats | None:
-        given = any(block.importance is not None for block in self.blocks)
+        given = any(bundle.importance is not None for bundle in self.bundles)
         return self.column("importance", 1.0) if given else None
 
     def unlabelled(self, rows: Ints) -> Ints:
         return rows[
-            np.array([block.targets is None for block in self.blocks], bool)[self.block[rows]]
+            np.array([bundle.targets is None for bundle in self.bundles], bool)[self.bundle[rows]]
         ]
 
-    def block_targets(self, block: Queries) -> Floats | Ints:
+    def bundle_targets(self, bundle: Queries) -> Floats | Ints:
         """`[queries, size]`; for class labels, their codes in `labels`."""
-        if block.targets is None:
-            return np.ones((len(block), size(block.shape)))
-        if block.classes is None:
-            return block.targets
-        codes = np.array([self.labels[block.predicate, label] for label in block.classes])
-        return codes[block.targets.astype(int)]
+        if bundle.targets is None:
+            return np.ones((len(bundle), size(bundle.shape)))
+        if bundle.classes is None:
+            return bundle.targets
+        codes = np.array([self.labels[bundle.predicate, label] for label in bundle.classes])
+        return codes[bundle.targets.astype(int)]
 
     @cached_property
     def _kinds(self) -> tuple[Ints, list[np.ndarray]]:
         """Targets of one shape and type are one array; each query has a row in one of those."""
         groups: dict[tuple[Shape, bool], list[Queries]] = {}
-        for block in self.blocks:
-            groups.setdefault((block.shape, block.classes is None), []).append(block)
+        for bundle in self.bundles:
+            groups.setdefault((bundle.shape, bundle.classes is None), []).append(bundle)
         where, arrays = np.empty((2, len(self)), np.int64), []
-        for kind, ((shape, _), blocks) in enumerate(groups.items()):
-            positions = np.concatenate([block.positions for block in blocks])
+        for kind, ((shape, _), bundles) in enumerate(groups.items()):
+            positions = np.concatenate([bundle.positions for bundle in bundles])
             where[0, positions], where[1, positions] = kind, np.arange(len(positions))
-            targets = np.concatenate([self.block_targets(block) for block in blocks])
+            targets = np.concatenate([self.bundle_targets(bundle) for bundle in bundles])
             arrays.append(targets.reshape(len(positions), *tensor_shape(shape)))
         if len(arrays) == 1:  # then a query's row is its own number
             arrays[0] = arrays[0][where[1]]
@@ -146,8 +151,8 @@ class QueryTable:
         return arrays[kinds[rows[0]]][places[rows]]
 
     def _describe_target(self, query: int) -> str:
-        block = self.blocks[self.block[query]]
-        kind = "a class label" if block.classes else describe(block.shape)
+        bundle = self.bundles[self.bundle[query]]
+        kind = "a class label" if bundle.classes else describe(bundle.shape)
         return f"{self.describe(query)} has {kind}"
 
     def groups(self, rows: Ints, by: str | int) -> tuple[Ints, int]:
@@ -169,14 +174,14 @@ class QueryTable:
 
     def _term(self, rows: Ints, term: str | int) -> Ints:
         keys = np.zeros(len(self), np.int64)
-        for block in (self.blocks[number] for number in np.unique(self.block[rows])):
-            names, arity = list(block.names or ()), block.predicate.arity
+        for bundle in (self.bundles[number] for number in np.unique(self.bundle[rows])):
+            names, arity = list(bundle.names or ()), bundle.predicate.arity
             position = names.index(term) if term in names else term
             if not isinstance(position, int) or not -arity <= position < arity:
                 raise ArgumentError(
-                    f"the queries on {block.predicate} have no term {term!r}",
+                    f"the queries on {bundle.predicate} have no term {term!r}",
                     hint='by= is "query", "sample", "time" (to split), a term\'s position'
                     + "".join(f", {name!r}" for name in names),
                 )
-            keys[block.positions] = block.terms[position]
+            keys[bundle.positions] = bundle.terms[position]
         return keys[rows]

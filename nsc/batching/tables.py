@@ -1,4 +1,4 @@
-"""The values of the facts, a table for each block of them, and how a user swaps those."""
+"""The values of the facts, a table for each bundle of them, and how a user swaps those."""
 
 from __future__ import annotations
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nsc.data.blocks import merge_facts, merge_queries
+from nsc.data.bundles import merge_facts, merge_queries
 from nsc.data.columns import ColumnNames, Columns, Facts, Inputs
 from nsc.data.constants import number_densely
 from nsc.data.cutoffs import apply_cutoffs
@@ -27,10 +27,10 @@ class Assembly:
 
     def columns(self) -> Columns:
         """Checks that the tensors are still finite."""
-        for block in self.kept.facts:
-            if isinstance(block.values, Live) and (fault := first_not_finite(block.values())):
-                place = block.origin.describe(fault[0])
-                raise DataError(f"{place}: a value of {block.predicate} holds {fault[1]}")
+        for bundle in self.kept.facts:
+            if isinstance(bundle.values, Live) and (fault := first_not_finite(bundle.values())):
+                place = bundle.origin.describe(fault[0])
+                raise DataError(f"{place}: a value of {bundle.predicate} holds {fault[1]}")
         return self.kept
 
 
@@ -38,24 +38,24 @@ def assemble(store: Store, limits: Limits) -> Assembly:
     _check_placed(store)
     _check_variables(store)
     samples = apply_cutoffs(store, limits)
-    facts = merge_facts(block for block in samples.facts if len(block))
+    facts = merge_facts(bundle for bundle in samples.facts if len(bundle))
     queries = merge_queries(samples.queries)
     typed = np.array([code for _, code, _ in samples.types], np.int64)
-    codes = [*(block.terms for block in facts), *(block.terms for block in queries), typed]
+    codes = [*(bundle.terms for bundle in facts), *(bundle.terms for bundle in queries), typed]
     constants, numbered = number_densely(store.book, codes)
     terms = iter(numbered)
 
-    blocks = []
-    for block in facts:
-        rows = block.values
-        rows = Supplied(rows, str(block.predicate)) if isinstance(rows, Live) else rows
-        own = block.samples, next(terms), block.shape, rows, block.origin, block.window
-        blocks.append(Facts(block.predicate, *own, block.names))
+    bundles = []
+    for bundle in facts:
+        rows = bundle.values
+        rows = Supplied(rows, str(bundle.predicate)) if isinstance(rows, Live) else rows
+        own = bundle.samples, next(terms), bundle.shape, rows, bundle.origin, bundle.window
+        bundles.append(Facts(bundle.predicate, *own, bundle.names))
     columns = Columns(
         constants,
         samples.count,
-        tuple(blocks),
-        tuple(replace(block, terms=next(terms)) for block in queries),
+        tuple(bundles),
+        tuple(replace(bundle, terms=next(terms)) for bundle in queries),
         tuple(
             (sample, constant, label)
             for (sample, _, label), constant in zip(
@@ -72,19 +72,19 @@ def assemble(store: Store, limits: Limits) -> Assembly:
 
 def _layouts(store: Store) -> Inputs:
     found: dict[Predicate, dict[ColumnNames, None]] = {}
-    for block in store.facts:
-        if block.value_names is not None:
-            names = ColumnNames(block.names, block.value_names)
-            found.setdefault(block.predicate, {})[names] = None
+    for bundle in store.facts:
+        if bundle.value_names is not None:
+            names = ColumnNames(bundle.names, bundle.value_names)
+            found.setdefault(bundle.predicate, {})[names] = None
     return {predicate: tuple(layouts) for predicate, layouts in found.items()}
 
 
 def _check_placed(store: Store) -> None:
-    for block in store.queries:
-        if not block.placed and len(store.sample_names) > 1:
+    for bundle in store.queries:
+        if not bundle.placed and len(store.sample_names) > 1:
             raise DataError(
                 f"the dataset has {len(store.sample_names)} samples, but the queries of "
-                f"{block.queries.predicate} do not say which is theirs",
+                f"{bundle.queries.predicate} do not say which is theirs",
                 hint="give sample= to add_queries",
             )
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from nsc.arrays import Floats, Ints, Mask, to_floats
 from nsc.data import values
-from nsc.data.blocks import FactBlock, QueryBlock
+from nsc.data.bundles import FactBundle, QueryBundle
 from nsc.data.columns import Origin, Queries
 from nsc.data.constants import Codebook, variable_code
 from nsc.data.store import Store
@@ -115,8 +115,8 @@ def store_facts(store: Store, atoms: AtomSeries, samples: Ints) -> None:
     """Add `atoms` as facts. `samples` has an entry for each atom of the series."""
     for group in atoms.groups:
         origin, owners = atoms.locate(group.atoms), samples[group.atoms]
-        block = FactBlock(group.predicate, owners, group.terms, group.shape, group.values, origin)
-        store.facts.append(block)
+        bundle = FactBundle(group.predicate, owners, group.terms, group.shape, group.values, origin)
+        store.facts.append(bundle)
 
 
 def store_queries(
@@ -139,7 +139,7 @@ def store_queries(
             names=_variable_names(atoms, group.predicate),
             importance=None if importance is None else importance[group.atoms],
         )
-        store.queries.append(QueryBlock(queries))
+        store.queries.append(QueryBundle(queries))
     firsts = {
         (variable.name, variable.from_string): (variable, atom, query)
         for atom, query in reversed(atoms.open.items())

@@ -17,7 +17,7 @@ from nsc.language.terms import Constant, Predicate, Variable
 
 
 class Origin(Protocol):
-    """Where the rows of a block came from. Small, and it pickles."""
+    """Where the rows of a bundle came from. Small, and it pickles."""
 
     def describe(self, row: int) -> str:
         """A place for an error message, such as `events.csv, row 12`."""
@@ -44,7 +44,7 @@ class Facts:
     shape: Shape
     values: Values | None  # [rows, size], all finite; None: no value given, so 1
     origin: Origin
-    window: Window | None = None  # only for a predicate's one block, which has no samples
+    window: Window | None = None  # only for a predicate's one bundle, which has no samples
     names: tuple[str | None, ...] = ()  # of the columns that gave the terms; None for a step
 
     def __len__(self) -> int:
@@ -110,7 +110,7 @@ Inputs: TypeAlias = Mapping[Predicate, tuple[ColumnNames, ...]]
 class Columns:
     constants: Spellings
     sample_count: int  # at least 1
-    facts: tuple[Facts, ...]  # per predicate, blocks and rows keep the order of their adding
+    facts: tuple[Facts, ...]  # per predicate, bundles and rows keep the order of their adding
     queries: tuple[Queries, ...]
     types: tuple[tuple[int, int, str], ...] = ()  # distinct (sample or -1 for all, constant, label)
     # `as_of` makes a sample per cutoff. This gives the user's sample that each was cut from.
@@ -126,9 +126,9 @@ class Columns:
         sample = sample if self.parents is None else int(self.parents[sample])
         return f" in sample {sample if self.sample_names is None else self.sample_names[sample]}"
 
-    def rows_in(self, block: Facts, sample: int) -> Ints:
-        """The facts of a block that hold in one sample."""
-        rows = np.arange(len(block))
-        if block.window is not None and self.ticks is not None:
-            return rows[block.window.holds(rows, self.ticks[sample])]
-        return rows if block.samples is None else rows[block.samples == sample]
+    def rows_in(self, bundle: Facts, sample: int) -> Ints:
+        """The facts of a bundle that hold in one sample."""
+        rows = np.arange(len(bundle))
+        if bundle.window is not None and self.ticks is not None:
+            return rows[bundle.window.holds(rows, self.ticks[sample])]
+        return rows if bundle.samples is None else rows[bundle.samples == sample]

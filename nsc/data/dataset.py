@@ -308,7 +308,7 @@ class Dataset:
             position: of the term, counted from 0, or from the end if it is negative.
         """
         name = name if isinstance(name, Predicate) else predicate_name(name)
-        facts = [(block.predicate, block.terms) for block in self._store.facts]
+        facts = [(bundle.predicate, bundle.terms) for bundle in self._store.facts]
         queries = [(b.queries.predicate, b.queries.terms) for b in self._store.queries]
         found = [t for p, t in facts if name in (p, p.name)]
         found = found or [t for p, t in queries if name in (p, p.name)]
@@ -346,10 +346,10 @@ class Dataset:
 
     def __repr__(self) -> str:
         counts: dict[str, int] = {}
-        for block in self._store.facts:
-            final = block.timing.final if block.timing else None
-            rows = len(block) if final is None else int(final.sum())
-            counts[str(block.predicate)] = counts.get(str(block.predicate), 0) + rows
+        for bundle in self._store.facts:
+            final = bundle.timing.final if bundle.timing else None
+            rows = len(bundle) if final is None else int(final.sum())
+            counts[str(bundle.predicate)] = counts.get(str(bundle.predicate), 0) + rows
         facts = ", ".join(f"{count:,} {predicate}" for predicate, count in counts.items())
         sizes = f"samples: {len(self):,}; queries: {self._store.query_count:,}"
         return f"<Dataset {sizes}; facts: {facts or 'none'}>"

@@ -9,7 +9,7 @@ import numpy as np
 
 from nsc.arrays import Floats, Ints
 from nsc.data import values
-from nsc.data.blocks import FactBlock, Timing
+from nsc.data.bundles import FactBundle, Timing
 from nsc.data.constants import Codebook, group_rows
 from nsc.data.steps import EventSteps, number_steps
 from nsc.data.store import Store
@@ -53,7 +53,7 @@ def load_facts(
 ) -> None:
     rows, shape = table.values(value_columns) if value_columns else (None, SCALAR)
     times, zone = table.times(time)
-    block = FactBlock(
+    bundle = FactBundle(
         Predicate(name, len(terms)),
         read_samples(store, table, sample),
         read_terms(store, table, terms),
@@ -64,7 +64,7 @@ def load_facts(
         names=tuple(map(table.name, terms)),
         value_names=tuple(map(table.name, value_columns)),
     )
-    store.facts.append(block)
+    store.facts.append(bundle)
 
 
 def load_steps(
@@ -119,7 +119,7 @@ def load_events(
     ) -> None:
         predicate, names = Predicate(name, len(terms)), (*events.key_names, None, *category)
         own = events.samples, terms, shape, rows, table.origin, timing
-        store.facts.append(FactBlock(predicate, *own, names=names, value_names=value_names))
+        store.facts.append(FactBundle(predicate, *own, names=names, value_names=value_names))
 
     rows, shape = table.values(value_columns) if value_columns else (None, SCALAR)
     value_names = tuple(map(table.name, value_columns))

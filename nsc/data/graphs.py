@@ -14,7 +14,7 @@ from nsc.arrays import Ints, offsets_of, ranges
 from nsc.data import graph_fields as fields
 from nsc.data import values
 from nsc.data.atoms import detached
-from nsc.data.blocks import FactBlock, QueryBlock, Timing
+from nsc.data.bundles import FactBundle, QueryBundle, Timing
 from nsc.data.columns import Queries
 from nsc.data.constants import group_rows
 from nsc.data.origins import Picked
@@ -132,7 +132,7 @@ def _named_extras(
 
 def _facts(
     tensors: Sequence[Tensor], field: str, name: str, rows: _Items, first_sample: int
-) -> FactBlock:
+) -> FactBundle:
     """A fact for each item, with its row of the field's `tensors` if there are any."""
     terms, recipe, shape = rows.terms, None, SCALAR
     if field in _TYPES:
@@ -144,7 +144,7 @@ def _facts(
         recipe, shape = _values(tensors, field, rows)
     timing = None if rows.times is None else Timing(rows.times)
     samples = first_sample + rows.graphs
-    return FactBlock(Predicate(name, len(terms)), samples, terms, shape, recipe, rows, timing)
+    return FactBundle(Predicate(name, len(terms)), samples, terms, shape, recipe, rows, timing)
 
 
 def _load_queries(
@@ -186,7 +186,7 @@ def _load_queries(
         times=None if times is None else times.astype(np.float64),
     )
     if len(chosen):
-        store.queries.append(QueryBlock(queries, cutoffs=times if level == "event" else None))
+        store.queries.append(QueryBundle(queries, cutoffs=times if level == "event" else None))
 
 
 def _shape_of_each(tensors: Sequence[Tensor], field: str, rows: _Items) -> tuple[int, ...]:
@@ -270,7 +270,7 @@ def _chosen(graphs: Sequence[Any], mask: Any, rows: _Items) -> Ints:
     return np.flatnonzero(torch.cat(parts).numpy(force=True))
 
 
-def _warn_of_repeats(edges: _Items, facts: Mapping[str, FactBlock]) -> None:
+def _warn_of_repeats(edges: _Items, facts: Mapping[str, FactBundle]) -> None:
     """Edges of different types are no repeats, unless they have values, which have no type."""
     typed = "edge_type" in facts and not {"edge_attr", "edge_weight"} & set(facts)
     terms = facts["edge_type"].terms if typed else edges.terms

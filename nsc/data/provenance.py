@@ -21,18 +21,18 @@ def cells_behind(data: Columns, body: Iterable[Literal], bindings: Mapping[str, 
         }
         if literal.negated or not any(v.name in bindings for v in literal.variables):
             continue
-        for block in data.facts:
-            if block.predicate == literal.predicate and block.names:
-                fits = [block.terms[p] == data.constants.find(text) for p, text in wanted.items()]
+        for bundle in data.facts:
+            if bundle.predicate == literal.predicate and bundle.names:
+                fits = [bundle.terms[p] == data.constants.find(text) for p, text in wanted.items()]
                 if len(rows := np.flatnonzero(np.all(fits, axis=0))):
-                    return describe_cells(data, block, int(rows[0]), wanted)
+                    return describe_cells(data, bundle, int(rows[0]), wanted)
     return None
 
 
-def describe_cells(data: Columns, block: Facts, row: int, positions: Iterable[int]) -> str:
+def describe_cells(data: Columns, bundle: Facts, row: int, positions: Iterable[int]) -> str:
     cells = [
-        f"{data.constants[block.terms[position, row]]!r} in column {name!r}"
+        f"{data.constants[bundle.terms[position, row]]!r} in column {name!r}"
         for position in positions
-        if (name := block.names[position]) is not None
+        if (name := bundle.names[position]) is not None
     ]
-    return f"{block.origin.describe(row)} has {' and '.join(cells) or 'that step'}"
+    return f"{bundle.origin.describe(row)} has {' and '.join(cells) or 'that step'}"

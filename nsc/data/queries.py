@@ -11,7 +11,7 @@ import numpy as np
 from nsc.arrays import Floats, Ints
 from nsc.data.arguments import given
 from nsc.data.atoms import detached
-from nsc.data.blocks import QueryBlock
+from nsc.data.bundles import QueryBundle
 from nsc.data.columns import Origin, Queries
 from nsc.data.constants import Codebook, rank_codes, sorted_labels
 from nsc.data.facts import read_samples, read_terms
@@ -110,7 +110,7 @@ def load_queries(store: Store, table: Table, request: Request) -> None:
     )
     if len(rows):
         cutoffs = None if cutoffs is None else cutoffs[rows]
-        store.queries.append(QueryBlock(queries, samples is not None, cutoffs, cutoff_zone))
+        store.queries.append(QueryBundle(queries, samples is not None, cutoffs, cutoff_zone))
 
 
 def _sequence(store: Store, name: str) -> EventSteps:

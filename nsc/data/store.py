@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nsc.arrays import Ints
-from nsc.data.blocks import FactBlock, QueryBlock
+from nsc.data.bundles import FactBundle, QueryBundle
 from nsc.data.constants import Codebook, rank_codes
 from nsc.data.steps import EventSteps
 from nsc.language.terms import Variable
@@ -22,8 +22,8 @@ class Store:
     """Everything here is only ever appended to, which makes undoing an addition simple."""
 
     book: Codebook = field(default_factory=Codebook)
-    facts: list[FactBlock] = field(default_factory=list)
-    queries: list[QueryBlock] = field(default_factory=list)
+    facts: list[FactBundle] = field(default_factory=list)
+    queries: list[QueryBundle] = field(default_factory=list)
     types: list[tuple[int, int, str]] = field(default_factory=list)  # sample, code, label
     sequences: list[EventSteps] = field(default_factory=list)
     variables: list[tuple[Variable, str]] = field(default_factory=list)  # each with its query
@@ -32,7 +32,7 @@ class Store:
     has_named_samples: bool = False
 
     def copy(self) -> Store:
-        """A store that grows apart from this one. The blocks never change, so they are shared."""
+        """A store that grows apart from this one. The bundles never change, so they are shared."""
         return Store(*(copy.copy(getattr(self, part.name)) for part in fields(self)))
 
     @contextmanager

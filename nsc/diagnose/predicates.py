@@ -19,7 +19,7 @@ _TILDE = "in text, ! negates, and ~ is REVERSE: 1 minus the value"
 
 
 def given_predicates(logic: Logic, data: Columns) -> set[Predicate]:
-    given = {block.predicate for block in data.facts}.union(logic.facts, logic.clauses)
+    given = {bundle.predicate for bundle in data.facts}.union(logic.facts, logic.clauses)
     return {predicate for predicate in given if not is_internal(predicate)}
 
 
@@ -40,7 +40,7 @@ def warn_of_undefined(
     uses = {x.predicate: (rule, x) for rule in rules[::-1] for x in rule.body if not x.special}
     unread = given - read_predicates(logic) if uses.keys() - given else set()
     strays = unread.difference(seen, logic.facts, logic.clauses)
-    strays -= {block.predicate for block in data.queries}
+    strays -= {bundle.predicate for bundle in data.queries}
     for predicate, (rule, literal) in uses.items():
         if predicate in given:
             continue
@@ -74,9 +74,9 @@ def _has_tilde(literal: Literal) -> bool:
 
 def warn_of_added_ones(logic: Logic, data: Columns, needed: Iterable[Rule]) -> None:
     """A relation that was meant to select atoms, but is not hidden, adds its value 1 to theirs."""
-    blocks = data.facts
-    plain = {block.predicate for block in blocks if block.values is None}
-    plain -= {block.predicate for block in blocks if block.values is not None}
+    bundles = data.facts
+    plain = {bundle.predicate for bundle in bundles if bundle.values is None}
+    plain -= {bundle.predicate for bundle in bundles if bundle.values is not None}
     plain -= logic.facts.keys() | logic.clauses.keys()
     for rule in {id(rule): rule for rule in needed}.values() if plain else ():
         for literal in rule.body:

@@ -15,11 +15,11 @@ from nsc.solve.solver import Solver
 _LISTED = 8  # steps of a trail
 
 
-def underivable(solver: Solver, block: Queries, row: int, count: int) -> GroundingError:
+def underivable(solver: Solver, bundle: Queries, row: int, count: int) -> GroundingError:
     """About one of `count` such queries."""
-    atom = block.atom(row, solver.rules.constants.names)
-    steps = trail(solver, int(block.samples[row]), atom)
-    lines = [f"the query {brief(atom)} ({block.origin.describe(row)}) cannot be derived"]
+    atom = bundle.atom(row, solver.rules.constants.names)
+    steps = trail(solver, int(bundle.samples[row]), atom)
+    lines = [f"the query {brief(atom)} ({bundle.origin.describe(row)}) cannot be derived"]
     lines[0] += f", nor can {count - 1:,} more" * (count > 1)
     shown = steps if len(steps) <= _LISTED else [*steps[:3], None, *steps[-2:]]
     lines += [f"  {step}, for {brief(step.rule)}" if step else "  ..." for step in shown]

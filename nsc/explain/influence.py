@@ -35,7 +35,7 @@ class Influence(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _FactGradients:
-    block: Facts
+    bundle: Facts
     rows: Ints
     values: Floats  # of those rows
     gradients: Floats
@@ -64,13 +64,13 @@ class Ranking(Sequence[Influence]):
         position = self._order[index]
         number = self._starts.searchsorted(position, "right") - 1
         part, place = self._parts[number], position - self._starts[number]
-        block, row = part.block, int(part.rows[place])
+        bundle, row = part.bundle, int(part.rows[place])
         return Influence(
-            atom_text(block.predicate.name, [self._names[term] for term in block.terms[:, row]]),
+            atom_text(bundle.predicate.name, [self._names[term] for term in bundle.terms[:, row]]),
             float(self._scores[position]),
-            part.values[place].reshape(tensor_shape(block.shape)).tolist(),
-            part.gradients[place].reshape(tensor_shape(block.shape)).tolist(),
-            block.origin.describe(row),
+            part.values[place].reshape(tensor_shape(bundle.shape)).tolist(),
+            part.gradients[place].reshape(tensor_shape(bundle.shape)).tolist(),
+            bundle.origin.describe(row),
         )
 
     def __repr__(self) -> str:
@@ -83,33 +83,33 @@ def rank_facts(model: Model, derivation: Derivation, values: Values, element: in
     The facts are given again as tensors, which also keeps equal ones from being computed as one.
     """
     solution, root = derivation.solution, derivation.root
-    blocks, start = list(solution.data.facts), 0
-    read: dict[int, Ints] = {}  # per block, the rows that the root is computed from
+    bundles, start = list(solution.data.facts), 0
+    read: dict[int, Ints] = {}  # per bundle, the rows that the root is computed from
     for predicate, atoms in derivation.valued.items():
         given, others = _sources(solution, predicate, atoms)
         read |= given
-        for block in _copies(
+        for bundle in _copies(
             solution, predicate, others, start + atoms.searchsorted(others), values
         ):
-            read[len(blocks)] = np.arange(len(block))
-            blocks.append(block)
+            read[len(bundles)] = np.arange(len(bundle))
+            bundles.append(bundle)
         start += len(atoms)
 
     with evaluation_mode(model, gradients=True), quietly():  # `values` gave the warnings that apply
         tensors: dict[int, Tensor] = {}
         for number in read:
-            array = blocks[number].numbers(np.arange(len(blocks[number])))
+            array = bundles[number].numbers(np.arange(len(bundles[number])))
             tensors[number] = torch.tensor(array, dtype=torch.float64, requires_grad=True)
-            blocks[number] = replace(blocks[number], values=as_live(tensors[number]))
+            bundles[number] = replace(bundles[number], values=as_live(tensors[number]))
         asked = {root.predicate: np.array([root.row])}
-        result = evaluate(model, solution, asked, blocks).elements(0)
+        result = evaluate(model, solution, asked, bundles).elements(0)
         gradients = [torch.zeros_like(tensor) for tensor in tensors.values()]
         if tensors and result.requires_grad:
             inputs = list(tensors.values())
             gradients = list(torch.autograd.grad(result[element], inputs, materialize_grads=True))
     parts = [
         _FactGradients(
-            blocks[number],
+            bundles[number],
             rows,
             tensors[number].detach().numpy()[rows],
             gradient.detach().numpy()[rows],
@@ -120,7 +120,7 @@ def rank_facts(model: Model, derivation: Derivation, values: Values, element: in
 
 
 def _sources(solution: Solution, predicate: Predicate, atoms: Ints) -> tuple[dict[int, Ints], Ints]:
-    """Which rows of which blocks give these atoms their values, and which the template gives."""
+    """Which rows of which bundles give these atoms their values, and which the template gives."""
     given, others = {}, [no_ints()]
     for supply in solution.supplies(predicate):
         own = supply.take(selection(np.isin(supply.atoms.array(), atoms)))

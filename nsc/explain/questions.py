@@ -71,9 +71,9 @@ def pose(
     count = max(len(dataset), 1)
     chosen = None if sample is None else _sample_number(data, count, sample)
     if isinstance(query, Integral) and not isinstance(query, bool):
-        block, row = _query_at(data, int(query))
-        atom, asked = block.atom(row, data.constants), [(block, row)]
-        if chosen not in (None, owner := _owner(data, block, row)):
+        bundle, row = _query_at(data, int(query))
+        atom, asked = bundle.atom(row, data.constants), [(bundle, row)]
+        if chosen not in (None, owner := _owner(data, bundle, row)):
             raise ArgumentError(f"query {query} belongs to sample {_name(data, owner)}")
     else:
         atom = None if query is None else _atom(query, model, data)
@@ -149,7 +149,7 @@ def _model(source: Model | Template) -> Model:
 def _predicates(model: Model, data: Columns) -> set[Predicate]:
     literals = (literal for entry in Core(model).logic.entries for literal in literals_of(entry))
     written = {literal.predicate for literal in literals if not literal.special}
-    return written.union(block.predicate for block in data.facts)
+    return written.union(bundle.predicate for bundle in data.facts)
 
 
 def _atom(query: Any, model: Model, data: Columns) -> Literal:
@@ -204,16 +204,16 @@ def _listed(items: Sequence[object]) -> str:
     return ", ".join(map(str, items[:_LISTED])) + ", ..." * (len(items) > _LISTED)
 
 
-def _owner(data: Columns, block: Queries, row: int) -> int:
-    view = block.samples[row]
+def _owner(data: Columns, bundle: Queries, row: int) -> int:
+    view = bundle.samples[row]
     return int(view if data.parents is None else data.parents[view])
 
 
 def _query_at(data: Columns, position: int) -> tuple[Queries, int]:
     count = sum(map(len, data.queries))
-    for block in data.queries if -count <= position < count else ():
-        if len(rows := np.flatnonzero(block.positions == position % count)):
-            return block, int(rows[0])
+    for bundle in data.queries if -count <= position < count else ():
+        if len(rows := np.flatnonzero(bundle.positions == position % count)):
+            return bundle, int(rows[0])
     raise ArgumentError(f"there is no query {position} among the dataset's {count:,}")
 
 
@@ -225,18 +225,18 @@ def _occurrences(data: Columns, atom: Literal, sample: int | None) -> list[tuple
     if (terms < 0).any():
         return []
     return [
-        (block, row)
-        for block in data.queries
-        if block.predicate == atom.predicate
-        for row in np.flatnonzero((block.terms == terms[:, None]).all(axis=0)).tolist()
-        if sample in (None, _owner(data, block, row))
+        (bundle, row)
+        for bundle in data.queries
+        if bundle.predicate == atom.predicate
+        for row in np.flatnonzero((bundle.terms == terms[:, None]).all(axis=0)).tolist()
+        if sample in (None, _owner(data, bundle, row))
     ]
 
 
 def _only_view(asked: list[tuple[Queries, int]], data: Columns) -> int:
-    views = {int(block.samples[row]) for block, row in asked}
+    views = {int(bundle.samples[row]) for bundle, row in asked}
     if len(views) > 1:
-        positions = sorted(int(block.positions[row]) for block, row in asked)
+        positions = sorted(int(bundle.positions[row]) for bundle, row in asked)
         atom = asked[0][0].atom(asked[0][1], data.constants)
         raise ArgumentError(
             f"the dataset asks for {brief(atom)} as of several dates",
@@ -260,16 +260,16 @@ def _as_of(dataset: Dataset, model: Model, sample: str, date: Any) -> Columns:
 
 
 def _narrowed(data: Columns, view: int) -> Columns:
-    def narrow(block: Facts) -> Facts:
-        if block.samples is None and block.window is None:
-            return block
-        rows = data.rows_in(block, view)
+    def narrow(bundle: Facts) -> Facts:
+        if bundle.samples is None and bundle.window is None:
+            return bundle
+        rows = data.rows_in(bundle, view)
         return replace(
-            block,
+            bundle,
             samples=None,
-            terms=np.ascontiguousarray(block.terms[:, rows]),
-            values=None if block.values is None else block.values[rows],
-            origin=Picked(block.origin, rows),
+            terms=np.ascontiguousarray(bundle.terms[:, rows]),
+            values=None if bundle.values is None else bundle.values[rows],
+            origin=Picked(bundle.origin, rows),
             window=None,
         )
 

@@ -22,15 +22,15 @@ def warn_of_unseen(logic: Logic, data: Columns) -> None:
     embeddings, warned = _embeddings(logic, data), set()
     for rule, embedding, literal, position in _look_ups(logic, embeddings):
         column = literal.predicate, position
-        for block in data.facts:
-            if block.predicate != literal.predicate or not block.names or column in warned:
+        for bundle in data.facts:
+            if bundle.predicate != literal.predicate or not bundle.names or column in warned:
                 continue
-            cells = block.terms[position]
+            cells = bundle.terms[position]
             unseen = ~_has_embedding(logic, embedding, data.constants, cells)
             if unseen.any() and (unseen := unseen & ~_entities(data, column)[cells]).any():
                 warned.add(column)
                 warn(
-                    f"{describe_cells(data, block, int(unseen.argmax()), [position])}, but "
+                    f"{describe_cells(data, bundle, int(unseen.argmax()), [position])}, but "
                     f"{embedding} has no embedding for it, so {brief(rule)} skips it",
                     rule.span,
                     hint="add one to the template, or drop such rows",
@@ -48,7 +48,7 @@ def _embeddings(logic: Logic, data: Columns) -> set[Predicate]:
         return found
     # A template that negates one says itself what is to happen to other values.
     others = {x.predicate for entry in logic.entries for x in literals_of(entry) if x.negated}
-    others.update(logic.clauses, (block.predicate for block in data.facts))
+    others.update(logic.clauses, (bundle.predicate for bundle in data.facts))
     return found - others
 
 
@@ -79,8 +79,8 @@ def _entities(data: Columns, column: tuple[Predicate, int]) -> Mask:
     mask = np.zeros(len(data.constants), np.bool_)
     for queries in data.queries:
         mask[queries.terms[queries.terms >= 0]] = True
-    for block in data.facts:
-        for position, terms in enumerate(block.terms):
-            if (block.predicate, position) != column:
+    for bundle in data.facts:
+        for position, terms in enumerate(bundle.terms):
+            if (bundle.predicate, position) != column:
                 mask[terms] = True
     return mask

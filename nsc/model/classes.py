@@ -10,18 +10,18 @@ from nsc.language.shapes import size
 def extend_classes(known: Classes, queries: QueryTable) -> Classes:
     """The model's labels, followed by the new ones of these queries, as far as outputs are free."""
     classes = dict(known)
-    for block in queries.blocks:
-        if block.classes is None:
+    for bundle in queries.bundles:
+        if bundle.classes is None:
             continue
-        earlier = classes.get(block.predicate, ())
-        labels = classes[block.predicate] = tuple(dict.fromkeys((*earlier, *block.classes)))
-        output = queries.output[block.positions].max()
+        earlier = classes.get(bundle.predicate, ())
+        labels = classes[bundle.predicate] = tuple(dict.fromkeys((*earlier, *bundle.classes)))
+        output = queries.output[bundle.positions].max()
         width = size(queries.shapes[output]) if output >= 0 else len(labels)
         if len(labels) > max(width, 2):
             new = ", ".join(map(repr, labels[max(len(earlier), width, 2) :][:5]))
             raise DataError(
-                f"{block.predicate} has {len(labels)} class labels ({block.origin.describe(0)} and "
-                f"on), but its value has width {width}, which leaves none for {new}",
+                f"{bundle.predicate} has {len(labels)} class labels ({bundle.origin.describe(0)} "
+                f"and on), but its value has width {width}, which leaves none for {new}",
                 hint=f"give it {len(labels)} outputs"
                 if not earlier
                 else f"the model knows {_listed(earlier)}",

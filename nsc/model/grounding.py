@@ -49,16 +49,16 @@ def ground(solver: Solver, shapes: Shapes, passes: Collection[str], *, masked: b
     """With `masked`, queries that cannot be derived stay, without a value."""
     try:
         solution, answers = answer(solver)
-        atoms = np.empty(sum(len(block) for block, _ in answers), np.int64)
-        for block, own in answers:
-            atoms[block.positions] = own
+        atoms = np.empty(sum(len(bundle) for bundle, _ in answers), np.int64)
+        for bundle, own in answers:
+            atoms[bundle.positions] = own
         if not masked and (false := atoms < 0).any():
             first = int(false.argmax())
-            block = next(block for block, _ in answers if first in block.positions)
+            bundle = next(bundle for bundle, _ in answers if first in bundle.positions)
             raise underivable(
-                solver, block, block.positions.tolist().index(first), int(false.sum())
+                solver, bundle, bundle.positions.tolist().index(first), int(false.sum())
             )
-        warn_of_dropped_results(solution, (block.predicate for block, _ in answers))
+        warn_of_dropped_results(solution, (bundle.predicate for bundle, _ in answers))
         return _flow(solution, answers, atoms, shapes, passes)
     except MemoryError:  # the limits go by estimates
         raise LimitError(
@@ -91,7 +91,7 @@ def _flow(
         numbers[true] = np.searchsorted(list(root.parts), root.labels)
         rows[true] = np.arange(true.sum()) if root.places is None else root.places
     outputs = Outputs([graph.layers[root].shape or SCALAR for root in graph.roots], numbers, rows)
-    queries = QueryTable([block for block, _ in answers], solution.constants.names, data, outputs)
+    queries = QueryTable([bundle for bundle, _ in answers], solution.constants.names, data, outputs)
     full = FullGround(graph, queries, tables, logic.fingerprint, passes)
     try:
         full.variant(frozenset())
@@ -103,18 +103,18 @@ def _flow(
 
 def _by_predicate(answers: Sequence[Answered], atoms: Ints) -> dict[Predicate, Ints]:
     """For each predicate, the atom of each true query, or -1 where it asks for another."""
-    found = {block.predicate: np.full(len(atoms), -1) for block, _ in answers}
-    for block, own in answers:
-        found[block.predicate][block.positions] = own
+    found = {bundle.predicate: np.full(len(atoms), -1) for bundle, _ in answers}
+    for bundle, own in answers:
+        found[bundle.predicate][bundle.positions] = own
     return {predicate: own[atoms >= 0] for predicate, own in found.items()}
 
 
 def _fact_tables(data: Columns) -> list[ValueTable]:
     """`as_of` copies facts, so there their rows are no longer the user's, and have no name."""
     tables, starts = [], Counter[Predicate]()
-    for block in data.facts:
-        copied = data.parents is not None and block.samples is not None
-        name, start = None if copied else block.predicate, starts[block.predicate]
-        tables.append(ValueTable(name, start, len(block), block.shape, block.values))
-        starts[block.predicate] += len(block)
+    for bundle in data.facts:
+        copied = data.parents is not None and bundle.samples is not None
+        name, start = None if copied else bundle.predicate, starts[bundle.predicate]
+        tables.append(ValueTable(name, start, len(bundle), bundle.shape, bundle.values))
+        starts[bundle.predicate] += len(bundle)
     return tables

@@ -19,7 +19,7 @@ def inputs_of(data: Columns, known: Inputs, read: Collection[Predicate]) -> Inpu
     Facts that no rule reads count only in its first data: in later data they may be a slip.
     """
     found = {}
-    for predicate in dict.fromkeys(block.predicate for block in data.facts):
+    for predicate in dict.fromkeys(bundle.predicate for bundle in data.facts):
         layouts = tuple(data.layouts.get(predicate, ()))
         if predicate not in read:
             layouts = ()

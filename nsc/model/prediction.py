@@ -56,37 +56,37 @@ class Prediction:
     def labels(self) -> list[str | None]:
         """The class with the largest output; of two, the second if a scalar is above 0."""
         queries = self._queries
-        options = [self._classes.get(block.predicate, ()) for block in queries.blocks]
-        blocks = queries.block[self._rows].tolist()
-        return [_label(value, options[n]) for value, n in zip(self.tolist(), blocks, strict=True)]
+        options = [self._classes.get(bundle.predicate, ()) for bundle in queries.bundles]
+        bundles = queries.bundle[self._rows].tolist()
+        return [_label(value, options[n]) for value, n in zip(self.tolist(), bundles, strict=True)]
 
     @property
     def terms(self) -> list[tuple[str, ...]]:
         """The constants of each query, spelled as they were given."""
         queries = self._queries
         pairs = zip(
-            queries.block[self._rows].tolist(), queries.row[self._rows].tolist(), strict=True
+            queries.bundle[self._rows].tolist(), queries.row[self._rows].tolist(), strict=True
         )
         return [
-            tuple(queries.constants[c] for c in queries.blocks[b].terms[:, r]) for b, r in pairs
+            tuple(queries.constants[c] for c in queries.bundles[b].terms[:, r]) for b, r in pairs
         ]
 
     def to_dict(self) -> dict[str, list[Any]]:
         """A list per column of `to_pandas`, by name. It does not need pandas."""
         queries, rows = self._queries, self._rows
-        numbers = queries.block[rows].tolist()
-        blocks = {number: queries.blocks[number] for number in dict.fromkeys(numbers)}
+        numbers = queries.bundle[rows].tolist()
+        bundles = {number: queries.bundles[number] for number in dict.fromkeys(numbers)}
         terms = self._term_columns()
         before: dict[str, list[Any]] = {}
         if queries.sample_count > 1 or queries.sample_names:
             samples, names = queries.samples[rows].tolist(), as_integers(queries.sample_names or ())
             before["sample"] = [names[s] for s in samples] if names else samples
-        if len({block.predicate.name for block in blocks.values()}) > 1:
-            before["predicate"] = [blocks[number].predicate.name for number in numbers]
+        if len({bundle.predicate.name for bundle in bundles.values()}) > 1:
+            before["predicate"] = [bundles[number].predicate.name for number in numbers]
         after = {"value": self.tolist()}
-        if any(block.predicate in self._classes for block in blocks.values()):
+        if any(bundle.predicate in self._classes for bundle in bundles.values()):
             after["label"] = self.labels
-        if any(block.targets is not None for block in blocks.values()):
+        if any(bundle.targets is not None for bundle in bundles.values()):
             after["target"] = self._targets()
 
         def beside_terms(columns: dict[str, list[Any]]) -> dict[str, list[Any]]:
@@ -102,35 +102,35 @@ class Prediction:
 
     def _term_columns(self) -> dict[str, list[Any]]:
         """Ids that were text stay text, so that the table joins the one that they came from."""
-        blocks, numbers = self._queries.blocks, self._queries.block[self._rows].tolist()
-        headers = {number: _headers(blocks[number]) for number in dict.fromkeys(numbers)}
+        bundles, numbers = self._queries.bundles, self._queries.bundle[self._rows].tolist()
+        headers = {number: _headers(bundles[number]) for number in dict.fromkeys(numbers)}
         columns: dict[str, list[Any]] = {
             name: [None] * len(self) for names in headers.values() for name in names
         }
         for position, (number, constants) in enumerate(zip(numbers, self.terms, strict=True)):
             for name, constant in zip(headers[number], constants, strict=True):
                 columns[name][position] = constant
-        text = {names[n] for number, names in headers.items() for n in blocks[number].text_terms}
+        text = {names[n] for number, names in headers.items() for n in bundles[number].text_terms}
         return {n: column if n in text else as_integers(column) for n, column in columns.items()}
 
     def _targets(self) -> list[Any]:
         queries = self._queries
         found: list[list[Any]] = []
-        for block in queries.blocks:
-            if block.targets is None:
-                found.append([None] * len(block))
-            elif block.classes is not None:
-                found.append([block.classes[int(code)] for code in block.targets[:, 0]])
+        for bundle in queries.bundles:
+            if bundle.targets is None:
+                found.append([None] * len(bundle))
+            elif bundle.classes is not None:
+                found.append([bundle.classes[int(code)] for code in bundle.targets[:, 0]])
             else:
-                found.append(block.targets.reshape(-1, *tensor_shape(block.shape)).tolist())
+                found.append(bundle.targets.reshape(-1, *tensor_shape(bundle.shape)).tolist())
         pairs = zip(
-            queries.block[self._rows].tolist(), queries.row[self._rows].tolist(), strict=True
+            queries.bundle[self._rows].tolist(), queries.row[self._rows].tolist(), strict=True
         )
-        return [found[block][row] for block, row in pairs]
+        return [found[bundle][row] for bundle, row in pairs]
 
 
-def _headers(block: Queries) -> list[str]:
-    names = block.names or [f"term{n}" for n in range(block.predicate.arity)]
+def _headers(bundle: Queries) -> list[str]:
+    names = bundle.names or [f"term{n}" for n in range(bundle.predicate.arity)]
     return [name if name not in names[:n] else f"{name}{n}" for n, name in enumerate(names)]
 
 

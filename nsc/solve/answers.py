@@ -29,88 +29,88 @@ class Answered(NamedTuple):
 
 def answer(solver: Solver) -> tuple[Solution, list[Answered]]:
     """Solve what the dataset's queries need."""
-    blocks = solver.data.queries
-    solver.prepare(block.predicate for block in blocks)
-    patterns = [list(_patterns(block)) for block in blocks]
-    for block, own in zip(blocks, patterns, strict=True):
+    bundles = solver.data.queries
+    solver.prepare(bundle.predicate for bundle in bundles)
+    patterns = [list(_patterns(bundle)) for bundle in bundles]
+    for bundle, own in zip(bundles, patterns, strict=True):
         for _, rows, key in own:
-            solver.database.having(block.predicate, key, len(rows))
+            solver.database.having(bundle.predicate, key, len(rows))
     solution = solver.solution()
     if not any(any(pattern) for own in patterns for pattern, _, _ in own):
         return solution, [
-            Answered(block, solution.relation(block.predicate).find(key, len(block)).array())
-            for block, ((_, _, key),) in zip(blocks, patterns, strict=True)
+            Answered(bundle, solution.relation(bundle.predicate).find(key, len(bundle)).array())
+            for bundle, ((_, _, key),) in zip(bundles, patterns, strict=True)
         ]
-    answered = [_expand(solution, *pair) for pair in zip(blocks, patterns, strict=True)]
-    counts = np.zeros(sum(map(len, blocks)), np.int64)
-    for block, _ in answered:
-        np.add.at(counts, block.positions, 1)
+    answered = [_expand(solution, *pair) for pair in zip(bundles, patterns, strict=True)]
+    counts = np.zeros(sum(map(len, bundles)), np.int64)
+    for bundle, _ in answered:
+        np.add.at(counts, bundle.positions, 1)
     starts, result = offsets_of(counts), []
-    for block, atoms in answered:
-        numbers, count = number_rows([block.positions], len(block))
-        among_its_own = np.arange(len(block)) - firsts(numbers, count)[numbers]
-        positions = starts[block.positions] + among_its_own
-        result.append(Answered(replace(block, positions=positions), atoms))
+    for bundle, atoms in answered:
+        numbers, count = number_rows([bundle.positions], len(bundle))
+        among_its_own = np.arange(len(bundle)) - firsts(numbers, count)[numbers]
+        positions = starts[bundle.positions] + among_its_own
+        result.append(Answered(replace(bundle, positions=positions), atoms))
     return solution, result
 
 
 class _Alike(NamedTuple):
-    """Queries of a block that have the same variables in the same places."""
+    """Queries of a bundle that have the same variables in the same places."""
 
     pattern: list[int]  # per term, its variable, or 0 for a constant
     rows: Ints
     key: Key
 
 
-def _patterns(block: Queries) -> Iterator[_Alike]:
-    if not (block.terms < 0).any():
-        key = {SAMPLE: block.samples, **dict(enumerate(block.terms))}
-        yield _Alike([0] * len(block.terms), np.arange(len(block)), key)
+def _patterns(bundle: Queries) -> Iterator[_Alike]:
+    if not (bundle.terms < 0).any():
+        key = {SAMPLE: bundle.samples, **dict(enumerate(bundle.terms))}
+        yield _Alike([0] * len(bundle.terms), np.arange(len(bundle)), key)
         return
-    patterns = np.minimum(block.terms, 0)
-    numbers, count = number_rows(list(patterns), len(block))
+    patterns = np.minimum(bundle.terms, 0)
+    numbers, count = number_rows(list(patterns), len(bundle))
     for number, pattern in enumerate(patterns[:, firsts(numbers, count)].T.tolist()):
         rows = np.flatnonzero(numbers == number)
-        key = {p: block.terms[p, rows] for p, variable in enumerate(pattern) if not variable}
-        yield _Alike(pattern, rows, {SAMPLE: block.samples[rows], **key})
+        key = {p: bundle.terms[p, rows] for p, variable in enumerate(pattern) if not variable}
+        yield _Alike(pattern, rows, {SAMPLE: bundle.samples[rows], **key})
 
 
-def _expand(solution: Solution, block: Queries, patterns: list[_Alike]) -> Answered:
-    """The block with a row per answer, in order of query and then of constants."""
-    matches = (_matches(solution, block, alike) for alike in patterns)
+def _expand(solution: Solution, bundle: Queries, patterns: list[_Alike]) -> Answered:
+    """The bundle with a row per answer, in order of query and then of constants."""
+    matches = (_matches(solution, bundle, alike) for alike in patterns)
     rows, atoms = map(np.concatenate, zip(*matches, strict=True))
-    terms = block.terms[:, rows]
+    terms = bundle.terms[:, rows]
     is_open = (terms < 0).any(axis=0)
-    terms[:, is_open] = solution.relation(block.predicate).terms(atoms[is_open])
+    terms[:, is_open] = solution.relation(bundle.predicate).terms(atoms[is_open])
     order = sort_rows([rows, *solution.constants.ranks(terms)], len(rows))[1].array()
-    if len(empty := np.setdiff1d(np.arange(len(block)), rows)):
+    if len(empty := np.setdiff1d(np.arange(len(bundle)), rows)):
         row = int(empty[0])
         warn(
-            f"the query {brief(block.atom(row, solution.constants.names))} "
-            f"({block.origin.describe(row)}) has no answer, so it gives no output",
+            f"the query {brief(bundle.atom(row, solution.constants.names))} "
+            f"({bundle.origin.describe(row)}) has no answer, so it gives no output",
             hint="its variables stand for atoms that rules compute; nsc.ask lists facts as well",
         )
     rows = rows[order]
     chosen = {
-        name: None if (column := getattr(block, name)) is None else column[rows]
+        name: None if (column := getattr(bundle, name)) is None else column[rows]
         for name in ("positions", "samples", "targets", "importance", "times")
     }
-    expanded = replace(block, terms=terms[:, order], origin=Picked(block.origin, rows), **chosen)  # type: ignore[arg-type]
+    expanded = replace(bundle, terms=terms[:, order], origin=Picked(bundle.origin, rows), **chosen)  # type: ignore[arg-type]
     return Answered(expanded, atoms[order])
 
 
-def _matches(solution: Solution, block: Queries, alike: _Alike) -> tuple[Ints, Ints]:
-    """Rows of the block, and the atoms that answer them."""
-    (pattern, rows, key), relation = alike, solution.relation(block.predicate)
+def _matches(solution: Solution, bundle: Queries, alike: _Alike) -> tuple[Ints, Ints]:
+    """Rows of the bundle, and the atoms that answer them."""
+    (pattern, rows, key), relation = alike, solution.relation(bundle.predicate)
     if not any(pattern):
         return rows, relation.find(key, len(rows)).array()
     matches = relation.match(key, len(rows))
-    subject = f"the queries on {block.predicate} have {{}} answers"
+    subject = f"the queries on {bundle.predicate} have {{}} answers"
     size = 8 * matches.total * (3 * len(pattern) + 12)
     solution.limits.check("groundings", matches.total, subject, size=size)
     asking, atoms = matches.pairs()
     terms = relation.terms(atoms)
     first_uses = [pattern.index(v) if v else position for position, v in enumerate(pattern)]
-    is_computed = solution.computed(block.predicate).marks(len(relation))
+    is_computed = solution.computed(bundle.predicate).marks(len(relation))
     fits = is_computed[atoms] & (terms == terms[first_uses]).all(axis=0)
     return rows[asking[fits]], atoms[fits]

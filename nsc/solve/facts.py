@@ -37,7 +37,7 @@ class Supply(NamedTuple):
 
     @property
     def table(self) -> int | None:
-        """The block of the data's facts that gives the values, if one does."""
+        """The bundle of the data's facts that gives the values, if one does."""
         source = self.value.table if isinstance(self.value, Pick) else None
         return source.table if isinstance(source, Given) else None
 
@@ -73,13 +73,13 @@ class FactBase:
         self.on_demand: dict[Predicate, Sequence[Source]] = {}
         self._revealed: dict[Source, list[_Part]] = defaultdict(list)
         logic, parts = rules.logic, defaultdict[Predicate, list[_Part]](list)
-        for number, block in enumerate(data.facts):
-            predicate, value = block.predicate, Pick(Given(number, block.shape))
-            if block.window is None:
-                parts[predicate].append(_Part(block.samples, block.terms, value))
+        for number, bundle in enumerate(data.facts):
+            predicate, value = bundle.predicate, Pick(Given(number, bundle.shape))
+            if bundle.window is None:
+                parts[predicate].append(_Part(bundle.samples, bundle.terms, value))
                 continue
             assert data.ticks is not None
-            view = View(block, value, data.ticks, limits)
+            view = View(bundle, value, data.ticks, limits)
             if predicate in logic.clauses or predicate in logic.facts or DOMAIN in logic.clauses:
                 parts[predicate].append(_seen(view, Demand()))  # these need all facts at once
             else:
@@ -138,13 +138,13 @@ class FactBase:
                 atoms = selection((start <= rows.array()) & (rows.array() < start + own.size))
             places = Listed(rows.take(atoms).array() - start) if start else rows.take(atoms)
             supplies.append(Supply(atoms, part.value, own.take(places)))
-        blocks = [None if s.table is None else self._data.facts[s.table] for s in supplies]
-        if distinct.size < order.size and any(b and b.values is not None for b in blocks):
+        bundles = [None if s.table is None else self._data.facts[s.table] for s in supplies]
+        if distinct.size < order.size and any(b and b.values is not None for b in bundles):
             first = rows.at(distinct.marks(order.size).cumsum() - 1)
             pairs = np.array([first, order.array()])[:, first != order.array()]
             every = np.concatenate([own.array() for own in picks])
             self._require_agreement(
-                blocks, np.searchsorted(starts, pairs, "right") - 1, every[pairs]
+                bundles, np.searchsorted(starts, pairs, "right") - 1, every[pairs]
             )
         return FactTable(self._pool(relation), supplies)
 
@@ -165,11 +165,11 @@ class FactBase:
             picks = Listed(np.tile(picks.array(), copies))
         return {SAMPLE: samples, **dict(enumerate(terms))}, picks
 
-    def _require_agreement(self, blocks: Sequence[Facts | None], owners: Ints, rows: Ints) -> None:
-        """Each column of `owners` and `rows` is two facts of these blocks with one atom."""
+    def _require_agreement(self, bundles: Sequence[Facts | None], owners: Ints, rows: Ints) -> None:
+        """Each column of `owners` and `rows` is two facts of these bundles with one atom."""
         numbers, count = number_rows(list(owners), owners.shape[1])
         for number, (a, b) in enumerate(owners[:, firsts(numbers, count)].T.tolist()):
-            one, other, (old, new) = blocks[a], blocks[b], rows[:, numbers == number]
+            one, other, (old, new) = bundles[a], bundles[b], rows[:, numbers == number]
             if one is None or other is None:
                 continue
             differ = np.ones(1, bool)

@@ -87,7 +87,9 @@ class Rules:
 def _per_sample(logic: Logic, data: Columns) -> set[Predicate]:
     """The predicates that can differ by sample. All others are solved once, for all."""
     found = {SAMPLES, DOMAIN} | logic.impure
-    found |= {block.predicate for block in data.facts if block.samples is not None or block.window}
+    found |= {
+        bundle.predicate for bundle in data.facts if bundle.samples is not None or bundle.window
+    }
     found |= {type_predicate(label) for sample, _, label in data.types if sample >= 0}
     for component in logic.graph.components:
         reads = (other for p in component.predicates for other in (p, *logic.graph.reads(p)))

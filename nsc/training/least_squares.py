@@ -30,7 +30,7 @@ from nsc.training.losses import Objective
 from nsc.training.precision import FitErrors, warn_of_spoilt_fit
 from nsc.training.ranks import Ranks
 
-BLOCK = 1 << 22  # elements of the design matrix that are made at a time, or as many rows as columns
+ELEMENTS_AT_ONCE = 1 << 22  # of the design matrix, or as many of its rows as it has columns
 FAINT = 1e-7  # about the root of the least singular value that float64 resolves
 PROBE = 2.0**100  # so large that taking off the constant part costs no digit, and exact to undo
 
@@ -130,7 +130,7 @@ def _reduced_system(twin: Model, data: Labelled, numbers: Sequence[int], count: 
         return system
     targets, importance, width = _targets(twin, data), _importance(data), size(data.shape)
     unknowns = [Core(twin).tensors()[number].detach().view(-1).zero_() for number in numbers]
-    for batch in _blocks(data, count):
+    for batch in _batches(data, count):
         with torch.no_grad():
             rows = _equations(twin, batch, unknowns, targets[batch.positions])
         scales = torch.from_numpy(importance[batch.positions]).sqrt().repeat_interleave(width)
@@ -142,7 +142,7 @@ def _errors(twin: Model, model: Model, data: Labelled, count: int) -> FitErrors:
     targets, importance = _targets(twin, data), _importance(data)
     sums = np.zeros((2, size(data.shape)))
     with evaluating(model), torch.no_grad():
-        for batch in _blocks(data, count):
+        for batch in _batches(data, count):
             for own, fitted in zip(sums, (twin, model), strict=True):
                 errors = fitted(batch).cpu().reshape(len(batch), -1) - targets[batch.positions]
                 own += importance[batch.positions] @ errors.square().numpy()
@@ -159,8 +159,10 @@ def _importance(data: Labelled) -> Floats:
     return np.ones(len(data)) if data.importance is None else data.importance
 
 
-def _blocks(data: Labelled, count: int) -> Iterable[Batch]:
-    return data.ground.batches(max(1, max(BLOCK // count, 2 * count) // size(data.shape)))
+def _batches(data: Labelled, count: int) -> Iterable[Batch]:
+    return data.ground.batches(
+        max(1, max(ELEMENTS_AT_ONCE // count, 2 * count) // size(data.shape))
+    )
 
 
 def _equations(model: Model, batch: Batch, unknowns: Sequence[Tensor], targets: Tensor) -> Tensor:

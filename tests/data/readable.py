@@ -10,12 +10,12 @@ def facts(dataset, name=None):
     """Per sample, a dict from each atom to its value, which is None where none was given."""
     columns = dataset.columns()
     samples = [{} for _ in range(columns.sample_count)]
-    for block in columns.facts:
-        if name not in (None, block.predicate.name):
+    for bundle in columns.facts:
+        if name not in (None, bundle.predicate.name):
             continue
         for number, sample in enumerate(samples):
-            for row in columns.rows_in(block, number):
-                sample[_atom(columns, block, row)] = _value(block.values, block.shape, row)
+            for row in columns.rows_in(bundle, number):
+                sample[_atom(columns, bundle, row)] = _value(bundle.values, bundle.shape, row)
     return samples
 
 
@@ -23,11 +23,11 @@ def queries(dataset):
     """(sample, atom, target) in the order of the queries. A class is given by its label."""
     columns = dataset.columns()
     found = {}
-    for block in columns.queries:
-        for row, position in enumerate(block.positions.tolist()):
-            target = _value(block.targets, block.shape, row)
-            target = block.classes[int(target)] if block.classes else target
-            found[position] = (int(block.samples[row]), _atom(columns, block, row), target)
+    for bundle in columns.queries:
+        for row, position in enumerate(bundle.positions.tolist()):
+            target = _value(bundle.targets, bundle.shape, row)
+            target = bundle.classes[int(target)] if bundle.classes else target
+            found[position] = (int(bundle.samples[row]), _atom(columns, bundle, row), target)
     assert sorted(found) == list(range(len(found)))
     return [found[position] for position in range(len(found))]
 
@@ -38,9 +38,9 @@ def seen(dataset, name=None):
     return [samples[sample] for sample, _, _ in queries(dataset)]
 
 
-def _atom(columns, block, row):
-    terms = [columns.constants[t] if t >= 0 else f"?{-t}" for t in block.terms[:, row].tolist()]
-    return block.predicate.name + (f"({','.join(terms)})" if terms else "")
+def _atom(columns, bundle, row):
+    terms = [columns.constants[t] if t >= 0 else f"?{-t}" for t in bundle.terms[:, row].tolist()]
+    return bundle.predicate.name + (f"({','.join(terms)})" if terms else "")
 
 
 def _value(values, shape, row):

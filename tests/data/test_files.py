@@ -152,8 +152,8 @@ def test_the_whole_syntax_is_read(load):
 
 
 def test_facts_know_their_lines(load):
-    (block,) = load("\n% two\nf(1),\n\nf(2). f(3)\n.").columns().facts
-    assert [block.origin.describe(row)[-14:] for row in range(3)] == [
+    (bundle,) = load("\n% two\nf(1),\n\nf(2). f(3)\n.").columns().facts
+    assert [bundle.origin.describe(row)[-14:] for row in range(3)] == [
         f"examples.txt:{line}" for line in (3, 5, 5)
     ]
 

@@ -151,8 +151,8 @@ def test_a_stray_word_does_not_turn_numbers_into_classes(file):
 
 
 def moments(cells, **options):
-    (block,) = Dataset().add_queries("y", {"t": cells}, time="t", **options).columns().queries
-    return np.round(block.times * 1000).astype(np.int64).astype("datetime64[ms]")
+    (bundle,) = Dataset().add_queries("y", {"t": cells}, time="t", **options).columns().queries
+    return np.round(bundle.times * 1000).astype(np.int64).astype("datetime64[ms]")
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def test_samples_keep_their_own_facts_and_the_order_of_their_queries():
     assert queries(data) == [(0, "h(a)", 1), (1, "g", None), (1, "h(b)", [0, 1]), (1, "h(c)", 0.5)]
 
 
-def test_appending_gives_the_same_blocks_as_one_list():
+def test_appending_gives_the_same_bundles_as_one_list():
     samples = [Sample(R.h(n)[n], [R.f(n)[n], R.f("k")[2]]) for n in range(5)]
     data = Dataset()
     for sample in samples:
@@ -36,8 +36,8 @@ def test_appending_gives_the_same_blocks_as_one_list():
         data.columns()
     assert (len(data), list(data), data[1], list(data[3:])) == (5, samples, samples[1], samples[3:])
     assert (facts(data), queries(data)) == (facts(Dataset(samples)), queries(Dataset(samples)))
-    (block,) = data.columns().facts
-    assert block.origin.describe(7) == "sample 3"
+    (bundle,) = data.columns().facts
+    assert bundle.origin.describe(7) == "sample 3"
 
 
 def test_columns_are_kept_until_the_dataset_changes():

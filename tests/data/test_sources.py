@@ -264,8 +264,8 @@ def test_timezone_knows_summer_time(night):
 
 
 def moment(table, time, **options):
-    (block,) = Dataset().add_queries("y", table, time=time, **options).columns().queries
-    return block.times.tolist()
+    (bundle,) = Dataset().add_queries("y", table, time=time, **options).columns().queries
+    return bundle.times.tolist()
 
 
 def test_unix_seconds(source):

@@ -85,9 +85,9 @@ def test_a_missing_cell_names_its_column_and_row(table, cells):
 def test_dates_and_text_labels(table):
     moments = [datetime.datetime(2024, 1, day, 12) for day in (3, 1)]
     data = Dataset().add_queries("y", table({"t": moments, "c": ["b", "A"]}), target="c", time="t")
-    (block,) = data.columns().queries
-    assert (block.classes, block.targets.tolist()) == (("A", "b"), [[1], [0]])
-    assert block.times.tolist() == [m.replace(tzinfo=datetime.UTC).timestamp() for m in moments]
+    (bundle,) = data.columns().queries
+    assert (bundle.classes, bundle.targets.tolist()) == (("A", "b"), [[1], [0]])
+    assert bundle.times.tolist() == [m.replace(tzinfo=datetime.UTC).timestamp() for m in moments]
 
 
 def parquet(columns, path):
@@ -178,7 +178,7 @@ def test_classes_are_shared_by_the_tables_of_a_predicate():
     data.add_queries("y", {"c": [3, 10]}, target="c", classes=True)
     data.add_queries("y", {"c": ["m"]}, target="c", classes=["m", "k"])
     assert [target for _, _, target in queries(data)] == ["z", "m", "3", "10", "m"]
-    assert {block.classes for block in data.columns().queries} == {("m", "k", "3", "10", "z")}
+    assert {bundle.classes for bundle in data.columns().queries} == {("m", "k", "3", "10", "z")}
     with pytest.raises(DataError, match=r"row 2.*'q' is not among"):
         data.add_queries("y", {"c": ["m", "q"]}, target="c", classes=["m"])
 
@@ -186,9 +186,9 @@ def test_classes_are_shared_by_the_tables_of_a_predicate():
 def test_queries_carry_names_importance_and_several_targets():
     rows = {"Who": ["a"], "p": [1], "q": [2], "w": [0.5]}
     data = Dataset().add_queries("y", rows, terms="Who", target=["p", "q"], importance="w")
-    (block,) = data.columns().queries
-    assert (queries(data), block.names) == ([(0, "y(a)", [1, 2])], ("Who",))
-    assert block.importance.tolist() == [0.5]
+    (bundle,) = data.columns().queries
+    assert (queries(data), bundle.names) == ([(0, "y(a)", [1, 2])], ("Who",))
+    assert bundle.importance.tolist() == [0.5]
 
 
 def test_vocabulary_lists_a_position():

@@ -38,7 +38,7 @@ def test_the_weights_are_numpys(order, rows):
 
 
 def test_ridge_importance_and_several_outputs_in_blocks(monkeypatch):
-    monkeypatch.setattr(least_squares, "BLOCK", 1)
+    monkeypatch.setattr(least_squares, "ELEMENTS_AT_ONCE", 1)
     model, importance = compiled(HONU(3, 2, "y", "x", out_features=2)), np.linspace(0, 3, 48)
     targets, design = np.column_stack([NOISY, X[:, 0] ** 3]), monomials(X, 2)
     nsc.fit_least_squares(model, dataset(targets, importance=importance), ridge=0.7)

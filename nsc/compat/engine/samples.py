@@ -133,9 +133,9 @@ class BuiltDataset:
     def _learned(self) -> Iterator[tuple[str, tuple[int, ...], torch.Tensor]]:
         for source in dict.fromkeys(sample._place[0] for sample in self.samples):
             for table, (values, mask) in source.learned.items():
-                block, rows = source.data.facts[table], np.flatnonzero(mask)
-                for row, (_, name, terms) in zip(rows, source.keys(block, rows), strict=True):
-                    yield atom_text(name, terms), block.shape, values.detach()[row]
+                bundle, rows = source.data.facts[table], np.flatnonzero(mask)
+                for row, (_, name, terms) in zip(rows, source.keys(bundle, rows), strict=True):
+                    yield atom_text(name, terms), bundle.shape, values.detach()[row]
 
 
 class Grounding(WithoutJava):
@@ -214,12 +214,12 @@ class GroundedDataset(Sequence[Grounding]):
 
     @cached_property
     def _groundings(self) -> list[Grounding]:
-        blocks = self._data.queries
+        bundles = self._data.queries
         asked = sorted(
             (position if self._order is None else self._order[position], sample, position)
-            for block in blocks
+            for bundle in bundles
             for position, sample in zip(
-                block.positions.tolist(), block.samples.tolist(), strict=True
+                bundle.positions.tolist(), bundle.samples.tolist(), strict=True
             )
         )
         rest = sorted(set(range(len(self._dataset))).difference(sample for _, sample, _ in asked))

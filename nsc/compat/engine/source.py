@@ -50,10 +50,10 @@ class GroundData:
         self.data, self.queries = data, ground.full.queries
         self.learned: dict[int, tuple[Tensor, Mask]] = {}  # by table: values, which rows learn
         tables = list(ground.tables)
-        for number, block in enumerate(data.facts if learnable else ()):
-            mask = np.array([key in learnable for key in self.keys(block)])
+        for number, bundle in enumerate(data.facts if learnable else ()):
+            mask = np.array([key in learnable for key in self.keys(bundle)])
             if mask.any():
-                values = torch.tensor(block.numbers(np.arange(len(block))), requires_grad=True)
+                values = torch.tensor(bundle.numbers(np.arange(len(bundle))), requires_grad=True)
                 self.learned[number] = values, mask
                 tables[number] = replace(tables[number], values=values)
         self.ground = replace(ground, tables=tables)
@@ -76,35 +76,37 @@ class GroundData:
     def query(self, row: int) -> Literal:
         """With its target as its weight, if it has one."""
         queries = self.queries
-        block, place = queries.blocks[queries.block[row]], queries.row[row]
-        terms = tuple(Constant(queries.constants[term]) for term in block.terms[:, place])
-        atom = Literal(block.predicate.name, terms)
-        return atom if block.targets is None else atom[self.target(row)]
+        bundle, place = queries.bundles[queries.bundle[row]], queries.row[row]
+        terms = tuple(Constant(queries.constants[term]) for term in bundle.terms[:, place])
+        atom = Literal(bundle.predicate.name, terms)
+        return atom if bundle.targets is None else atom[self.target(row)]
 
     def target(self, row: int) -> Any:
-        block = self.queries.blocks[self.queries.block[row]]
-        if block.targets is None:
+        bundle = self.queries.bundles[self.queries.bundle[row]]
+        if bundle.targets is None:
             return 1.0
-        return block.targets[self.queries.row[row]].reshape(tensor_shape(block.shape)).tolist()
+        return bundle.targets[self.queries.row[row]].reshape(tensor_shape(bundle.shape)).tolist()
 
-    def keys(self, block: Facts, rows: Rows = slice(None)) -> Iterator[FactKey]:
-        samples = np.zeros(len(block), int) if block.samples is None else block.samples
-        for sample, terms in zip(samples[rows].tolist(), block.terms.T[rows].tolist(), strict=True):
-            yield sample, block.predicate.name, tuple(self.data.constants[term] for term in terms)
+    def keys(self, bundle: Facts, rows: Rows = slice(None)) -> Iterator[FactKey]:
+        samples = np.zeros(len(bundle), int) if bundle.samples is None else bundle.samples
+        for sample, terms in zip(
+            samples[rows].tolist(), bundle.terms.T[rows].tolist(), strict=True
+        ):
+            yield sample, bundle.predicate.name, tuple(self.data.constants[term] for term in terms)
 
     def facts(self, row: int) -> list[Literal]:
         """The example of a query, with the present values of its facts."""
         data, sample, found = self.data, self.queries.samples[row], []
         types = {data.constants[c]: label for s, c, label in data.types if s in (sample, -1)}
-        for number, block in enumerate(data.facts):
-            own = np.ones(len(block)) if block.samples is None else block.samples == sample
+        for number, bundle in enumerate(data.facts):
+            own = np.ones(len(bundle)) if bundle.samples is None else bundle.samples == sample
             rows = np.flatnonzero(own)
             if number in self.learned:
-                block = replace(block, values=as_live(self.learned[number][0]))
-            values = block.numbers(rows)
-            for (_, name, terms), value in zip(self.keys(block, rows), values, strict=True):
+                bundle = replace(bundle, values=as_live(self.learned[number][0]))
+            values = bundle.numbers(rows)
+            for (_, name, terms), value in zip(self.keys(bundle, rows), values, strict=True):
                 atom = Literal(name, tuple(Constant(term, types.get(term)) for term in terms))
-                found.append(atom[value.reshape(block.shape)])
+                found.append(atom[value.reshape(bundle.shape)])
         return found
 
 
@@ -134,7 +136,7 @@ class TrainingBatch:
         self.parts = []
         for output in np.unique(self.batch.outputs).tolist():
             positions = np.flatnonzero(self.batch.outputs == output)
-            predicates = [queries.blocks[n].predicate for n in queries.block[rows[positions]]]
+            predicates = [queries.bundles[n].predicate for n in queries.bundle[rows[positions]]]
             self.parts.append(
                 QueryGroup(output, queries.shapes[output], positions.tolist(), predicates)
             )
@@ -149,7 +151,7 @@ class TrainingBatch:
         for part in self.parts:
             rows = self.rows[part.positions]
             for row in rows:
-                shape = queries.blocks[queries.block[row]].shape
+                shape = queries.bundles[queries.bundle[row]].shape
                 if [n for n in shape if n > 1] != [n for n in part.shape if n > 1]:
                     raise DataError(
                         f"the query {queries.describe(row)} has {describe(shape)} as its target, "
@@ -167,14 +169,14 @@ class TrainingBatch:
         """The weights and tables that the queries depend on, with the rows that they read."""
         frame = self.batch.frame
         found: dict[Learned | Given, Rows] = {}
-        for block in _computed(self.batch):
-            for part in () if isinstance(block.op, Fold) else walk(block.op):
+        for bundle in _computed(self.batch):
+            for part in () if isinstance(bundle.op, Fold) else walk(bundle.op):
                 if isinstance(part, Learned):
                     found[part] = slice(None)
                 elif isinstance(part, Pick) and self._learns(part):
                     table: Any = part.table
-                    assert block.picks is not None
-                    rows = frame.links[block.picks].targets.array()
+                    assert bundle.picks is not None
+                    rows = frame.links[bundle.picks].targets.array()
                     if isinstance(table, Given):
                         rows = rows[self.source.learned[table.table][1][rows]]
                     found[table] = np.union1d(rows, found.get(table, rows))  # type: ignore[arg-type]
