@@ -13,7 +13,7 @@ from nsc.analysis.expressions import ONE, Expression
 from nsc.language.functions import Aggregation
 from nsc.language.specials import EXACT_SHIFT
 from nsc.language.syntax import Check, Literal, Rule
-from nsc.language.terms import Constant, Predicate, Term, Variable
+from nsc.language.terms import ConstantTerm, Predicate, Term, Variable
 
 INTERNAL = "\0"
 DOMAIN = Predicate(f"{INTERNAL}domain", 1)
@@ -144,5 +144,7 @@ def domain_clauses(clause: Clause) -> list[Clause]:
         and (literal.predicate == DOMAIN or not is_internal(literal.predicate))
         for term in literal.terms
     }
-    new: list[Variable | Constant] = [t for t in dict.fromkeys(clause.head.terms) if t not in old]
+    new: list[Variable | ConstantTerm] = [
+        t for t in dict.fromkeys(clause.head.terms) if t not in old
+    ]
     return [Clause(clause.rule, hidden(DOMAIN, term), clause.body) for term in new]

@@ -10,7 +10,7 @@ from nsc.analysis.clauses import hidden
 from nsc.analysis.weights import Slot, kind
 from nsc.language.shapes import is_vector
 from nsc.language.syntax import Literal, Rule
-from nsc.language.terms import Constant, Predicate, Variable
+from nsc.language.terms import ConstantTerm, Predicate, Variable
 
 # Each grounding of a family reads its own copy of its weight. That suits embeddings; for
 # matrices, a product per rule is cheaper until the rules are very many.
@@ -53,7 +53,9 @@ def generalise(
     replacements = (stand_ins.get(column) for column in columns)
 
     def opened(literal: Literal) -> Literal:
-        terms = [(next(replacements) or t) if isinstance(t, Constant) else t for t in literal.terms]
+        terms = [
+            (next(replacements) or t) if isinstance(t, ConstantTerm) else t for t in literal.terms
+        ]
         return replace(literal, terms=tuple(terms))
 
     head, *body = map(opened, (rules[0].head, *rules[0].body))
@@ -63,7 +65,7 @@ def generalise(
 
 def _constants(rule: Rule) -> list[str]:
     terms = (term for literal in (rule.head, *rule.body) for term in literal.terms)
-    return [term.name for term in terms if isinstance(term, Constant)]
+    return [term.name for term in terms if isinstance(term, ConstantTerm)]
 
 
 def _skeleton(member: Member) -> Hashable:

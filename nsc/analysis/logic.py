@@ -40,7 +40,7 @@ from nsc.language.syntax import (
     Rule,
     Weights,
 )
-from nsc.language.terms import Constant, Predicate, Term, Variable
+from nsc.language.terms import ConstantTerm, Predicate, Term, Variable
 from nsc.limits import Limits
 
 SUM = Combination("SUM")
@@ -262,7 +262,7 @@ def _typed_constants(entries: Iterable[Entry]) -> dict[Predicate, list[tuple[str
             written = [vocabulary.listed for vocabulary in entry.vocabularies]
         for terms in written:
             for term in terms:
-                if not isinstance(term, Constant) or term.type is None:
+                if not isinstance(term, ConstantTerm) or term.type is None:
                     continue
                 if labels.setdefault(term.name, term.type) != term.type:
                     types = f"{labels[term.name]} and {term.type}"

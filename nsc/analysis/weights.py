@@ -52,7 +52,7 @@ class Slot:
 
 
 @dataclass(frozen=True, slots=True)
-class Parameter:
+class WeightTensor:
     """One learnable tensor: a weight, or a table with a row for each weight of a family."""
 
     slots: tuple[Slot, ...]
@@ -77,7 +77,7 @@ class WeightLayout:
     def __init__(self, entries: Sequence[Entry], limits: Limits) -> None:
         self.slots: list[Slot] = []
         self.by_entry: list[dict[int, Slot]] = []
-        self.parameters: list[Parameter] = []
+        self.parameters: list[WeightTensor] = []
         self._placed: dict[Slot, Expression] = {}
         self._limits = limits
         named: dict[str, Slot] = {}
@@ -118,7 +118,7 @@ class WeightLayout:
                 self._placed[slot] = Fixed(Frozen(slot.weight.values), slot.shape)
             else:
                 self._placed[slot] = Learned(len(self.parameters), slot.shape)
-                self.parameters.append(Parameter((slot,), is_table=False))
+                self.parameters.append(WeightTensor((slot,), is_table=False))
         return self._placed[slot]
 
     def table(self, slots: Sequence[Slot]) -> Pick:
@@ -130,7 +130,7 @@ class WeightLayout:
             pick = Pick(Fixed(Frozen(np.concatenate([s.weight.values for s in slots])), shape))
         else:
             pick = Pick(Learned(len(self.parameters), shape))
-            self.parameters.append(Parameter(tuple(slots), is_table=True))
+            self.parameters.append(WeightTensor(tuple(slots), is_table=True))
         self._placed.update(dict.fromkeys(slots, pick))
         return pick
 

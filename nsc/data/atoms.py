@@ -20,7 +20,7 @@ from nsc.errors import DataError
 from nsc.language.printer import atom_text
 from nsc.language.shapes import SCALAR, Shape, size
 from nsc.language.syntax import Literal
-from nsc.language.terms import Constant, Predicate, Variable
+from nsc.language.terms import ConstantTerm, Predicate, Variable
 
 Locate: TypeAlias = Callable[[Ints], Origin]  # from the numbers of atoms
 
@@ -206,7 +206,9 @@ def _variable_code(literal: Literal, term: Variable, is_query: bool) -> int:
             literal.span,
             hint="leave the type out, or put it on that variable in the rule",
         )
-    names = dict.fromkeys(other.name for other in literal.terms if not isinstance(other, Constant))
+    names = dict.fromkeys(
+        other.name for other in literal.terms if not isinstance(other, ConstantTerm)
+    )
     return variable_code(list(names).index(term.name) + 1)
 
 

@@ -13,7 +13,7 @@ from nsc.data.constants import Spellings
 from nsc.data.values import Values
 from nsc.language.shapes import Shape, tensor_shape
 from nsc.language.syntax import Literal
-from nsc.language.terms import Constant, Predicate, Variable
+from nsc.language.terms import ConstantTerm, Predicate, Variable
 
 
 class Origin(Protocol):
@@ -90,7 +90,7 @@ class Queries:
         terms = self.terms[:, row].tolist()
         return Literal(
             self.predicate.name,
-            tuple(Constant(constants[t]) if t >= 0 else Variable(f"X{-1 - t}") for t in terms),
+            tuple(ConstantTerm(constants[t]) if t >= 0 else Variable(f"X{-1 - t}") for t in terms),
         )
 
 

@@ -15,7 +15,7 @@ from nsc.data.origins import InSamples
 from nsc.data.store import Store
 from nsc.errors import ArgumentError, DataError
 from nsc.language.printer import brief
-from nsc.language.syntax import Literal, Node, Rule
+from nsc.language.syntax import Literal, Rule, SyntaxNode
 
 
 @dataclass(frozen=True, slots=True, init=False, repr=False)
@@ -90,7 +90,7 @@ def _atoms(given: Any, role: str) -> tuple[Literal, ...]:
         elif isinstance(item, Iterable) and not isinstance(item, str | bytes | dict):
             pending.extend(reversed(list(item)))
         else:
-            shown = brief(item) if isinstance(item, Node) else f"{item!r:.80}"
+            shown = brief(item) if isinstance(item, SyntaxNode) else f"{item!r:.80}"
             raise ArgumentError(
                 f"a {role} must be an atom such as R.p(1)[0.5], not {shown}",
                 hint="Dataset.from_files reads text, and Dataset.add_facts tables",

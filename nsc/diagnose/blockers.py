@@ -16,7 +16,7 @@ from nsc.indices.numbering import firsts, number_rows
 from nsc.language.printer import brief
 from nsc.language.specials import EXACT_SHIFT
 from nsc.language.syntax import Literal, Rule
-from nsc.language.terms import Constant, Predicate, Term, Variable
+from nsc.language.terms import ConstantTerm, Predicate, Term, Variable
 from nsc.solve.goals import IN_SAMPLE, Argument, Bindings, Goal, variables_of
 from nsc.solve.join import Join, OverBudget
 from nsc.solve.rules import Inference
@@ -174,7 +174,7 @@ def substituted(literal: Literal, known: Mapping[str, int], names: Sequence[str]
 
 def _plain(literal: Literal, terms: Sequence[Argument | Term], names: Sequence[str]) -> Literal:
     spelled = tuple(
-        Constant(names[t]) if isinstance(t, int) else Variable(t) if isinstance(t, str) else t
+        ConstantTerm(names[t]) if isinstance(t, int) else Variable(t) if isinstance(t, str) else t
         for t in terms[: len(literal.terms)]
     )
     name = "shift" if literal.special and literal.name == EXACT_SHIFT else literal.name

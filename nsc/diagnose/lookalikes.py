@@ -13,7 +13,7 @@ from nsc.data.constants import look_of
 from nsc.errors import Span, warn
 from nsc.language.printer import brief
 from nsc.language.syntax import Check, Entry, Literal, Rule
-from nsc.language.terms import Constant
+from nsc.language.terms import ConstantTerm
 from nsc.solve.solver import Solver
 
 
@@ -57,7 +57,7 @@ class _LookalikeSearch:
         for entry, literals in (*bodies, (None, asked)):
             for literal in literals:
                 for position, term in enumerate(literal.terms):
-                    if isinstance(term, Constant):
+                    if isinstance(term, ConstantTerm):
                         own = self._mentions.setdefault(constants.intern(term.name), [])
                         own.append(_Mention(entry, literal, position))
         self._names = constants.names
@@ -108,4 +108,4 @@ class _LookalikeSearch:
         """The constants of the template's facts and of the heads of its rules."""
         heads = (literals_of(e)[:1] for e in self._logic.entries if not isinstance(e, Check))
         terms = (term for own in heads for head in own for term in head.terms)
-        return {term.name for term in terms if isinstance(term, Constant)}
+        return {term.name for term in terms if isinstance(term, ConstantTerm)}

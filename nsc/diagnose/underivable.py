@@ -9,7 +9,7 @@ from nsc.diagnose.blockers import trail
 from nsc.diagnose.predicates import given_predicates, suggestion_for
 from nsc.errors import GroundingError
 from nsc.language.printer import brief
-from nsc.language.terms import Constant, Variable
+from nsc.language.terms import ConstantTerm, Variable
 from nsc.solve.solver import Solver
 
 _LISTED = 8  # steps of a trail
@@ -32,7 +32,9 @@ def underivable(solver: Solver, bundle: Queries, row: int, count: int) -> Ground
         lines.append("  it is no fact, and the head of no rule matches it")
     elif steps[-1].is_missing_atom:
         pairs = zip(last.terms, steps[-1].literal.terms, strict=True)
-        known = {v.name: c.name for v, c in pairs if type(v) is Variable and type(c) is Constant}
+        known = {
+            v.name: c.name for v, c in pairs if type(v) is Variable and type(c) is ConstantTerm
+        }
         others = (literal for literal in steps[-1].rule.body if literal.predicate != last.predicate)
         if cells := cells_behind(solver.data, others, known):
             lines.append(f"  {cells}")

@@ -18,7 +18,7 @@ from nsc.explain.words import require_counts, rule_text
 from nsc.language import Template
 from nsc.language.printer import brief
 from nsc.language.syntax import Literal, Rule
-from nsc.language.terms import Constant, Variable
+from nsc.language.terms import ConstantTerm, Variable
 from nsc.model import Model
 from nsc.model.inspection import counted
 
@@ -122,7 +122,7 @@ class Obstacles:
 
     def _text(self, atom: AtomPattern) -> str:
         names = self._solver.rules.constants.names
-        terms = (Constant(names[t]) if isinstance(t, int) else Variable(t) for t in atom.terms)
+        terms = (ConstantTerm(names[t]) if isinstance(t, int) else Variable(t) for t in atom.terms)
         return brief(Literal(atom.predicate.name, tuple(terms)))
 
     def _atom_lines(self, atom: AtomPattern, count: int) -> Iterator[str]:

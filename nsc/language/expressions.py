@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from nsc.errors import ArgumentError, Span, TemplateError
 from nsc.language import operators
 from nsc.language.functions import Combination, Function, Transformation
-from nsc.language.syntax import Formula, Literal, Metadata, Node, Operand, Rule
+from nsc.language.syntax import Formula, Literal, Metadata, Operand, Rule, SyntaxNode
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -32,7 +32,7 @@ class Expression(Operand):
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Conjunction(Node):
+class Conjunction(SyntaxNode):
     """`a & b`, which unlike a tuple can take the settings of the rule that it will be in."""
 
     operands: tuple[Operand, ...]

@@ -10,7 +10,7 @@ from nsc.language.parameters import ELEMENTWISE_NAMES
 from nsc.language.specials import special_name
 from nsc.language.spelling import suggestion
 from nsc.language.syntax import Literal
-from nsc.language.terms import Constant, Variable, checked_type, spelling_of
+from nsc.language.terms import ConstantTerm, Variable, checked_type, spelling_of
 
 
 class RelationFactory:
@@ -72,13 +72,13 @@ class ConstantFactory:
     `C("Alice")` keeps its spelling, where the bare string "Alice" would be a variable.
     """
 
-    def __call__(self, spelling: str | float, type: str | None = None) -> Constant:
-        return Constant(spelling_of(spelling), checked_type(type))
+    def __call__(self, spelling: str | float, type: str | None = None) -> ConstantTerm:
+        return ConstantTerm(spelling_of(spelling), checked_type(type))
 
-    def get(self, name: str | float, type: str | None = None) -> Constant:
+    def get(self, name: str | float, type: str | None = None) -> ConstantTerm:
         return self(spelling_of(name).lower(), type)
 
-    def __getattr__(self, name: str) -> Constant:
+    def __getattr__(self, name: str) -> ConstantTerm:
         return self.get(_unless_protocol(name))
 
 

@@ -40,7 +40,7 @@ _SHORT = 8  # the most numbers that an abbreviated list shows; outlines depend o
 
 def text(node: object) -> str:
     """What the parser reads back as an equal node."""
-    return Printer().node(node)
+    return TextPrinter().node(node)
 
 
 def brief(node: object) -> str:
@@ -67,7 +67,7 @@ def atom_text(name: str, spellings: Iterable[str]) -> str:
     return f"{spell_name(name)}({terms})" if terms else spell_name(name)
 
 
-class Printer:
+class TextPrinter:
     """Numbers torch modules as it meets them, so one printer serves one whole text."""
 
     def __init__(self) -> None:
@@ -213,7 +213,7 @@ class Printer:
         return f"module({self._modules.setdefault(function, len(self._modules))})"
 
 
-class _Brief(Printer):
+class _Brief(TextPrinter):
     def value(self, weight: Weight) -> str:
         if weight.values is None or size(weight.shape) > _SHORT:
             return f"{{{_sizes(weight.shape)}}}"
@@ -234,7 +234,7 @@ class _Brief(Printer):
         return f"module({type(function.get('module')).__name__})"
 
 
-class _Outline(Printer):
+class _Outline(TextPrinter):
     def weight(self, weight: Weight) -> str:
         return _named(weight, "{}")
 

@@ -27,7 +27,7 @@ from nsc.language.terms import ELLIPSIS, Predicate, Term, Variable, as_terms
 from nsc.language.weights import Weight, weight_from_index
 
 
-class Node:
+class SyntaxNode:
     """Anything that prints as its text."""
 
     __slots__ = ()
@@ -36,7 +36,7 @@ class Node:
         return operators.show(self)
 
 
-class Operand(Node):
+class Operand(SyntaxNode):
     """A literal or an expression: what the operators of a rule body take."""
 
     __slots__ = ()
@@ -200,7 +200,7 @@ class Formula:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, init=False, repr=False)
-class Metadata(Node):
+class Metadata(SyntaxNode):
     """Settings of a rule or predicate, for the right side of `|`. None leaves the default.
 
     Args:
@@ -294,7 +294,7 @@ def _flag(name: str, value: Any) -> bool | None:
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Rule(Node):
+class Rule(SyntaxNode):
     """`head <= body`: each way to make the body true adds to the value of the head."""
 
     head: Literal
@@ -311,7 +311,7 @@ class Rule(Node):
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class PredicateSettings(Node):
+class PredicateSettings(SyntaxNode):
     """A transformation, combination or offset for every atom of a predicate."""
 
     predicate: Predicate
@@ -323,7 +323,7 @@ class PredicateSettings(Node):
 
 
 @dataclass(frozen=True, slots=True, init=False, repr=False)
-class Check(Node):
+class Check(SyntaxNode):
     """An entry of a template that refuses data in which its body is true, at grounding.
 
     Args:
@@ -355,7 +355,7 @@ class Check(Node):
 
 
 @dataclass(frozen=True, slots=True, init=False, repr=False)
-class Weights(Node):
+class Weights(SyntaxNode):
     """A fact with a weight of its own for each tuple of constants, the last term varying fastest.
 
     Args:

@@ -14,7 +14,7 @@ import numpy as np
 from nsc.arrays import to_floats
 from nsc.errors import ArgumentError
 from nsc.language.shapes import SCALAR, Shape, describe, size, tensor_shape
-from nsc.language.terms import Constant
+from nsc.language.terms import ConstantTerm
 from nsc.language.weights import Weight, read_numbers, read_only
 
 INTEGER = r"0|-?[1-9][0-9]{0,99}"  # as `str` spells one
@@ -27,7 +27,7 @@ class Vocabulary:
 
     __slots__ = ("_positions", "items")
 
-    def __init__(self, items: range | Sequence[Constant]) -> None:
+    def __init__(self, items: range | Sequence[ConstantTerm]) -> None:
         if not items:
             raise ArgumentError("a vocabulary cannot be empty")
         self.items = items if isinstance(items, range) else _as_run(items) or tuple(items)
@@ -88,15 +88,15 @@ class Vocabulary:
         return any(long.position(constant.name) >= 0 for constant in short)
 
     @property
-    def listed(self) -> Sequence[Constant]:
+    def listed(self) -> Sequence[ConstantTerm]:
         """The constants, unless they are a run. Only these can have a type or an odd spelling."""
         return () if isinstance(self.items, range) else self.items
 
     def __len__(self) -> int:
         return len(self.items)
 
-    def __iter__(self) -> Iterator[Constant]:
-        return iter(self.listed or map(Constant, map(str, self.items)))
+    def __iter__(self) -> Iterator[ConstantTerm]:
+        return iter(self.listed or map(ConstantTerm, map(str, self.items)))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Vocabulary) or len(self) != len(other):
@@ -113,15 +113,15 @@ class Vocabulary:
         return f"{{{run[0]}..{run[-1]}{f' by {run.step}' * (run.step != 1)}}}"
 
 
-def exact_constant(value: Any) -> Constant | None:
+def exact_constant(value: Any) -> ConstantTerm | None:
     """As a cell of a table is read: exactly as spelled, and whole numbers without a point."""
-    if isinstance(value, Constant):
+    if isinstance(value, ConstantTerm):
         return value
     if isinstance(value, str) or type(value) is int:
-        return Constant(str(value))
+        return ConstantTerm(str(value))
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
         return None
-    return Constant(str(math.floor(value)) if value % 1 == 0 else str(value))
+    return ConstantTerm(str(math.floor(value)) if value % 1 == 0 else str(value))
 
 
 def read_vocabularies(given: Any) -> tuple[Vocabulary, ...]:
@@ -163,7 +163,7 @@ def _row_shape(shape: Any) -> Shape:
         ) from None
 
 
-def _as_run(constants: Sequence[Constant]) -> range | None:
+def _as_run(constants: Sequence[ConstantTerm]) -> range | None:
     if not _is_integer(constants[0].name):
         return None
     run = range(first := int(constants[0].name), first + len(constants))

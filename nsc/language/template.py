@@ -14,7 +14,7 @@ from nsc.errors import ArgumentError, Span, TemplateError
 from nsc.language.expressions import Conjunction, Expression
 from nsc.language.factories import ConstantFactory, RelationFactory
 from nsc.language.functions import Function
-from nsc.language.printer import Printer, brief
+from nsc.language.printer import TextPrinter, brief
 from nsc.language.rules import check_entry, located, why_not_an_atom
 from nsc.language.syntax import (
     Entry,
@@ -139,10 +139,10 @@ class Template:
         return all(starmap(eq, zip_longest(written_out(self[same:]), written_out(other[same:]))))
 
     def __repr__(self) -> str:
-        return "\n".join(map(Printer().entry, self._entries))
+        return "\n".join(map(TextPrinter().entry, self._entries))
 
 
-class _ModuleFinder(Printer):
+class _ModuleFinder(TextPrinter):
     """Meets modules in the printer's order, without the cost of printing numbers."""
 
     def value(self, weight: object) -> str:

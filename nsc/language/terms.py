@@ -45,20 +45,20 @@ class Variable:
 
 
 @dataclass(frozen=True, slots=True)
-class Constant:
+class ConstantTerm:
     """A constant. Two with the same spelling are one in the logic, whatever their `type`."""
 
     name: str
     type: str | None = None
 
-    def __call__(self, type: str | None) -> Constant:
-        return Constant(self.name, checked_type(type))
+    def __call__(self, type: str | None) -> ConstantTerm:
+        return ConstantTerm(self.name, checked_type(type))
 
     def __repr__(self) -> str:
         return _labelled(spell_constant(self.name), self.type)
 
 
-Term: TypeAlias = Variable | Constant
+Term: TypeAlias = Variable | ConstantTerm
 
 # The `...` of `alldiff(...)`, until a rule says which variables it stands for.
 ELLIPSIS = Variable("...")
@@ -82,7 +82,7 @@ def as_terms(values: Iterable[Any]) -> tuple[Term, ...]:
         kind = type(value)
         if kind is str or kind is int:
             terms.append(_plain_term(value))
-        elif isinstance(value, Variable | Constant):
+        elif isinstance(value, Variable | ConstantTerm):
             terms.append(value)
         elif isinstance(value, str):
             terms.append(_plain_term(str.__str__(value)))
@@ -91,7 +91,7 @@ def as_terms(values: Iterable[Any]) -> tuple[Term, ...]:
         elif _is_series(value):
             terms.extend(as_terms(value))
         else:
-            terms.append(Constant(spelling_of(value)))
+            terms.append(ConstantTerm(spelling_of(value)))
     return tuple(terms)
 
 
@@ -128,18 +128,18 @@ def _is_series(value: Any) -> bool:
 @lru_cache(maxsize=1 << 16)  # datasets repeat their ids, and equal terms may as well be one
 def _plain_term(value: str | int) -> Term:
     if isinstance(value, int):
-        return Constant(str(value))
+        return ConstantTerm(str(value))
     if value[:1].isupper():
         return Variable(value, from_string=True)
     if ":" not in value or not (typed := _TYPED.fullmatch(value)):
-        return Constant(value)
+        return ConstantTerm(value)
     label, name = typed.groups()
     if name[0].isupper():
         raise ArgumentError(
             f"{value!r} could be a variable or a constant",
             hint=f'write V.{name}("{label}"), C("{name}", "{label}") or C("{value}")',
         )
-    return Constant(name, label)
+    return ConstantTerm(name, label)
 
 
 def _labelled(text: str, label: str | None) -> str:

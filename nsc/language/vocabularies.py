@@ -7,7 +7,7 @@ import re
 from nsc.errors import ArgumentError
 from nsc.language.spelling import NAME, NUMBER, unquote
 from nsc.language.tables import INTEGER, Vocabulary
-from nsc.language.terms import Constant, checked_type
+from nsc.language.terms import ConstantTerm, checked_type
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
 CONSTANT = rf"(?:({NAME}|{_STRING})\s*+:\s*+)?({NAME}|{NUMBER}|{_STRING})"
@@ -29,7 +29,7 @@ def read_vocabulary(token: str) -> Vocabulary:
                 hint='write {a, b, "Alice", 1}, or a range on its own: {0..9}',
             )
         (label, name), position = item.groups(), item.end()
-        constants.append(Constant(_unquoted(name), label and checked_type(_unquoted(label))))
+        constants.append(ConstantTerm(_unquoted(name), label and checked_type(_unquoted(label))))
     return Vocabulary(constants)
 
 

@@ -28,7 +28,7 @@ from nsc.model import grounding
 from nsc.model.categories import warn_of_unseen
 from nsc.model.classes import extend_classes
 from nsc.model.inputs import inputs_of
-from nsc.model.memory import Memory
+from nsc.model.memory import ModelMemory
 from nsc.model.parameters import WeightHolder
 from nsc.model.runtime import Runtime
 from nsc.model.views import Views
@@ -51,7 +51,7 @@ class ModelBase(WeightHolder, ModeByThread):
 
     _template: Template
     _runtime: Runtime
-    _memory: Memory
+    _memory: ModelMemory
 
     @property
     def _like(self) -> Tensor:
@@ -82,7 +82,7 @@ class Core:
         return self.module._runtime
 
     @property
-    def memory(self) -> Memory:
+    def memory(self) -> ModelMemory:
         return self.module._memory
 
     @property

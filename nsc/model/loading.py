@@ -20,7 +20,7 @@ from nsc.model.container import checksum, decoded, understanding
 from nsc.model.core import Core
 from nsc.model.drafts import Path
 from nsc.model.file import MODEL, module_state, slot_key, weight_key
-from nsc.model.memory import Memory
+from nsc.model.memory import ModelMemory
 from nsc.model.module import PASSES, Model, collector_paused
 from nsc.model.runtime import BACKENDS, DTYPES
 from nsc.model.tables import folded, with_values
@@ -48,7 +48,7 @@ def load(
     contents, tensors = MODEL.read(path)
     with understanding(path):
         text, dtype = decoded(tensors.pop("template")), DTYPES[contents["dtype"]]
-        memory = Memory.read(contents)
+        memory = ModelMemory.read(contents)
         training = bool(contents["training"])
         for number, names in enumerate(contents["tables"]):
             rows = tensors.pop(f"table/{number}").unbind()

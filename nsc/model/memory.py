@@ -14,7 +14,7 @@ from nsc.model.inputs import meet_inputs
 
 
 @dataclass(slots=True)
-class Memory:
+class ModelMemory:
     """The order of a model's class labels, and the columns that its facts came from.
 
     Threads share it, so each dictionary is replaced as a whole and never changed in place.
@@ -31,7 +31,7 @@ class Memory:
         if (seen := meet_inputs(known_inputs, inputs, learns=learns)) is not known_inputs:
             self.inputs = seen
 
-    def restore(self, saved: Memory) -> None:
+    def restore(self, saved: ModelMemory) -> None:
         """Take what was saved with some weights that are being loaded."""
         self.classes = restore_classes(saved.classes, self.classes)
         self.inputs = {**self.inputs, **saved.inputs}
@@ -53,7 +53,7 @@ class Memory:
         }
 
     @classmethod
-    def read(cls, contents: Mapping[str, Any]) -> Memory:
+    def read(cls, contents: Mapping[str, Any]) -> ModelMemory:
         classes = {
             Predicate(name, arity): tuple(map(str, labels))
             for name, arity, labels in contents.get("classes", ())

@@ -29,7 +29,7 @@ from nsc.language.shapes import describe, tensor_shape
 from nsc.limits import Limits, checked_limits
 from nsc.model import file, inspection
 from nsc.model.core import Core, ModelBase
-from nsc.model.memory import Memory
+from nsc.model.memory import ModelMemory
 from nsc.model.prediction import Prediction
 from nsc.model.runtime import BACKENDS, Runtime, require_dtype
 from nsc.module_mode import evaluating
@@ -108,7 +108,7 @@ class Model(ModelBase):
         modules = template.modules
         logic = Logic(template, modules, limits)
         super().__init__(logic, dtype, initializer, rng)
-        self._template, self._memory = template, Memory()
+        self._template, self._memory = template, ModelMemory()
         layers = torch.nn.ModuleList(modules).to(dtype)
         if modules:
             self._layers = layers
@@ -238,7 +238,7 @@ class Model(ModelBase):
         self, state_dict: Any, prefix: str, local_metadata: Any, *reports: Any
     ) -> None:
         super()._load_from_state_dict(state_dict, prefix, local_metadata, *reports)
-        self._memory.restore(Memory.read(local_metadata))
+        self._memory.restore(ModelMemory.read(local_metadata))
 
 
 def _batch(data: Batch | Ground) -> Batch:

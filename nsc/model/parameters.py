@@ -18,7 +18,7 @@ from nsc.errors import ArgumentError
 from nsc.language.initializers import Initializer, draw_many, gain_of
 from nsc.language.shapes import tensor_shape
 from nsc.model.states import by_tensor, by_weight, with_rows
-from nsc.model.views import Place, Places, Row, Views
+from nsc.model.views import Place, Places, Views, WeightRow
 
 
 class WeightHolder(torch.nn.Module):
@@ -126,7 +126,7 @@ class WeightHolder(torch.nn.Module):
 
     def _weight(self, name: str) -> Tensor:
         key, row = (name, None) if name in self._replaced else self._places[name]
-        return self._held(key) if row is None else Row.of(self._held(key), row, name)
+        return self._held(key) if row is None else WeightRow.of(self._held(key), row, name)
 
     def _tensors(self) -> list[Tensor]:
         """One for each parameter of the logic, checked, as kernels take them on trust."""

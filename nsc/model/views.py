@@ -84,7 +84,7 @@ class Views(Mapping[str, Tensor]):
         return repr(dict(self))
 
 
-class Row(Tensor):
+class WeightRow(Tensor):
     """A view of one row of a table. Whatever is computed or copied from it is a plain tensor."""
 
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
@@ -93,7 +93,7 @@ class Row(Tensor):
     _name: str
 
     @classmethod
-    def of(cls, table: Tensor, row: int, name: str) -> Row:
+    def of(cls, table: Tensor, row: int, name: str) -> WeightRow:
         view = table[row].as_subclass(cls)
         vars(view).update(_table=table, _row=row, _name=name)
         return view

@@ -20,7 +20,7 @@ from nsc.errors import ArgumentError
 from nsc.language import Aggregation, Transformation
 from nsc.language.initializers import Initializer
 from nsc.language.tables import exact_constant
-from nsc.language.terms import Constant
+from nsc.language.terms import ConstantTerm
 from nsc.limits import Limits
 from nsc.modules.extent import MOST
 
@@ -95,13 +95,13 @@ def _activation(value: Any) -> Transformation:
     )
 
 
-def _constant(value: Any) -> Constant:
+def _constant(value: Any) -> ConstantTerm:
     if (constant := exact_constant(value)) is None:
         raise ArgumentError("a string or a finite number")
     return constant
 
 
-def _vocabulary(value: Any) -> tuple[Constant, ...] | range:
+def _vocabulary(value: Any) -> tuple[ConstantTerm, ...] | range:
     """A range stays one. Other values become distinct constants, sorted if they are a set."""
     values = range(_size(value)) if _is_integer(value) else value
     if isinstance(values, range) and values:

@@ -197,7 +197,7 @@ class MaxPooling(Pooling):
 
 
 @dataclass
-class _Lookup(Module):
+class _TableLookup(Module):
     """`output(...)` is the row of a table for the constant V of the fact `input(..., V)`."""
 
     vocabulary: Vocabulary
@@ -227,7 +227,7 @@ class _Lookup(Module):
 
 
 @dataclass
-class Embedding(_Lookup):
+class Embedding(_TableLookup):
     """A learnable column for each value of `vocabulary`, chosen by facts `input(..., Value)`.
 
     An integer n stands for 0 to n - 1. Weights: one per value, in order, by default drawn from
@@ -264,7 +264,7 @@ class Embedding(_Lookup):
 
 
 @dataclass
-class OneHot(_Lookup):
+class OneHot(_TableLookup):
     """As `Embedding`, but each value has a fixed column with a 1 at its place in `vocabulary`.
 
     Args:

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from nsc.language import Aggregation, F, Transformation, V
 from nsc.language.syntax import Entry, Literal
-from nsc.language.terms import Constant, Term
+from nsc.language.terms import ConstantTerm, Term
 from nsc.modules.arguments import (
     Activation,
     Aggregator,
@@ -170,7 +170,9 @@ class MAGNNLinear(_RelationalLayer):
         yield self.finish(graph.at(self.output_name), self.activation)
 
 
-def _labelled(graph: Graph, name: str | None, first: Term, label: Constant, *rest: Term) -> Literal:
+def _labelled(
+    graph: Graph, name: str | None, first: Term, label: ConstantTerm, *rest: Term
+) -> Literal:
     """The label is a term of the predicate `name` or, without one, the predicate itself."""
     if name is None:
         return graph.structural(label.name, first, *rest)

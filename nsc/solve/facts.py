@@ -56,7 +56,7 @@ class FactTable(NamedTuple):
         return self.supplies[0].picks.take(atoms)
 
 
-class _Part(NamedTuple):
+class _GivenFacts(NamedTuple):
     """Facts as they were given, repeats and all."""
 
     samples: Ints | None  # None: they hold in every sample
@@ -71,12 +71,12 @@ class FactBase:
     def __init__(self, rules: Rules, data: Columns, limits: Limits, pool: RelationPool) -> None:
         self._rules, self._data, self._limits, self._pool = rules, data, limits, pool
         self.on_demand: dict[Predicate, Sequence[Source]] = {}
-        self._revealed: dict[Source, list[_Part]] = defaultdict(list)
-        logic, parts = rules.logic, defaultdict[Predicate, list[_Part]](list)
+        self._revealed: dict[Source, list[_GivenFacts]] = defaultdict(list)
+        logic, parts = rules.logic, defaultdict[Predicate, list[_GivenFacts]](list)
         for number, bundle in enumerate(data.facts):
             predicate, value = bundle.predicate, Pick(Given(number, bundle.shape))
             if bundle.window is None:
-                parts[predicate].append(_Part(bundle.samples, bundle.terms, value))
+                parts[predicate].append(_GivenFacts(bundle.samples, bundle.terms, value))
                 continue
             assert data.ticks is not None
             view = View(bundle, value, data.ticks, limits)
@@ -95,14 +95,14 @@ class FactBase:
         self.tables = {p: self._table(p, own) for p, own in parts.items() if own}
         self._known_parts = {predicate: parts[predicate] for predicate in self.on_demand}
 
-        internal: dict[Predicate, list[_Part]] = defaultdict(list)
+        internal: dict[Predicate, list[_GivenFacts]] = defaultdict(list)
         for predicate, rows in logic.tables.items():
-            internal[predicate].append(_Part(None, self._interned(rows, predicate.arity)))
+            internal[predicate].append(_GivenFacts(None, self._interned(rows, predicate.arity)))
         for predicate, part in self._types():
             internal[predicate].append(part)
         if DOMAIN in logic.clauses and (domain := list(self._domain())):
             internal[DOMAIN] = domain
-        internal[SAMPLES].append(_Part(None, np.empty((0, 1), np.int64)))
+        internal[SAMPLES].append(_GivenFacts(None, np.empty((0, 1), np.int64)))
         self.tables |= {p: self._table(p, own) for p, own in internal.items()}
 
     @property
@@ -125,7 +125,7 @@ class FactBase:
             tables[predicate] = self._table(predicate, self._known_parts[predicate] + parts)
         return tables
 
-    def _table(self, predicate: Predicate, parts: Sequence[_Part]) -> FactTable:
+    def _table(self, predicate: Predicate, parts: Sequence[_GivenFacts]) -> FactTable:
         keys, picks = zip(*(self._columns(predicate, part) for part in parts), strict=True)
         starts, key = offsets_of(np.array([own.size for own in picks])), keys[0]
         if len(parts) > 1:
@@ -148,7 +148,7 @@ class FactBase:
             )
         return FactTable(self._pool(relation), supplies)
 
-    def _columns(self, predicate: Predicate, part: _Part) -> tuple[Key, Index]:
+    def _columns(self, predicate: Predicate, part: _GivenFacts) -> tuple[Key, Index]:
         """The part's atoms, with those that all samples share copied where that is needed."""
         samples, terms, count = part.samples, part.terms, part.terms.shape[1]
         picks = part.picks or identity(count)
@@ -188,7 +188,7 @@ class FactBase:
         constants = [self._rules.constants.intern(name) for row in rows for name in row]
         return np.array(constants, np.int64).reshape(len(rows), arity).T
 
-    def _template_facts(self, predicate: Predicate) -> Iterator[_Part]:
+    def _template_facts(self, predicate: Predicate) -> Iterator[_GivenFacts]:
         seen: dict[tuple[str, ...], Hashable] = {}
         for group in self._rules.logic.facts[predicate]:
             rows = [tuple(term.name for term in fact.terms) for fact in group.facts]
@@ -197,18 +197,18 @@ class FactBase:
                     message = f"{brief(fact)} repeats a fact of the template with another value"
                     raise TemplateError(message, fact.span)
             picks = Listed(np.array(group.rows)).compact()
-            yield _Part(None, self._interned(rows, predicate.arity), group.value, picks)
+            yield _GivenFacts(None, self._interned(rows, predicate.arity), group.value, picks)
 
-    def _domain(self) -> Iterator[_Part]:
+    def _domain(self) -> Iterator[_GivenFacts]:
         """The constants of the facts."""
         for relation, _ in self.tables.values():
             columns = relation.columns()
             sample = {SAMPLE: columns.pop(SAMPLE)} if SAMPLE in columns else {}
             for column in columns.values():
                 own = SortedRelation.of({**sample, 0: column}, len(relation))
-                yield _Part(own.column(SAMPLE) if sample else None, own.column(0)[None])
+                yield _GivenFacts(own.column(SAMPLE) if sample else None, own.column(0)[None])
 
-    def _types(self) -> Iterator[tuple[Predicate, _Part]]:
+    def _types(self) -> Iterator[tuple[Predicate, _GivenFacts]]:
         declared = {
             name: predicate
             for predicate, rows in self._rules.logic.tables.items()
@@ -223,17 +223,17 @@ class FactBase:
             rows[predicate, sample < 0].append((sample, constant))
         for (predicate, shared), pairs in rows.items():
             samples, constants = np.array(pairs).T
-            yield predicate, _Part(None if shared else samples, constants[None])
+            yield predicate, _GivenFacts(None if shared else samples, constants[None])
 
 
-def _seen(source: Source, demand: Demand) -> _Part:
+def _seen(source: Source, demand: Demand) -> _GivenFacts:
     samples, terms, rows = source.seen(demand)
-    return _Part(samples, terms, source.value, Listed(rows))
+    return _GivenFacts(samples, terms, source.value, Listed(rows))
 
 
-def _joined(parts: Sequence[_Part]) -> _Part:
+def _joined(parts: Sequence[_GivenFacts]) -> _GivenFacts:
     """What one source has revealed, in one part."""
     samples, terms, (value, *_), picks = zip(*parts, strict=True)
     rows = Listed(np.concatenate([own.array() for own in picks]))
     together = None if samples[0] is None else np.concatenate(samples)
-    return _Part(together, np.concatenate(terms, axis=1), value, rows)
+    return _GivenFacts(together, np.concatenate(terms, axis=1), value, rows)

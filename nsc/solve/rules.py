@@ -11,7 +11,7 @@ from nsc.analysis.logic import Logic
 from nsc.data.columns import Columns
 from nsc.language.specials import EXACT_SHIFT
 from nsc.language.syntax import Literal
-from nsc.language.terms import Constant, Predicate
+from nsc.language.terms import ConstantTerm, Predicate
 from nsc.solve.constants import Constants
 from nsc.solve.goals import IN_SAMPLE, Argument, Goal, guards, variables_of
 from nsc.solve.relations import SAMPLE
@@ -68,7 +68,7 @@ class Rules:
         if not literal.special and literal.predicate in self._per_sample:
             arguments[SAMPLE] = IN_SAMPLE
         for position, term in enumerate(literal.terms):
-            is_constant = isinstance(term, Constant)
+            is_constant = isinstance(term, ConstantTerm)
             arguments[position] = self.constants.intern(term.name) if is_constant else term.name
         return Goal(literal.predicate, arguments, literal.negated, literal.special)
 

@@ -12,7 +12,7 @@ import nsc
 from nsc import Aggregation, C, Check, Combination, F, Metadata, R, Transformation, V, Weight
 from nsc.errors import ArgumentError, LimitError, NscError, TemplateError
 from nsc.language.syntax import Formula, Literal, PredicateSettings, Rule
-from nsc.language.terms import Constant, Predicate, Variable
+from nsc.language.terms import ConstantTerm, Predicate, Variable
 
 X, Y = Variable("X"), Variable("Y")
 SUM, ELPRODUCT, TANH = Combination.SUM, Combination.ELPRODUCT, Transformation.TANH
@@ -26,23 +26,23 @@ SUM, ELPRODUCT, TANH = Combination.SUM, Combination.ELPRODUCT, Transformation.TA
         ("XY", Variable("XY")),
         (V.X("t"), Variable("X", "t")),
         (V.get("x", "t"), Variable("X", "t")),
-        (C.Bar, Constant("bar")),
-        (C.get("aB", "t"), Constant("ab", "t")),
-        (C.a("t"), Constant("a", "t")),
-        (C("Alice"), Constant("Alice")),
-        (C("t:a"), Constant("t:a")),
-        (C(np.int32(7)), Constant("7")),
-        ("aB", Constant("aB")),
-        ("007", Constant("007")),
-        ("t:a", Constant("a", "t")),
-        ("12:30", Constant("12:30")),
-        ("_x", Constant("_x")),
-        (np.str_("a b"), Constant("a b")),
-        (1, Constant("1")),
-        (1.0, Constant("1.0")),
-        (np.int64(1), Constant("1")),
-        (np.float64(1.5), Constant("1.5")),
-        (torch.tensor(3), Constant("3")),
+        (C.Bar, ConstantTerm("bar")),
+        (C.get("aB", "t"), ConstantTerm("ab", "t")),
+        (C.a("t"), ConstantTerm("a", "t")),
+        (C("Alice"), ConstantTerm("Alice")),
+        (C("t:a"), ConstantTerm("t:a")),
+        (C(np.int32(7)), ConstantTerm("7")),
+        ("aB", ConstantTerm("aB")),
+        ("007", ConstantTerm("007")),
+        ("t:a", ConstantTerm("a", "t")),
+        ("12:30", ConstantTerm("12:30")),
+        ("_x", ConstantTerm("_x")),
+        (np.str_("a b"), ConstantTerm("a b")),
+        (1, ConstantTerm("1")),
+        (1.0, ConstantTerm("1.0")),
+        (np.int64(1), ConstantTerm("1")),
+        (np.float64(1.5), ConstantTerm("1.5")),
+        (torch.tensor(3), ConstantTerm("3")),
     ],
 )
 def test_terms(written, term):
@@ -57,7 +57,7 @@ def test_lists_of_terms_are_spliced():
 def test_hiding_and_specials():
     hidden = Literal("p", hidden=True)
     assert R._p == R.get("_p") == R.hidden.p == R.hidden.get("p") == hidden
-    assert R.special._in(V.X, 1) == Literal("in", (X, Constant("1")), special=True)
+    assert R.special._in(V.X, 1) == Literal("in", (X, ConstantTerm("1")), special=True)
     assert R.special.hidden.next(V.X, V.Y) == R.hidden.special.get("next")(V.X, V.Y)
     assert R.special.truepred == R.special.true
     assert R.hidden.special.add_eval(V.X, 1)[2].valued

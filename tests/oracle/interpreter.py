@@ -8,7 +8,7 @@ import torch
 
 from nsc.language.functions import Aggregation, Combination, Transformation
 from nsc.language.syntax import Check, Formula, Literal, PredicateSettings, Rule
-from nsc.language.terms import Constant, Variable
+from nsc.language.terms import ConstantTerm, Variable
 from tests.oracle import functions, specials
 from tests.oracle.errors import (
     CheckError,
@@ -111,7 +111,7 @@ class World:
     def __init__(self, template, facts, queries):
         self.template = template
         self.facts = template.facts | merged(map(example_fact, facts))
-        types = labels([*template.literals, *facts, *queries], Constant)
+        types = labels([*template.literals, *facts, *queries], ConstantTerm)
         self.truth = Truth(template.strata, self.facts, types)
         self._run_checks()
         self.groundings = defaultdict(dict)  # head -> clause -> tuples of valued ground literals

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import networkx as nx
 
-from nsc.language.terms import Constant, Variable
+from nsc.language.terms import ConstantTerm, Variable
 from tests.oracle import specials
 from tests.oracle.errors import ConflictError, UnspecifiedError, UnstratifiedError
 
@@ -89,7 +89,7 @@ class Clause:
     @property
     def adds_constant(self):
         made = {name for name, binder in self.unjoined if binder is not None}
-        return any(isinstance(term, Constant) or term.name in made for term in self.head.terms)
+        return any(isinstance(term, ConstantTerm) or term.name in made for term in self.head.terms)
 
 
 def stratify(clauses):
@@ -167,7 +167,7 @@ class Truth:
             return None
         binding = dict(binding)
         for term, constant in zip(literal.terms, atom.constants, strict=True):
-            if isinstance(term, Constant):
+            if isinstance(term, ConstantTerm):
                 if term.name != constant:
                     return None
             elif binding.setdefault(term.name, constant) != constant or not self._admits(

@@ -7,7 +7,7 @@ import numpy as np
 
 from nsc.language.functions import Aggregation, Combination, Transformation
 from nsc.language.syntax import Formula, Literal, Metadata, PredicateSettings, Rule
-from nsc.language.terms import Constant, Predicate, Variable
+from nsc.language.terms import ConstantTerm, Predicate, Variable
 from nsc.language.weights import Weight
 
 T = Transformation
@@ -49,11 +49,11 @@ class RuleMaker:
 
     def term(self, spelling):
         """One upper-case letter is a variable, anything else a constant."""
-        if isinstance(spelling, Variable | Constant):
+        if isinstance(spelling, Variable | ConstantTerm):
             return spelling
         name = str(spelling)
         is_variable = len(name) == 1 and name.isupper()
-        return Variable(name) if is_variable else Constant(name, self.types.get(name))
+        return Variable(name) if is_variable else ConstantTerm(name, self.types.get(name))
 
     def literal(self, name, terms=(), **marks):
         return Literal(name, tuple(map(self.term, terms)), **marks)

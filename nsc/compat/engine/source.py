@@ -22,7 +22,7 @@ from nsc.graph.layers import Fold
 from nsc.graph.layout import PlannedLayer
 from nsc.language.shapes import Shape, describe, tensor_shape
 from nsc.language.syntax import Literal
-from nsc.language.terms import Constant, Predicate
+from nsc.language.terms import ConstantTerm, Predicate
 from nsc.model.core import Core
 
 Rows = Ints | slice
@@ -77,7 +77,7 @@ class GroundData:
         """With its target as its weight, if it has one."""
         queries = self.queries
         bundle, place = queries.bundles[queries.bundle[row]], queries.row[row]
-        terms = tuple(Constant(queries.constants[term]) for term in bundle.terms[:, place])
+        terms = tuple(ConstantTerm(queries.constants[term]) for term in bundle.terms[:, place])
         atom = Literal(bundle.predicate.name, terms)
         return atom if bundle.targets is None else atom[self.target(row)]
 
@@ -105,7 +105,7 @@ class GroundData:
                 bundle = replace(bundle, values=as_live(self.learned[number][0]))
             values = bundle.numbers(rows)
             for (_, name, terms), value in zip(self.keys(bundle, rows), values, strict=True):
-                atom = Literal(name, tuple(Constant(term, types.get(term)) for term in terms))
+                atom = Literal(name, tuple(ConstantTerm(term, types.get(term)) for term in terms))
                 found.append(atom[value.reshape(bundle.shape)])
         return found
 

@@ -14,7 +14,7 @@ from nsc.errors import ArgumentError
 from nsc.explain.questions import matches, most_general, pose, solve
 from nsc.language.rules import why_not_an_atom
 from nsc.language.syntax import Literal
-from nsc.language.terms import Constant, Variable
+from nsc.language.terms import ConstantTerm, Variable
 
 Substitution = dict[str, str]
 NeuronType = Enum("NeuronType", "Atom WeightedAtom Fact Rule WeightedRule Aggregation")
@@ -75,4 +75,6 @@ class Truth:
         solution = solve(self._solver, [pattern])
         names, relation = solution.constants.names, solution.relation(pattern.predicate)
         rows = relation.terms(matches(solution, pattern)).T.tolist()
-        return [Literal(pattern.name, tuple(Constant(names[term]) for term in row)) for row in rows]
+        return [
+            Literal(pattern.name, tuple(ConstantTerm(names[term]) for term in row)) for row in rows
+        ]

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nsc.language.terms import Constant
+from nsc.language.terms import ConstantTerm
 
 Column: TypeAlias = str | int  # a name, or a position
 
@@ -36,7 +36,7 @@ def spell(item: Any) -> str:
         return item
     if isinstance(item, Enum):
         return spell(item.value)
-    if isinstance(item, Constant):
+    if isinstance(item, ConstantTerm):
         return item.name
     if item is None or type(item).__name__ == "NAType" or item != item:
         return ""

@@ -16,7 +16,7 @@ from nsc.language.expressions import Expression, apply, depth_of, expression
 from nsc.language.functions import Transformation
 from nsc.language.specials import special_name
 from nsc.language.syntax import Literal, Operand
-from nsc.language.terms import Constant, Term, Variable
+from nsc.language.terms import ConstantTerm, Term, Variable
 from nsc.language.weights import Weight
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ def term(parts: list[Token], label: str | None = None) -> Term:
         current.get().has_anonymous = True
         return Variable("", label)  # no variable can be written with an empty name
     if token.type not in ("VARIABLE", "QUOTED_VARIABLE"):
-        return Constant(text_of(token), label)
+        return ConstantTerm(text_of(token), label)
     if not (name := text_of(token)):
         raise ParseError("the name of a variable cannot be empty", span_of(token))
     if "-" in name and token.type == "VARIABLE":

@@ -2,7 +2,8 @@
 
 from nsc.language.syntax import Literal as BaseRelation
 from nsc.language.syntax import PredicateSettings as PredicateMetadata
-from nsc.language.terms import Constant, Predicate, Variable
+from nsc.language.terms import ConstantTerm as Constant
+from nsc.language.terms import Predicate, Variable
 
 __all__ = [
     "BaseRelation",
