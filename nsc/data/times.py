@@ -70,9 +70,9 @@ def with_nanoseconds(seconds: Times, nanoseconds: Ints) -> Times:
 
 def seconds_between(earlier: Times, later: Times) -> NDArray[np.float64]:
     """For plain numbers, their difference. A timedelta64[ns] would wrap round at 292 years."""
-    if later.dtype.kind != "M":
+    if later.dtype.kind == "f":
         return later - earlier
-    ticks = 1e9 if later.dtype == "datetime64[ns]" else 1e6
+    ticks = 1 if later.dtype.kind != "M" else 1e9 if later.dtype == "datetime64[ns]" else 1e6
     return (later.view(np.uint64) - earlier.view(np.uint64)) / ticks
 
 

@@ -1,7 +1,8 @@
 """One column of any source as cells: an array, tensors or Arrow text."""
 
 import datetime as dt
-from collections.abc import Iterable, Sequence
+import io
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -17,12 +18,15 @@ from torch import Tensor
 
 from nsc.arrays import Ints, Mask, offsets_of
 from nsc.data.tables.names import spell
+from nsc.data.tables.options import TableFormat
+from nsc.data.values import first_not_finite
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+_UTF8 = "utf-8", "surrogatepass"  # the name of a file, say, need not be valid Unicode
 
 
 class BadCells(Exception):
-    """A fault or a doubt about a column, or about one `row` of it. The table adds the place."""
+    """A fault in a column, or in one `row` of it. The table adds the place."""
 
     def __init__(self, problem: str, row: int | None = None, hint: str | None = None) -> None:
         self.problem, self.row, self.hint = problem, row, hint
@@ -36,6 +40,12 @@ def missing(row: int, found: str = "") -> BadCells:
 def refuse_missing(absent: Mask) -> None:
     if absent.any():
         raise missing(int(np.argwhere(absent)[0, 0]))
+
+
+def refuse_not_finite(rows: NDArray[Any] | Tensor) -> None:
+    if fault := first_not_finite(rows[:, None] if rows.ndim == 1 else rows):
+        row, value = fault
+        raise missing(row, "NaN") if np.isnan(value) else BadCells(f"{value} is not finite", row)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -61,13 +71,13 @@ class Text:
 
     def distinct(self) -> tuple[list[str], Ints]:
         """The spellings in order of appearance, and the position of each row's among them."""
-        encoded = pc.dictionary_encode(self.strings)
-        encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
-        return encoded.dictionary.to_pylist(), to_array(encoded.indices, np.int64)
+        encoded = pa.chunked_array(pc.dictionary_encode(self.strings)).combine_chunks()
+        spellings = encoded.dictionary.cast(pa.large_binary()).to_pylist()
+        return [s.decode(*_UTF8) for s in spellings], to_array(encoded.indices, np.int64)
 
     def at(self, row: int) -> str:
         """A cell as messages show it."""
-        return repr(self.strings[row].as_py()[:60])
+        return repr(self.strings[row].as_buffer().to_pybytes().decode(*_UTF8)[:60])
 
 
 class Zoned(NamedTuple):
@@ -80,6 +90,16 @@ class Zoned(NamedTuple):
 Cells: TypeAlias = NDArray[Any] | Tensor | list[Tensor] | Zoned | Text
 
 
+class Reading(NamedTuple):
+    """What a conversion knows of the table that its cells come from."""
+
+    name: str  # of the column
+    options: TableFormat
+    delimiter: str | None
+    doubt: Callable[[str, int, str], None]  # warns of a problem in a row, with a hint
+    others: Iterable[tuple[str, Text, bool]]  # a text file's columns: name, cells, read as numbers
+
+
 def to_array(column: Any, kind: Any) -> NDArray[Any]:
     """Arrow cells cast to a NumPy type, or `ValueError`. Arrow's `to_numpy` imports pandas."""
     column = column.cast(pa.uint8() if kind is bool else pa.from_numpy_dtype(np.dtype(kind)))
@@ -90,20 +110,27 @@ def to_array(column: Any, kind: Any) -> NDArray[Any]:
 
 def to_strings(items: Iterable[str]) -> Any:
     """An Arrow array. `pa.array` would import pandas too."""
-    parts = list(map(str.encode, items))
-    ends = offsets_of(np.fromiter(map(len, parts), np.int64))
-    return pa.LargeStringArray.from_buffers(len(parts), *map(pa.py_buffer, (ends, b"".join(parts))))
+    content = io.BytesIO()
+    ends = offsets_of(np.fromiter((content.write(item.encode(*_UTF8)) for item in items), np.int64))
+    buffers = map(pa.py_buffer, (ends, content.getvalue()))
+    return pa.LargeStringArray.from_buffers(len(ends) - 1, *buffers)
+
+
+def take(column: Any, rows: NDArray[Any]) -> Any:
+    """Rows of Arrow cells, again without pandas."""
+    buffer = pa.py_buffer(rows.astype(np.int64))
+    return column.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, buffer]))
 
 
 def to_text(cells: NDArray[Any] | Text) -> Text:
     if isinstance(cells, Text):
         return cells
     distinct, codes = np.unique(cells, return_inverse=True)
-    return Text(to_strings(map(spell, distinct)).take(codes))
+    return Text(take(to_strings(map(spell, distinct)), codes))
 
 
 def to_cells(column: Any) -> Cells:
-    """Arrays and tensors stay, Python objects are sorted by kind, and Arrow takes the rest."""
+    """Arrays and tensors stay, Arrow takes what has a type, and objects are sorted by kind."""
     if isinstance(column, Text):
         return column
     if isinstance(column, Tensor):
@@ -113,19 +140,21 @@ def to_cells(column: Any) -> Cells:
     if isinstance(column, np.ma.MaskedArray):
         refuse_missing(np.ma.getmaskarray(column))
     kind = getattr(column, "dtype", None)
-    if isinstance(kind, np.dtype) or getattr(column, "ndim", 1) > 1:
+    if isinstance(kind, np.dtype) or len(getattr(column, "shape", ())) > 1:
         array = np.asarray(column)
         if array.dtype.kind in "cV":
             raise BadCells(f"values of type {array.dtype} are not supported")
         return array if array.dtype.kind in "biufmM" else _from_objects(array.tolist())
-    if not isinstance(column, Sequence) and str(kind) != "Object":
-        column = getattr(column, "array", column)  # without a pandas index
-        column = column.to_timestamp() if hasattr(column, "to_timestamp") else column
-        with suppress(pa.ArrowException, TypeError):  # a type that Arrow lacks
+    column = getattr(column, "array", column)  # without a pandas index
+    if hasattr(column, "codes") and column.categories.dtype.kind == "O":  # names, whatever they are
+        refuse_missing(column.codes < 0)
+        return Text(to_strings(map(spell, column.categories)).take(column.codes))
+    if kind is not None and "object" not in str(kind).lower():
+        with suppress(pa.ArrowException, TypeError, UnicodeError):  # a type that Arrow lacks
             streams = hasattr(column, "__arrow_c_stream__")
-            column = pa.chunked_array(column) if streams else pa.array(column)
+            column = pa.chunked_array(column if streams else pa.array(column))
     if isinstance(column, pa.Array | pa.ChunkedArray):
-        return _from_arrow(pa.chunked_array([column]) if isinstance(column, pa.Array) else column)
+        return _from_arrow(pa.chunked_array(column))
     return _from_objects(list(column))
 
 
@@ -160,7 +189,8 @@ def _from_arrow(column: Any) -> Cells:
         spans = column.to_pylist()
         return _from_objects([dt.timedelta(30 * m + d, 0, ns // 1000) for m, d, ns in spans])
     if getattr(kind, "extension_name", "").startswith("pandas."):  # periods and intervals
-        return to_cells(list(column.to_pandas()))
+        array = column.to_pandas().array
+        return to_cells(array.to_timestamp() if hasattr(array, "to_timestamp") else list(array))
     return _from_objects(column.to_pylist())
 
 
@@ -171,9 +201,9 @@ def _from_objects(items: list[Any]) -> Cells:
     def only(*wanted: type) -> bool:
         return all(issubclass(kind, wanted) for kind in kinds)
 
-    if kinds in ({np.datetime64}, {np.timedelta64}):
-        return np.array(items)
-    if only(*_NUMBERS):
+    if kinds == {dt.date}:
+        return np.array(items, "datetime64")
+    if only(*_NUMBERS) and np.timedelta64 not in kinds:
         array = np.array(items)
         mixed = array.dtype.kind == "f" and any(issubclass(kind, Integral) for kind in kinds)
         rounded = mixed and (np.isfinite(array) & (np.abs(array) >= 2**53)).any()
@@ -181,32 +211,21 @@ def _from_objects(items: list[Any]) -> Cells:
             return array
     if any(issubclass(kind, list | tuple | np.ndarray | Tensor | dict | set) for kind in kinds):
         return _from_vectors(items)
-    if only(dt.timedelta):  # those of pandas have nanoseconds
+    if only(dt.timedelta, np.timedelta64):  # those of pandas have nanoseconds
         return np.array([np.timedelta64(getattr(item, "asm8", item)) for item in items])
-    if all(hasattr(kind, "to_timestamp") for kind in kinds):
-        return _from_objects([period.to_timestamp() for period in items])
-    if only(dt.date):
-        return _from_dates(items)
+    if kinds == {np.datetime64} and len({item.dtype for item in items}) == 1:
+        return np.array(items)
+    # A mixture of times, which no one unit may hold, is left to be read as text.
+    if only(dt.datetime) and not any(getattr(item, "nanosecond", 0) for item in items):
+        offsets = [item.utcoffset() for item in items]
+        if offsets.count(None) in (0, len(items)):
+            times = pa.array(items, pa.timestamp("us")).to_numpy()
+            return times if offsets[0] is None else Zoned(times, any(offsets))
     numeric = {kind for kind in kinds - {bool, np.bool_} if issubclass(kind, (*_NUMBERS, Decimal))}
     numbers = np.array([type(item) in numeric for item in items]) if numeric else False
-    try:
-        strings = to_strings(items if kinds == {str} else map(spell, items))
-    except UnicodeEncodeError as error:
-        raise BadCells(f"{error.object!a:.60} is not valid Unicode") from None
+    strings = to_strings(items if kinds == {str} else map(spell, items))
     refuse_missing(to_array(pc.binary_length(strings), np.int64) == 0)
     return Text(strings, numbers=True if numeric == kinds else numbers)
-
-
-def _from_dates(items: list[Any]) -> Cells:
-    refuse_missing(np.array([item != item for item in items]))
-    items = [i if hasattr(i, "hour") else dt.datetime.combine(i, dt.time()) for i in items]
-    offsets = list(map(dt.datetime.utcoffset, items))
-    if len(set(zoned := [offset is not None for offset in offsets])) > 1:
-        problem = "only one of this time and the first has a time zone"
-        raise BadCells(problem, zoned.index(not zoned[0]), "give all of them one, or none")
-    fine = any(getattr(item, "nanosecond", 0) for item in items)
-    moments = pa.array(items, pa.timestamp("ns" if fine else "us")).to_numpy()
-    return Zoned(moments, any(offsets)) if zoned[0] else moments
 
 
 def _from_vectors(items: list[Any]) -> NDArray[Any] | list[Tensor]:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from nsc.arrays import Ints, Mask
 from nsc.data.tables.cells import BadCells, Text, Zoned, to_array, to_strings
 from nsc.data.tables.numbers import unreadable
-from nsc.data.tables.options import find_zone
+from nsc.data.tables.options import TableFormat, find_zone
 from nsc.data.times import to_utc, with_nanoseconds
 from nsc.errors import ArgumentError
 
@@ -46,8 +46,8 @@ _ALIASES = {"c": "%Y-%m-%d %H:%M:%S", "x": "%Y-%m-%d", "X": "%H:%M:%S", "T": "%H
 _ALIASES |= {"F": "%Y-%m-%d", "g": "%f", "n": "%f", "h": "%b"}
 
 
-def parse_dates(text: Text, dayfirst: bool | None, form: str | None) -> NDArray[Any] | Zoned:
-    """`form` is the user's `date_format`."""
+def parse_dates(text: Text, options: TableFormat) -> NDArray[Any] | Zoned:
+    form, dayfirst = options.get("date_format"), options.get("dayfirst")
     if form is None and text.every(_ISO):
         with suppress(ValueError):  # such as 30 February, whose row is found below
             return to_array(text.strings, "datetime64[us]")
@@ -109,11 +109,11 @@ def _pattern(form: str) -> str:
         hint = f"it takes %s alone, or any of %{' %'.join(sorted(_DIRECTIVES))} once"
         raise BadCells(f"date_format={form!r} cannot be used", hint=hint)
     pieces = [_DIRECTIVES.get(token[1:], "") for token in tokens]
-    digits = [False, *(piece.startswith("[0-9]") for piece in pieces), False]
+    digits = [False, *("{1," in piece or piece == "[0-9]+" for piece in pieces), False]
     for i, token in enumerate(tokens):
         if not pieces[i]:
             pieces[i] = f"{_SPACE}+" if token.isspace() else re.escape(token[-1])
-        else:  # numbers that touch need all their digits, or 1112024 would be two dates
+        else:  # if two that vary touch, they need all their digits, or 1112024 would be two dates
             width = pieces[i].replace("{1,", "{") if digits[i] or digits[i + 2] else pieces[i]
             pieces[i] = f"(?P<{token[1]}>{width})"
     return "".join(pieces)

@@ -36,7 +36,13 @@ def read_frame(frame: Any, source: str) -> Table:
 
 def _columns(frame: Any, source: str) -> tuple[Sequence[Hashable], int, Callable[[int], Any]]:
     """The names of the columns, their length, and a function that gives the one at a position."""
-    for method in ("to_frame", "collect", "scanner", "to_reader"):  # of series and lazy tables
+    for method in (
+        "to_frame",
+        "collect",
+        "scanner",
+        "to_reader",
+        "read_all",
+    ):  # series, lazy tables
         if hasattr(type(frame), method):
             frame = getattr(frame, method)()
     if isinstance(frame, np.ndarray) and frame.dtype.names:
@@ -55,7 +61,7 @@ def _columns(frame: Any, source: str) -> tuple[Sequence[Hashable], int, Callable
         named += [(level, frame.index.get_level_values(level)) for level in levels]
     elif hasattr(frame, "iter_columns"):
         named = [(column.name, column) for column in frame.iter_columns()]
-    elif hasattr(frame, "__arrow_c_stream__") or hasattr(frame, "read_all"):
+    elif hasattr(frame, "__arrow_c_stream__"):
         table = pa.table(frame)
         named = list(zip(table.column_names, table.columns, strict=True))
     elif hasattr(frame, "fetchmany"):

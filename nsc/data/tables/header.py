@@ -57,10 +57,10 @@ def find_start(
     if names and header is not False:  # a title may be a column's name, but is one cell
         fits = {i: (len(names & name_columns(cells(i)).keys()), _many(cells(i))) for i in filled}
         best = max(filled, key=lambda i: (fits[i], i not in comments))
-        like = [rows[i] for i in plain if i < best and _many(rows[i]) and all(rows[i])]
-        above = not header and numbers_in(rows[plain[-1]]) in map(numbers_in, like)
         if fits[best][0]:
-            return start(best, (*fits[best], 0.0), above and cells(best) not in like)
+            return start(
+                best, (*fits[best], 0.0), not header and _data_above(rows, best, plain[-1])
+            )
     first, second = ([*rows, [""] * width][i] for i in (body[0], body[:2][-1]))
     headless = Start(None, body[0], range(len(first)), by_shape)
     if header is False or body[0] == len(rows):
@@ -73,6 +73,16 @@ def find_start(
     full = (i for i in body if len(rows[i]) >= width and _extent(rows[i]) >= min(width, 2))
     chosen = next(full, body[0])
     return start(chosen, by_shape, not names and (not header or chosen != body[0]))
+
+
+def _data_above(rows: Sequence[Row], header: int, last: int) -> bool:
+    """Whether rows like the `last` lie right above the header. One of words alone is a title."""
+    shape = numbers_in(rows[last])
+    full = takewhile(
+        lambda row: _many(row) and all(row) and row[0][0] not in "#%", rows[:header][::-1]
+    )
+    above = [row for row in full if numbers_in(row) == shape]
+    return len(above) >= (1 if any(shape) else 2) and rows[header] not in above
 
 
 def tell_header(start: Start, place: str) -> None:

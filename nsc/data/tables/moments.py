@@ -1,17 +1,23 @@
 """Cells as times: dates in UTC, or plain numbers."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nsc.arrays import Floats
-from nsc.data.tables.cells import BadCells, Text, Zoned, to_array, to_text
+from nsc.data.tables.cells import (
+    BadCells,
+    Reading,
+    Text,
+    Zoned,
+    refuse_not_finite,
+    to_array,
+    to_text,
+)
 from nsc.data.tables.dates import parse_dates
-from nsc.data.tables.numbers import NUMBER
-from nsc.data.tables.options import TableFormat, find_zone
+from nsc.data.tables.numbers import NUMBER, parse_numbers
+from nsc.data.tables.options import find_zone
 from nsc.data.times import Times, Zone, to_utc
 
 _YEAR, _MONTH = "(19|20)[0-9]{2}", "(0[1-9]|1[0-2])"
@@ -22,19 +28,12 @@ _DOUBTFUL = {f"(0?[1-9]|1[0-2])[.]{_YEAR}": "%m.%Y", f"[0-3][0-9][0-3][0-9]{_YEA
 _HINT = 'pass date_format="{}" or the like for dates, or decimal="." for numbers'
 
 
-def read_times(
-    cells: NDArray[Any] | Zoned | Text,
-    name: str,
-    options: TableFormat,
-    numbers: Callable[[Text], Floats],
-    doubt: Callable[[BadCells], None],
-) -> tuple[Times, Zone]:
-    """`numbers` parses a column of text as the table's numbers are parsed."""
-    form, zone = options.get("date_format"), options.get("timezone")
+def read_times(cells: NDArray[Any] | Zoned | Text, reading: Reading) -> tuple[Times, Zone]:
+    form, zone = reading.options.get("date_format"), reading.options.get("timezone")
     if form not in (None, "%s") and isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf":
         cells = to_text(cells)
     if isinstance(cells, Text):
-        cells = _parse(cells, options, numbers)
+        cells = _parse(cells, reading)
     if isinstance(cells, Zoned):
         return _finest_needed(cells.utc), Zone.OTHER if cells.shifted else Zone.UTC
     if cells.dtype.kind == "m":
@@ -42,8 +41,8 @@ def read_times(
     if cells.dtype.kind != "M":
         whole = cells.dtype.kind != "f" and int(cells.max()) < 2**63
         cells = cells.astype(np.int64 if whole else np.float64)
-        if not form and not options.get("decimal") and (hint := _hint_for_dates(cells, name)):
-            doubt(BadCells(f"{cells[0]} looks like a date, but is read as a number", 0, hint))
+        if not form and not reading.options.get("decimal"):
+            _doubt_numbers(cells, reading)
         return _from_unix(cells) if form == "%s" else cells, Zone.UTC
     local = _finest_needed(cells)
     if zone is None:
@@ -55,36 +54,35 @@ def read_times(
     return utc, Zone.OTHER if (utc != local).any() else Zone.UTC
 
 
-def _parse(
-    text: Text, options: TableFormat, numbers: Callable[[Text], Floats]
-) -> NDArray[Any] | Zoned:
-    form = options.get("date_format")
-    if form not in (None, "%s") or not (form or Text(text.strings[:1]).every(NUMBER)):
-        return parse_dates(text, options.get("dayfirst"), form)
-    for pattern, usual in _DATES.items():
-        with suppress(BadCells):
-            if not form and text.every(pattern):
-                return parse_dates(text, None, usual)
-    for pattern, usual in _DOUBTFUL.items():  # as numbers, they would be in the wrong order
-        unsettled = not form and not options.get("decimal")
-        if unsettled and text.every(pattern) and text.first("0.*|.*[.].*") is not None:
-            problem = f"{text.at(0)} is ambiguous: it may be a number or a date"
-            raise BadCells(problem, 0, _HINT.format(usual))
+def _parse(text: Text, reading: Reading) -> NDArray[Any] | Zoned:
+    form = reading.options.get("date_format")
+    if form != "%s" and (form or not Text(text.strings[:1]).every(NUMBER)):
+        return parse_dates(text, reading.options)
+    if not form:
+        for pattern, usual in _DATES.items():
+            with suppress(BadCells):
+                if text.every(pattern):
+                    return parse_dates(text, {"date_format": usual})
+    if not form and not reading.options.get("decimal"):
+        for pattern, usual in _DOUBTFUL.items():  # as numbers, they would be in the wrong order
+            if text.every(pattern) and text.first("0.*|.*[.].*") is not None:
+                problem = f"{text.at(0)} is ambiguous: it may be a number or a date"
+                raise BadCells(problem, 0, _HINT.format(usual))
     with suppress(ValueError):  # too large for an integer
         if text.every("-?[0-9]+"):
             return to_array(text.strings, np.int64)
-    if not (finite := np.isfinite(found := numbers(text))).all():
-        raise BadCells("the time is not finite", int(np.argmin(finite)))
-    return found
+    refuse_not_finite(numbers := parse_numbers(text, reading))
+    return numbers
 
 
-def _hint_for_dates(numbers: NDArray[Any], name: str) -> str | None:
-    """What to do about numbers that look like 20240304, or like a spreadsheet's count of days."""
-    if "date" in name.lower() and 25_000 < numbers.min() <= numbers.max() < 60_000:
-        return 'format the column as dates in the spreadsheet, or pass decimal="." for numbers'
-    if 19_000_101 <= numbers.min() <= numbers.max() <= 20_991_231:
-        return _HINT.format("%Y%m%d") if to_text(numbers[:1000]).every(_DAY) else None
-    return None
+def _doubt_numbers(numbers: NDArray[Any], reading: Reading) -> None:
+    """Point out numbers that look like a spreadsheet's count of days, or like 20240304."""
+    problem = f"{numbers[0]} looks like a date, but is read as a number"
+    if "date" in reading.name.lower() and 25_000 < numbers.min() <= numbers.max() < 60_000:
+        hint = 'format the column as dates in the spreadsheet, or pass decimal="." for numbers'
+        reading.doubt(problem, 0, hint)
+    if 19e6 < numbers.min() <= numbers.max() < 21e6 and to_text(numbers[:1000]).every(_DAY):
+        reading.doubt(problem, 0, _HINT.format("%Y%m%d"))
 
 
 def _from_unix(seconds: NDArray[Any]) -> Times:
@@ -99,4 +97,8 @@ def _from_unix(seconds: NDArray[Any]) -> Times:
 def _finest_needed(times: Times) -> Times:
     """A copy in microseconds, or in nanoseconds if that would lose something."""
     coarse = times.astype("datetime64[us]")
-    return coarse if (coarse == times).all() else times.astype("datetime64[ns]")
+    if not (lost := coarse.astype(times.dtype) != times).any():
+        return coarse
+    if np.can_cast(times.dtype, coarse.dtype):
+        raise BadCells(f"{times[lost][0]} is too far from today", int(np.argmax(lost)))
+    return times.astype("datetime64[ns]")

@@ -46,7 +46,8 @@ def spell(item: Any) -> str:
         return f"{item:f}".rstrip("0") if isinstance(item, Decimal) else str(item)
     if isinstance(item, np.datetime64 | np.timedelta64):
         coarse = item.astype(f"{item.dtype.kind}8[us]")
-        return spell(coarse.item()) if coarse == item else str(item).replace("T", " ")
+        exact = coarse.astype(item.dtype) == item and not isinstance(coarse.item(), int)
+        return spell(coarse.item()) if exact else str(item).replace("T", " ")
     if isinstance(item, dt.datetime):
         return str(item).removesuffix(" 00:00:00")
     if isinstance(item, bytes | bytearray | memoryview):

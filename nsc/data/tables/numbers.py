@@ -1,21 +1,20 @@
 """Numbers written as text, with a decimal point or a decimal comma."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pyarrow.compute as pc
 
 from nsc.arrays import Floats
-from nsc.data.tables.cells import BadCells, Text, missing, to_array
+from nsc.data.tables.cells import BadCells, Reading, Text, missing, to_array
 
 _PAD = "[ \t\u00a0]*"
 _SPACES = " \u00a0\u202f\u2009'\u2019"  # they group digits under either convention
+_OTHER = {".": ",", ",": "."}
 _SIGN = "[-+\u2212]?"
 
 
 def _number(decimal: str) -> str:
     """The pattern of a number with this decimal mark."""
-    groups = f"[{',' if decimal == '.' else '.'}{_SPACES}]"
+    groups = f"[{_OTHER[decimal]}{_SPACES}]"
     whole = f"[0-9]+|[1-9][0-9]{{0,2}}({groups}[0-9]{{3}})+"
     digits = f"({whole})([{decimal}][0-9]*)?|[{decimal}][0-9]+"
     return f"{_PAD}{_SIGN}({digits})([eE]{_SIGN}[0-9]+)?{_PAD}"
@@ -27,62 +26,72 @@ _ABSENT = rf"(?i){_PAD}(na|#?n/a|nan|null|none|nil|nat|<na>|[-?.]|\\n|){_PAD}"
 _HINT = "values are plain finite numbers; text belongs in terms= or categories="
 
 
-def parse_numbers(
-    text: Text, decimal: str | None, delimiter: str | None, ask: Callable[[BadCells], str | None]
-) -> Floats:
-    """If the column allows both marks, `ask` is given that doubt, and may know the mark."""
+def parse_numbers(text: Text, reading: Reading) -> Floats:
     if text.numbers is True:
         return to_array(text.strings, np.float64)
     if text.numbers is not False:  # those have a point, whatever the rest has
         typed = to_array(pc.if_else(text.numbers, text.strings, "0"), np.float64)
-        rest = Text(pc.if_else(text.numbers, "0", text.strings))
-        return typed + parse_numbers(rest, decimal, delimiter, ask)
+        return typed + parse_numbers(Text(pc.if_else(text.numbers, "0", text.strings)), reading)
     if text.every(_FLAG):
         return text.fits("(?i).*true.*").astype(np.float64)
-    points = decimal == "." or (decimal is None and delimiter not in (";", "\t"))
-    if text.every("-?[0-9]+" + "([.][0-9]+)?([eE][-+]?[0-9]+)?" * points):
+    mark = (given := reading.options.get("decimal")) or _decimal_mark(text, reading)
+    if mark == "." and text.every("-?[0-9]+([.][0-9]+)?([eE][-+]?[0-9]+)?"):
         return to_array(text.strings, np.float64)
-    if decimal is None:
-        telling = telling_cell(text)
-        decimal = telling[0] if telling else _settle(text, delimiter, ask)
-    elif (row := text.first(_number(decimal), fits=False)) is not None:
-        raise unreadable(text, row, f'a number with decimal="{decimal}"', _HINT)
+    if (row := text.first(_number(mark), fits=False)) is not None:
+        raise unreadable(
+            text, row, "a number" + (f' with decimal="{given}"' if given else ""), _HINT
+        )
     digits = pc.replace_substring(text.strings, "\u2212", "-")
-    digits = pc.replace_substring_regex(digits, f"[^-0-9eE{decimal}]", "")
+    digits = pc.replace_substring_regex(digits, f"[^-0-9eE{mark}]", "")
     return to_array(pc.replace_substring(digits, ",", "."), np.float64)
 
 
-def telling_cell(text: Text) -> tuple[str, int] | None:
-    """The one decimal mark that fits a column, and a row that rules out the other."""
-    not_point, not_comma = (text.first(_number(mark), fits=False) for mark in ".,")
-    if not_point is None:
-        return None if not_comma is None else (".", not_comma)
-    return (",", not_point) if not_comma is None else None
+def _misfits(text: Text) -> dict[str, int]:
+    """For each decimal mark that a column rules out, the first row that does."""
+    rows = {mark: text.first(_number(mark), fits=False) for mark in ".,"}
+    return {mark: row for mark, row in rows.items() if row is not None}
 
 
-def _settle(text: Text, delimiter: str | None, ask: Callable[[BadCells], str | None]) -> str:
-    """The mark of a column that both fit, or neither."""
-    if (row := text.first(NUMBER, fits=False)) is not None:
-        raise unreadable(text, row, "a number", _HINT)
-    if not text.every(_number(".")):
-        earlier, row = sorted(text.first(_number(mark), fits=False) or 0 for mark in ".,")
-        problem = f"{text.at(row)} and the earlier {text.at(earlier)} have different decimal marks"
-        raise BadCells(problem, row, "write the whole column one way")
-    comma = text.first(".*,.*")
-    row = text.first(".*[.].*") if comma is None and delimiter in (";", "\t") else comma
+def _decimal_mark(text: Text, reading: Reading) -> str:
+    """The one mark that fits the column. If both do, the one that the other columns need."""
+    # A point alone is trusted, unless the file may come from where the comma is decimal.
+    row = text.first(".*,.*")
+    usual = "." if row is None and reading.delimiter != ";" else None
+    row = text.first(".*[.].*") if row is None and reading.delimiter in (";", "\t") else row
     if row is None:
         return "."
+    if len(misfits := _misfits(text)) == 1:
+        return _OTHER[next(iter(misfits))]
+    if misfits:
+        if (row := text.first(NUMBER, fits=False)) is not None:
+            raise unreadable(text, row, "a number", _HINT)
+        earlier, row = sorted(misfits.values())
+        problem = f"{text.at(row)} and the earlier {text.at(earlier)} have different decimal marks"
+        raise BadCells(problem, row, "write the whole column one way")
+
+    reasons: dict[str, str | None] = {}  # none is due for a column that is read as numbers too
+    for name, other, trusted in reading.others:
+        if len(misfits := _misfits(other)) == 1:
+            ((mark, at),) = misfits.items()
+            reason = f"{other.at(at)} in row {at + 1}, column {name!r}"
+            reasons[_OTHER[mark]] = None if trusted else reasons.get(_OTHER[mark], reason)
     problem = f"{text.at(row)} is ambiguous: its mark may be decimal, or separate thousands"
-    doubt = BadCells(problem, row, 'pass decimal="." or decimal=","')
-    if mark := ask(doubt) or ("." if comma is None and delimiter == "\t" else None):
-        return mark
-    raise doubt
+    hint = 'pass decimal="." or decimal=","'
+    if usual and reasons.keys() <= {usual}:
+        return usual
+    if len(reasons) != 1:
+        raise BadCells(problem, row, hint)
+    ((mark, cell),) = reasons.items()
+    if cell:
+        problem += f'; it is read with decimal="{mark}" because of {cell}'
+        reading.doubt(problem, row, hint)
+    return mark
 
 
 def unreadable(text: Text, row: int, wanted: str, hint: str) -> BadCells:
     """The fault of a cell that is not what is `wanted`. It may say that it is missing."""
     if Text(text.strings[row : row + 1]).every(_ABSENT):
-        return missing(row, text.at(row) if text.strings[row].as_py().strip() else "")
+        return missing(row, text.at(row) if text.at(row).strip("' ") else "")
     return BadCells(f"{text.at(row)} is not {wanted}", row, hint)
 
 

@@ -1,19 +1,17 @@
 """Which reader a table needs. A file is known by its first bytes, whatever its name says."""
 
 import gzip
-import io
 import os
 import re
 import zlib
 from collections.abc import Sequence
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nsc.data.origins import Rows
-from nsc.data.tables.cells import BadCells
 from nsc.data.tables.delimited import read_delimited
 from nsc.data.tables.frames import read_frame
 from nsc.data.tables.names import Column
@@ -24,7 +22,7 @@ from nsc.errors import DataError
 from nsc.language.files import as_text, plain_line_ends
 
 _OTHER_KINDS = {
-    "JSON": r'\s*(\[\s*)?\{\s*("[^"]*"\s*:|\})|\s*\[\s*(\[|\]\s*$)|\s*\[[^\]\n]*\]?\s*\Z|\s*\[\n',
+    "JSON": r'[\s\[]*\{\s*["}]|\s*\[(\s*\[\s*[-\d"\[]| *[-\d"][^\]\n]*,|\s*\]\s*$|\n)',
     "HTML or XML": r"(?i)\s*<(\?xml|!doctype|html|table)",
     "a binary file": r"%PDF-|BZh.1AY|\(\ufffd/\ufffd|[^\0]*\0",
 }
@@ -44,36 +42,30 @@ def open_table(source: Any, name: str, wanted: Sequence[Column], options: TableF
 
 
 def _read_file(path: str, wanted: Sequence[Column], options: TableFormat) -> Table:
-    if "://" in path and not os.path.exists(path):
-        raise DataError(f"{path} is not a local file", hint="download it first")
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise DataError(f"cannot read {path}: it is not a regular file")
+    if not os.path.isfile(path):
+        problem = "it is not a regular file" if os.path.exists(path) else "there is no such file"
+        hint = "if it is not a local file, download it first" if "://" in path else None
+        raise DataError(f"cannot read {path}: {problem}", hint=hint)
     try:
         with open(path, "rb") as file:
-            parquet = path.lower().endswith((".parquet", ".pq")) or file.peek()[:5] == b"PAR1\x15"
-            content: Any = b"" if parquet else file.read()
-        content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
-    except (OSError, EOFError, ValueError, zlib.error) as error:
-        raise DataError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
-    if parquet:
-        return _read_parquet(path)
-    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return read_workbook(path, io.BytesIO(content), wanted, options)
-    content = _decode(path, content, options)
-    try:
-        return read_delimited(path, content, wanted, options)
-    except pa.ArrowInvalid as error:
+            if path.lower().endswith((".parquet", ".pq")) or file.peek().startswith(b"PAR1\x15"):
+                return _read_parquet(path)
+            stream: Any = (
+                gzip.GzipFile(fileobj=file) if file.peek().startswith(b"\x1f\x8b") else file
+            )
+            if stream.peek(4).startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+                return read_workbook(path, stream, wanted, options)
+            return read_delimited(path, _decode(path, stream, options), wanted, options)
+    except (OSError, EOFError, UnicodeError, zlib.error, pa.ArrowException) as error:
         raise DataError(f"cannot read {path}: {error!s:.200}") from None
 
 
-def _decode(path: str, content: bytes, options: TableFormat) -> str:
-    text, fault = "", None
+def _decode(path: str, stream: IO[bytes], options: TableFormat) -> str:
+    fault = None
     try:
-        text = as_text(io.BytesIO(content), options.get("encoding")).read()
+        text = as_text(stream, options.get("encoding")).read()
     except UnicodeDecodeError as error:
         text, fault = error.object[:4096].decode(error.encoding, "replace"), error
-    except UnicodeError as error:
-        raise DataError(f"cannot read {path}: {error}", hint="pass another encoding=") from None
     for kind, pattern in _OTHER_KINDS.items():
         if re.match(pattern, text[:4096]) and not (kind == "JSON" and options.get("delimiter")):
             hint = "save it as CSV or Parquet, or read it into a data frame or a list of dicts"
@@ -88,7 +80,6 @@ def _decode(path: str, content: bytes, options: TableFormat) -> str:
 
 
 def _read_parquet(path: str) -> Table:
-
     try:
         file = pq.ParquetFile(
             pa.OSFile(path), coerce_int96_timestamp_unit="us", arrow_extensions_enabled=True
@@ -99,10 +90,7 @@ def _read_parquet(path: str) -> Table:
     intervals = {leaf.path for leaf in file.schema if leaf.converted_type == "INTERVAL"}
 
     def column(position: int) -> Any:
-        try:
-            cells = file.reader.read_column(position)
-        except (pa.ArrowException, OSError) as error:
-            raise BadCells(f"it cannot be read: {error}") from None
+        cells = file.reader.read_column(position)
         if header[position] not in intervals or cells.null_count:
             return cells
         # Arrow leaves these as bytes: months, days and milliseconds.

@@ -6,34 +6,37 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nsc.arrays import Floats, Ints, no_ints
+from nsc.arrays import Ints, no_ints
 from nsc.data import values
 from nsc.data.columns import Origin
 from nsc.data.constants import FIRST_NAME, Codebook
 from nsc.data.tables.cells import (
     BadCells,
     Cells,
+    Reading,
     Text,
     Zoned,
     missing,
     refuse_missing,
+    refuse_not_finite,
     to_array,
     to_cells,
     to_text,
 )
-from nsc.data.tables.dates import with_spaces
+from nsc.data.tables.dates import parse_dates, with_spaces
 from nsc.data.tables.moments import read_times
 from nsc.data.tables.names import Column, fold, name_columns, spell
-from nsc.data.tables.numbers import holds_labels, parse_numbers, telling_cell
+from nsc.data.tables.numbers import holds_labels, parse_numbers
 from nsc.data.tables.options import TableFormat
 from nsc.data.times import Times, Zone
 from nsc.data.values import Values
@@ -43,7 +46,8 @@ from nsc.language.shapes import SCALAR, Shape
 _INTEGER = "(0|-?[1-9][0-9]{0,17})"
 # What databases, spreadsheets and data frames write for no value. `NA`, `None` and `?` are also
 # a country, a category and a word.
-_NO_VALUE = {"\\N", "NULL", "N/A", "n/a", "NaN", "nan", "NaT", "<NA>", "#N/A", "#REF!", "#VALUE!"}
+_NO_VALUE = {"\\N", "NULL", "N/A", "n/a", "NaN", "nan", "NaT", "<NA>", "#N/A"}
+_NO_VALUE |= {"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 
 
 @dataclass(eq=False)
@@ -82,10 +86,9 @@ class Table:
         """The codes of the constants in a column."""
         if not self.length:
             return no_ints()
-        with self._placing([column]):
-            cells = _flat(self._cells(column))
-            codes = _integers(cells, partial(self._doubt, [column]))
-            codes = self._constants(column, to_text(cells), book) if codes is None else codes
+        with self._reading([column]) as (cells, reading):
+            codes = _integers(cells := _flat(cells), reading)
+            codes = _constants(to_text(cells), book, reading) if codes is None else codes
         text = isinstance(cells, Text) and cells.numbers is not True
         if text and not (getattr(cells, "untyped", False) and codes.max() < FIRST_NAME):
             self._text_ids.add(column)
@@ -99,32 +102,24 @@ class Table:
         """The times in one column, or in the columns of their parts. None without columns."""
         if not columns or not self.length:
             return no_ints() if columns else None, Zone.UTC
-        parts: list[Any] = []
-        for column in columns:
-            with self._placing([column]):
-                cells = self._cells(column)
-                parts.append(
-                    cells if isinstance(cells, Zoned) and not columns[1:] else _flat(cells)
-                )
-        with self._placing(columns):
-            whole = (
-                with_spaces([to_text(part).strings for part in parts]) if parts[1:] else parts[0]
-            )
-            numbers, doubt = partial(self._numbers, column, ()), partial(self._doubt, columns)
-            return read_times(whole, self.name(column), self.options, numbers, doubt)
+        with self._reading(columns) as (cells, reading):
+            if columns[1:]:  # or else the parts 1 and 100 would be the number 1 100
+                cells = parse_dates(to_text(_flat(cells)), self.options)
+            return read_times(cells if isinstance(cells, Zoned) else _flat(cells), reading)
 
     def holds_labels(self, column: Column) -> bool:
-        with self._placing([column]):
-            cells = self._cells(column)
-            return bool(self.length) and isinstance(cells, Text) and holds_labels(cells)
+        """Whether a column of targets has text or dates, and not numbers."""
+        with self._reading([column]) as (cells, _):
+            if isinstance(cells, Text):
+                return bool(self.length) and holds_labels(cells)
+            return not isinstance(cells, Tensor | list) and _as_array(cells).dtype.kind == "M"
 
     def values(self, columns: Sequence[Column]) -> tuple[Values, Shape]:
         """One column as it is, or the elements of several as one column vector."""
         parts = []
         for column in columns:
-            with self._placing([column]):
-                cells = self._cells(column)
-                cells = self._numbers(column, columns, cells) if isinstance(cells, Text) else cells
+            with self._reading([column], columns) as (cells, reading):
+                cells = parse_numbers(cells, reading) if isinstance(cells, Text) else cells
                 parts.append(_values(cells))
         if len(parts) == 1:
             return parts[0]
@@ -156,66 +151,64 @@ class Table:
         return cells
 
     @contextmanager
-    def _placing(self, columns: Sequence[Column]) -> Iterator[None]:
+    def _reading(
+        self, columns: Sequence[Column], numeric: Sequence[Column] = ()
+    ) -> Iterator[tuple[Cells, Reading]]:
+        """The cells of a column, or of several joined. A fault found in them gets its place."""
+
+        def describe(problem: str, row: int | None = None) -> str:
+            place = self.source if row is None else self.origin.describe(row)
+            names = " and ".join(repr(self.header[self.position(part)]) for part in columns)
+            return f"{place}, column {names}: {problem}"
+
+        def doubt(problem: str, row: int, hint: str) -> None:
+            if (message := describe(problem, row)) not in self._doubts:
+                self._doubts.add(message)
+                warn(message, hint=hint)
+
+        others = (
+            (str(name), self.column(position), position in map(self.position, numeric))
+            for position, name in enumerate(self.header if self.delimiter else ())
+        )
         try:
-            yield
+            cells, *more = map(self._cells, columns)
+            if more:
+                cells = with_spaces([to_text(_flat(part)).strings for part in (cells, *more)])
+            # Text in a sheet may come from any country, as that between semicolons does.
+            delimiter = self.delimiter or (";" if getattr(cells, "untyped", False) else None)
+            yield cells, Reading(self.name(columns[-1]), self.options, delimiter, doubt, others)
         except BadCells as fault:
-            raise DataError(self._describe(columns, fault), hint=fault.hint) from None
-
-    def _doubt(self, columns: Sequence[Column], doubt: BadCells) -> None:
-        if (message := self._describe(columns, doubt)) not in self._doubts:
-            self._doubts.add(message)
-            warn(message, hint=doubt.hint)
-
-    def _describe(self, columns: Sequence[Column], fault: BadCells) -> str:
-        place = self.source if fault.row is None else self.origin.describe(fault.row)
-        names = " and ".join(repr(self.header[self.position(part)]) for part in columns)
-        return f"{place}, column {names}: {fault.problem}"
-
-    def _constants(self, column: Column, text: Text, book: Codebook) -> Ints:
-        spellings, positions = text.distinct()
-        if text.numbers is True:
-            spellings = [spell(Decimal(number)) for number in spellings]
-
-        def row(spelling: str) -> int:
-            return int(np.argmax(positions == spellings.index(spelling)))
-
-        if "" in (bare := list(map(str.strip, spellings)) if text.untyped else spellings):
-            raise missing(row(spellings[bare.index("")]))
-        known, codes = len(book.names), book.codes(spellings)
-        if self.options.get("null") is None and (found := sorted(_NO_VALUE.intersection(bare))):
-            problem = f"{found[0]!r} looks like a missing value, but is read as a constant"
-            hint = f"pass null={found} to refuse it as missing, or null=[] if it is an id"
-            self._doubt([column], BadCells(problem, row(spellings[bare.index(found[0])]), hint))
-        if twins := book.find_twins(known):
-            problem = f"{twins[0]!a} and {twins[1]!a} look alike, but are two constants"
-            self._doubt([column], BadCells(problem, row(twins[0]), "write them one way"))
-        return codes[positions]
-
-    def _numbers(self, column: Column, fellows: Sequence[Column], text: Text) -> Floats:
-        """`fellows` are known to hold numbers too, so their decimal mark can be trusted."""
-
-        def ask(doubt: BadCells) -> str | None:
-            others = map(self.column, range(len(self.header))) if self.delimiter else ()
-            votes = {i: vote for i, other in enumerate(others) if (vote := telling_cell(other))}
-            if len({mark for mark, _ in votes.values()}) > 1:
-                raise doubt
-            for position, (mark, row) in votes.items():
-                usual = mark == "." and self.delimiter == "\t" and text.first(".*,.*") is None
-                if not usual and votes.keys().isdisjoint(map(self.position, fellows)):
-                    cell, name = self.column(position).at(row), self.header[position]
-                    doubt.problem += f'; it is read with decimal="{mark}" because of {cell}'
-                    doubt.problem += f" in row {row + 1}, column {name!r}"
-                    self._doubt([column], doubt)
-                return mark
-            return None
-
-        # Text in a sheet may come from any country, as that between semicolons does.
-        delimiter = self.delimiter or (";" if text.untyped else None)
-        return parse_numbers(text, self.options.get("decimal"), delimiter, ask)
+            raise DataError(describe(fault.problem, fault.row), hint=fault.hint) from None
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise DataError(describe(f"it cannot be read: {error}")) from None
 
 
-def _integers(cells: NDArray[Any] | Text, doubt: Callable[[BadCells], None]) -> Ints | None:
+def _constants(text: Text, book: Codebook, reading: Reading) -> Ints:
+    spellings, positions = text.distinct()
+    if text.numbers is True:
+        spellings = [spell(Decimal(number)) for number in spellings]
+    bare = list(map(str.strip, spellings)) if text.untyped else spellings
+
+    def row(spelling: str, among: list[str]) -> int:
+        return int(np.argmax(positions == among.index(spelling)))
+
+    if "" in bare:
+        raise missing(row("", bare))
+    if reading.options.get("null") is None and (found := sorted(_NO_VALUE.intersection(bare))):
+        problem = f"{found[0]!r} looks like a missing value, but is read as a constant"
+        hint = f"pass null={found} to refuse it as missing, or null=[] if it is an id"
+        reading.doubt(problem, row(found[0], bare), hint)
+    if text.untyped and (rounded := text.first(r"[1-9][.,][0-9]+[eE]\+[1-9][0-9]")) is not None:
+        problem = f"{text.at(rounded)} looks like an id that a spreadsheet has rounded"
+        reading.doubt(problem, rounded, "keep ids as integers or text")
+    known, codes = len(book.names), book.codes(spellings)
+    if twins := book.find_twins(known):
+        problem = f"{twins[0]!a} and {twins[1]!a} look alike, but are two constants"
+        reading.doubt(problem, row(twins[0], spellings), "write them one way")
+    return codes[positions]
+
+
+def _integers(cells: NDArray[Any] | Text, reading: Reading) -> Ints | None:
     """The cells as integers, if that loses nothing of how they are written."""
     if isinstance(cells, Text):
         if cells.every(_INTEGER):
@@ -227,7 +220,7 @@ def _integers(cells: NDArray[Any] | Text, doubt: Callable[[BadCells], None]) -> 
         largest = max(int(cells.max()), -int(cells.min()))
         if cells.dtype.kind == "f" and largest > 2 ** (np.finfo(cells.dtype).nmant + 1):
             problem = f"{largest} is a {cells.dtype}, which rounds ids of this size"
-            doubt(BadCells(problem, int(np.abs(cells).argmax()), "keep ids as integers or text"))
+            reading.doubt(problem, int(np.abs(cells).argmax()), "keep ids as integers or text")
         if largest < FIRST_NAME:
             return cells.astype(np.int64, copy=False)
     return None
@@ -247,41 +240,43 @@ def _values(cells: NDArray[Any] | Tensor | list[Tensor] | Zoned) -> tuple[Values
         rows = np.array(cells, precision, order="C").reshape(len(cells), int(np.prod(each)))
     if len(each) > 2 or 0 in each:
         raise BadCells(f"a value is a scalar, a vector or a matrix, not of shape {list(each)}")
-    _refuse_not_finite(values.evaluate(rows))
+    refuse_not_finite(values.evaluate(rows))
     return rows, (*each, 1)[:2] if each else SCALAR
+
+
+def _as_array(cells: NDArray[Any] | Tensor | list[Tensor] | Zoned) -> NDArray[Any]:
+    if isinstance(cells, list):
+        cells = torch.stack(cells)
+    if isinstance(cells, Tensor):
+        return (cells.float() if cells.dtype == torch.bfloat16 else cells).numpy(force=True)
+    return cells.utc if isinstance(cells, Zoned) else cells
 
 
 def _flat(cells: Cells) -> NDArray[Any] | Text:
     """Text, or an array with one cell a row and none of them missing."""
-    if isinstance(cells, Text | Zoned):
-        return cells if isinstance(cells, Text) else cells.utc
-    if isinstance(cells, list):
-        cells = torch.stack(cells)
-    if isinstance(cells, Tensor):
-        cells = (cells.float() if cells.dtype == torch.bfloat16 else cells).numpy(force=True)
+    if isinstance(cells, Text):
+        return cells
+    cells = _as_array(cells)
     if cells.shape[1:] not in ((), (1,)):
         raise BadCells(f"one item a row is needed here, not an array of shape {cells.shape[1:]}")
     array = cells.reshape(-1)
     if array.dtype.kind in "mM":
         refuse_missing(np.isnat(array))
     if array.dtype.kind == "f":
-        _refuse_not_finite(array[:, None])
+        refuse_not_finite(array)
     return array
 
 
-def _refuse_not_finite(rows: Floats | Tensor) -> None:
-    if fault := values.first_not_finite(rows):
-        row, value = fault
-        raise missing(row, "NaN") if np.isnan(value) else BadCells(f"{value} is not finite", row)
-
-
 def _refuse_marker(cells: Cells, marker: str) -> None:
-    """Refuse the cells that `null=` names. A whole number may be written with zeros after it."""
-    if isinstance(cells, Text):
-        zeros = "([.,]0*)?" * bool(re.fullmatch("-?[0-9]+", marker))
-        if (row := cells.first(f" *{re.escape(marker)}{zeros} *")) is not None:
+    """Refuse the cells that `null=` names. A number may be written in any of its ways."""
+    cells = cells if isinstance(cells, Text) else _as_array(cells)
+    if isinstance(cells, Text) or cells.dtype.kind == "M":
+        pattern = re.escape(marker)
+        if number := re.fullmatch("(-?[0-9]+)(?:[.]([0-9]*?)0*)?", marker):
+            pattern = f"{number[1]}([.,]{number[2] or ''}0*)" + "?" * (not number[2])
+        if (row := to_text(cells).first(f" *{pattern} *")) is not None:
             raise missing(row, repr(marker))
-    elif isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf":
+    elif cells.dtype.kind in "iuf":
         with suppress(ValueError):
             for row, *_ in np.argwhere(cells == float(marker)):
                 raise missing(int(row), marker)
