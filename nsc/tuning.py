@@ -49,10 +49,17 @@ class Tuning:
     heavy_sum: int = 1 << 24  # additions, from which torch's threads make up for its tensors
     shortest_region: int = 8  # nodes; fewer save less than a kernel's call costs
     longest_region: int = 127  # more take too long to compile
+    longest_program: int = 4000  # nodes, as one kernel; phases of one form share their code
+    largest_folded: float = 1  # times the dataset's numbers, of a value that is computed once
     deepest_inlined: int = 12  # nodes inside each other
     most_recomputed: int = 2  # operations that the backward pass repeats, rather than save a value
     work_per_thread: int = 8_000_000  # multiply-adds; less does not repay waking a thread
     rows_per_thread: int = 4  # in the average level
+
+    # Native training steps
+    fewest_steps: int = 1000  # that repay generating code for a small dataset
+    work_per_meeting: int = 250_000  # multiply-adds, in the time that threads take to meet
+    cached_numbers: int = 1 << 17  # that a part of a step can keep in the cache
 
 
 TUNING = Tuning()

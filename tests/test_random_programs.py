@@ -47,10 +47,15 @@ EXTREMES = {
     "heavy_sum": 16,
     "shortest_region": 1,
     "longest_region": 1000,
+    "longest_program": 60,
+    "largest_folded": 100,
     "deepest_inlined": 1,
     "most_recomputed": 0,
     "work_per_thread": 1,
     "rows_per_thread": 1,
+    "fewest_steps": 0,
+    "work_per_meeting": -(10**9),
+    "cached_numbers": 1e-9,
 }
 
 each_backend = pytest.mark.parametrize("backend", ["torch", "auto"])

@@ -31,34 +31,37 @@ def takes_gradient(tensor: Tensor) -> bool:
     return tensor.requires_grad and torch.is_grad_enabled()
 
 
-def has_long_run(offsets: Ints | None) -> bool:
+def has_long_run(offsets: Ints) -> bool:
     """Whether these offsets give some row more than `LONG` entries."""
-    return offsets is not None and offsets[-1] > LONG and bool(_has_long_run(offsets, len(offsets)))
+    return offsets[-1] > LONG and bool(run_is_long(offsets, len(offsets) - 1))
 
 
-def is_crowded(index: Ints | None) -> bool:
+def is_crowded(index: Ints) -> bool:
     """Whether some row occurs more than about `LONG` times in this index.
 
     Every batch asks this of every index, so it is estimated: from one of each eight entries,
     counted by their last bits. Near the bound either answer will do. Chance plays no part.
     """
-    if index is None or len(index) <= LONG:
-        return False
-    counts = np.zeros(1 << (len(index) // 32).bit_length(), np.int64)
-    return bool(_is_crowded(index, len(index) // 8, counts, len(counts) - 1))
+    count = len(index)
+    return count > LONG and bool(counts_crowd(index, count, np.empty(count // 16 + 2, np.int64)))
 
 
 @native
-def _has_long_run(offsets: Ints, length: int) -> int:
-    for row in range(1, length):
-        if offsets[row] - offsets[row - 1] > LONG:
+def run_is_long(offsets: Ints, rows: int) -> int:
+    for row in range(rows):
+        if offsets[row + 1] - offsets[row] > LONG:
             return 1
     return 0
 
 
 @native
-def _is_crowded(index: Ints, eights: int, counts: Ints, mask: int) -> int:
-    for eight in range(eights):
+def counts_crowd(index: Ints, count: int, counts: Ints) -> int:
+    mask = 0
+    while mask < count >> 5:
+        mask = 2 * mask + 1
+    for counter in range(mask + 1):
+        counts[counter] = 0
+    for eight in range(count >> 3):
         place = (eight * eight * _SCRAMBLE >> 32) & 7  # so that no period in the index hides a row
         counter = index[8 * eight + place] & mask
         counts[counter] += 1

@@ -6,22 +6,30 @@ The choice depends on the batch alone, never on earlier calls, so equal calls gi
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakKeyDictionary
 
 import torch
+from torch import Tensor
 
-from nsc.backends.context import Setting
+from nsc.backends.context import Context, Setting
 from nsc.backends.executable import Executable, fixed_nodes
 from nsc.backends.sums import work_by_order
+from nsc.backends.tailoring import Tailored, tailor
 from nsc.batching.batch import Batch
 from nsc.batching.frame import Frame, PerFrame
+from nsc.batching.full import Cut, Variant
+from nsc.batching.tables import ValueTable
 from nsc.compiler import ir
 from nsc.compiler.ir import Node, Program
-from nsc.compiler.regions import fuse_regions, settle_sides
-from nsc.compiler.schedule import Loop, schedule
+from nsc.compiler.regions import Region, as_one_region, fuse_regions, settle_sides
+from nsc.compiler.schedule import schedule
 from nsc.tuning import TUNING
+
+if TYPE_CHECKING:
+    from nsc.backends.native.routine import Routine
 
 FUSE = "fuse_regions"
 NARROWEST = 32  # torch is no faster for a product with fewer outputs than this
@@ -35,14 +43,45 @@ class Load(NamedTuple):
     heavy_sum: bool = False
 
 
+class Bound(NamedTuple):
+    """An executable, with the frame and the tables on which it gives a batch's values."""
+
+    executable: Executable
+    frame: Frame
+    tables: Sequence[ValueTable]
+
+
+class _Fitted:
+    """A tailored program, compiled, with the frames of the cuts that it has seen."""
+
+    def __init__(self, tailored: Tailored, executable: Executable) -> None:
+        self.tailored, self._executable = tailored, executable
+        self._frames = WeakKeyDictionary[Cut, Frame]()
+
+    def bind(self, batch: Batch) -> Bound:
+        if (frame := self._frames.get(batch.cut)) is None:
+            frame = self._frames[batch.cut] = self.tailored.cutter.cut(batch.cut.seeds)
+        return Bound(self._executable, frame, [*batch.tables, *self.tailored.tables])
+
+
 class Dispatcher:
+    """With `insists`, even a small dataset is worth a kernel."""
+
     def __init__(
-        self, program: Program, setting: Setting, live: Collection[int], fuse: bool
+        self,
+        program: Program,
+        setting: Setting,
+        live: Collection[int],
+        fuse: bool,
+        insists: bool = False,
     ) -> None:
         self.program, self.setting, self.live = program, setting, live
-        self._fuse = fuse and setting.native
+        self._fuse, self._insists = fuse and setting.native, insists
         self._loads = PerFrame[None, tuple[Load, ...]]()
-        self._variants: dict[tuple[bool, tuple[Load, ...]], Executable] = {}
+        self._executables: dict[Hashable, Executable] = {}
+        self._routines: dict[Hashable, Routine] = {}
+        self._fitted = WeakKeyDictionary[Variant, _Fitted]()
+        self._heaviest = WeakKeyDictionary[Variant, float]()
 
     @cached_property
     def plain(self) -> Executable:
@@ -50,18 +89,93 @@ class Dispatcher:
         steps = schedule(self.program, fuse=self.setting.native)
         return Executable(self.program, steps, self.setting, self.live)
 
-    def for_batch(self, batch: Batch) -> Executable:
-        if not (self._fuse and batch.plan.is_large and torch.is_grad_enabled()):
-            return self.plain
+    @cached_property
+    def obstacle(self) -> str | None:
+        """Why the program cannot be one kernel, if it cannot."""
+        if not self._fuse:
+            return f"the pass {FUSE} is off" if self.setting.native else "kernels are not in use"
+        from nsc.backends.native import obstacle
+
+        nodes = self.program.nodes()
+        if self.setting.dtype != self.setting.working:
+            return f"it computes in {self.setting.dtype}"
+        if not 0 < len(nodes) <= TUNING.longest_program:
+            return f"its program has {len(nodes):,} operations"
+        rest = ir.Parameter | ir.State | ir.LinearSum
+        return obstacle([node for node in nodes if not isinstance(node.op, rest)])
+
+    def __call__(self, batch: Batch, parameters: Sequence[Tensor]) -> list[Tensor]:
+        executable, frame, tables = self.bind(batch)
+        return executable(Context(frame, tables, parameters, self.setting), batch.is_whole)
+
+    def bind(self, batch: Batch) -> Bound:
+        variant, is_large = batch.cut.variant, batch.plan.is_large
+        if not (self._fuse and self.is_worth_a_kernel(batch) and torch.is_grad_enabled()):
+            return Bound(self.plain, batch.frame, batch.tables)
+        if is_large and variant and not self.obstacle and not self.is_heavy(variant, len(batch)):
+            return self._fitted_to(variant, batch.tables).bind(batch)
         frame = batch.frame
-        loads = self._loads.get(
-            frame, None, lambda: tuple(_load(frame, *each) for each in self._sized.items())
-        )
-        if (key := (batch.is_whole, loads)) not in self._variants:
-            self._variants[key] = self._fused(
-                batch.is_whole, dict(zip(self._sized, loads, strict=True))
+        loads = self._loads.get(frame, None, lambda: self._loads_in(frame))
+        if (key := (batch.is_whole, is_large, loads)) not in self._executables:
+            self._executables[key] = self._fused(*key)
+        return Bound(self._executables[key], frame, batch.tables)
+
+    def is_worth_a_kernel(self, batch: Batch) -> bool:
+        """A recursion has code generated anyway."""
+        return batch.plan.is_large or self._insists or bool(self.program.feedback)
+
+    def is_heavy(self, variant: Variant, queries: int) -> bool:
+        """Whether so many queries have a sum that torch's threads do better than a kernel."""
+        if (each := self._heaviest.get(variant)) is None:
+            plan, wiring, _ = variant.layout
+            sums = (
+                node.width * sum(wiring.links[link].entries for link in links)
+                for node, links in self._sized.items()
             )
-        return self._variants[key]
+            roots = sum(wiring.sizes[plan.layers[output].space] for output in plan.outputs)
+            each = self._heaviest[variant] = max(sums, default=0) / roots
+        return each * queries >= TUNING.heavy_sum
+
+    def learning(
+        self, key: Hashable, program: Callable[[], Program], is_wanted: Callable[[Node], bool]
+    ) -> Routine:
+        """One kernel for all of a program with a loss. It is made once for each key."""
+        from nsc.backends.native import routine_for
+
+        if key not in self._routines:
+            _, (*_, region) = as_one_region(program(), lambda n: isinstance(n.op, ir.Parameter))
+            assert isinstance(region, Region)
+            wanted = list(map(is_wanted, region.inputs))
+            self._routines[key] = routine_for(region, wanted, self.setting.dtype, seeded=1)
+        return self._routines[key]
+
+    def tailored(self, variant: Variant, tables: Sequence[ValueTable]) -> Tailored:
+        return self._fitted_to(variant, tables).tailored
+
+    def _fitted_to(self, variant: Variant, tables: Sequence[ValueTable]) -> _Fitted:
+        if (fitted := self._fitted.get(variant)) is None:
+            wiring = variant.layout.wiring
+            loads = self._loads_in(Frame(wiring.sizes, wiring.links, {}))
+            sides = tuple(load.weight_first for load in loads)
+            program, _ = settle_sides(self.program, dict(zip(self._sized, sides, strict=True)))
+            tailored = tailor(program, variant.layout, tables, self.setting, self.live)
+            tailored = tailored._replace(key=(key := (sides, len(tables), tailored.key)))
+            if key not in self._executables:
+                self._executables[key] = self._as_one_kernel(tailored.program)
+            fitted = self._fitted[variant] = _Fitted(tailored, self._executables[key])
+        return fitted
+
+    def _loads_in(self, frame: Frame) -> tuple[Load, ...]:
+        return tuple(_load(frame, *each) for each in self._sized.items())
+
+    def _as_one_kernel(self, program: Program) -> Executable:
+        """Masks stay outside, so that a second derivative sees the same draws."""
+
+        def stays_out(node: Node) -> bool:
+            is_live = isinstance(node.op, ir.Data) and node.op.table in self.live
+            return is_live or isinstance(node.op, ir.Parameter | ir.Mask)
+
+        return Executable(*as_one_region(program, stays_out), self.setting, self.live)
 
     @cached_property
     def _sized(self) -> dict[Node, list[int]]:
@@ -72,11 +186,16 @@ class Dispatcher:
             if isinstance(step, Node) and isinstance(step.op, ir.Linear | ir.LinearSum | ir.Reduce)
         }
 
-    def _fused(self, is_reused: bool, loads: dict[Node, Load]) -> Executable:
+    def _fused(self, is_reused: bool, is_large: bool, each: Sequence[Load]) -> Executable:
         from nsc.backends.native import supports
 
+        loads = dict(zip(self._sized, each, strict=True))
         weight_first = {node: load.weight_first for node, load in loads.items()}
         program, former = settle_sides(self.program, weight_first)
+        if not (self.obstacle or any(load.heavy_sum for load in each)):
+            return self._as_one_kernel(program)
+        if not is_large:
+            return self.plain
         load_of = {node: loads.get(old, Load()) for node, old in former.items()}
         steps = schedule(program)
         kept = fixed_nodes(program, steps, self.live) if is_reused else set()
@@ -89,6 +208,8 @@ class Dispatcher:
                     return False  # torch's sparse product uses all threads, in both directions
                 case ir.Repeat():
                     return True
+                case ir.Mask() | ir.Data() | ir.Lookup():
+                    return False
             return node.space is not None and supports(node) and node not in kept
 
         def is_worth_it(body: Sequence[Node]) -> bool:
@@ -98,7 +219,7 @@ class Dispatcher:
             ) <= TUNING.longest_region
 
         fused = fuse_regions(program, steps, can_join, is_worth_it)
-        if not any(isinstance(step, Loop) and not step.states for step in fused):
+        if not any(isinstance(step, Region) for step in fused):
             return self.plain
         return Executable(program, fused, self.setting, self.live)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Container, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -16,8 +17,9 @@ from nsc.batching.batch import Batch
 from nsc.batching.frame import PerFrame
 from nsc.compiler import ir
 from nsc.compiler.ir import Node, Program
-from nsc.compiler.regions import inputs_of
+from nsc.compiler.regions import Region, inputs_of, nodes_of
 from nsc.compiler.schedule import Loop, Step
+from nsc.language.shapes import tensor_shape
 
 Runner = Callable[..., Sequence[Tensor]]
 _ALLOCATING = ir.Binary | ir.Linear | ir.LinearSum | ir.Total
@@ -35,16 +37,25 @@ class Executable:
     """What depends on no parameter, chance or `live` table is computed once per batch."""
 
     def __init__(
-        self, program: Program, steps: Sequence[Step], setting: Setting, live: Collection[int]
+        self,
+        program: Program,
+        steps: Sequence[Step | Region],
+        setting: Setting,
+        live: Collection[int],
     ) -> None:
         self.program, self.steps, self.setting = program, steps, setting
+        self._shapes = dict(zip(program.outputs, map(tensor_shape, program.shapes), strict=True))
+        self._is_one_region = any(
+            isinstance(step, Region) and step.outputs == program.outputs and _copies(step)
+            for step in steps
+        )
         self.obstacles = {step: self._obstacle(step) for step in steps if isinstance(step, Loop)}
         fixed = fixed_nodes(program, steps, live)
         self._flat = set(program.outputs)
         for step in reversed(steps):
             self._flat.update(self._needed_flat(step))
         # Outputs that may be a weight, a fact's tensor or kept for backward or the next call.
-        saved = {node for loop in self.obstacles for node in loop.outputs}
+        saved = {node for step in steps if not isinstance(step, Node) for node in step.outputs}
         self._borrowed = [
             node in fixed or node in saved or not isinstance(node.op, _ALLOCATING)
             for node in program.outputs
@@ -53,7 +64,7 @@ class Executable:
             [
                 self._instruction(step, fixed)
                 for step in steps
-                if fixed.issuperset(_nodes(step)) == is_fixed
+                if fixed.issuperset(nodes_of(step)) == is_fixed
             ]
             for is_fixed in (True, False)
         )
@@ -62,14 +73,18 @@ class Executable:
         self._kept = PerFrame[None, dict[Node, Tensor]]()  # what `_once` gives
         self._always = _with_spending(always, program.outputs)
 
-    def __call__(self, batch: Batch, parameters: Sequence[Tensor]) -> list[Tensor]:
-        call = Context(batch.frame, batch.tables, parameters, self.setting)
-        values = dict(
-            self._kept.get(batch.frame, None, lambda: self._fixed_values(call, batch.is_whole))
-        )
+    def __call__(self, call: Context, is_reused: bool) -> list[Tensor]:
+        """For each output, its rows in their own shape."""
+        values, outputs, dtype = dict[Node, Tensor](), self.program.outputs, self.setting.dtype
+        if self._once:
+            values |= self._kept.get(call.frame, None, lambda: self._fixed_values(call, is_reused))
         _run(self._always, call, values)
-        pairs = zip(self.program.outputs, self._borrowed, strict=True)
-        return [values[node].to(self.setting.dtype, copy=borrowed) for node, borrowed in pairs]
+        if self._is_one_region and not self._once:
+            return [values[node] for node in outputs]
+        return [
+            values[node].to(dtype, copy=borrowed).view(len(values[node]), *tensor_shape(shape))
+            for node, shape, borrowed in zip(outputs, self.program.shapes, self._borrowed)  # noqa: B905
+        ]
 
     def _fixed_values(self, call: Context, is_reused: bool) -> dict[Node, Tensor]:
         if is_reused:  # the index arrays that these steps derive need not stay
@@ -79,16 +94,13 @@ class Executable:
     def trace(self, batch: Batch, parameters: Sequence[Tensor]) -> dict[Node, Tensor]:
         """The value of every node, for finding where something went wrong."""
         call = Context(batch.frame.twin(), batch.tables, parameters, self.setting)
-        instructions = []
-        for step in self.steps:
-            if isinstance(step, Loop):
-                step = replace(step, outputs=_nodes(step))
-                instructions.append(
-                    Instruction(self._by_torch(step), step.inputs, step.outputs, None)
-                )
-            else:
-                run = operation(step, self.setting, ())
-                instructions.append(Instruction(run, inputs_of(step, self.program), (), step))
+        steps = (step for step in self.steps if not isinstance(step, Region))
+        instructions = [
+            self._by_torch(
+                step if isinstance(step, Node) else replace(step, outputs=nodes_of(step))
+            )
+            for step in steps
+        ]
         values = _run(instructions, call, {})
         return values | {node: values[node].to(self.setting.dtype) for node in self.program.outputs}
 
@@ -98,15 +110,15 @@ class Executable:
             return "native kernels are not in use"
         from nsc.backends.native import obstacle
 
-        return obstacle(loop)
+        return obstacle(loop.body)
 
-    def _needed_flat(self, step: Step) -> tuple[Node, ...]:
+    def _needed_flat(self, step: Step | Region) -> tuple[Node, ...]:
         """The inputs that must be rows. A parameter that need not is spared a view each call."""
         is_lookup = isinstance(step, Node) and isinstance(step.op, ir.Lookup)
         if self.setting.dtype != self.setting.working and not is_lookup:
             return step.inputs  # rows are in the working dtype
-        if isinstance(step, Loop):
-            return step.inputs if self.obstacles[step] else ()
+        if not isinstance(step, Node):
+            return step.inputs if isinstance(step, Loop) and self.obstacles[step] else ()
         if self._stacks_matrices(step):
             return ()
         return {ir.Linear: step.inputs[1:], ir.LinearSum: step.inputs[:-1], ir.Lookup: ()}.get(
@@ -117,10 +129,12 @@ class Executable:
         is_weight = isinstance(node.op, ir.Concat) and node.space is None and node not in self._flat
         return is_weight and all(isinstance(part.op, ir.Parameter) for part in node.inputs)
 
-    def _instruction(self, step: Step, fixed: Container[Node]) -> Instruction:
-        if isinstance(step, Loop):
-            run = self._by_torch(step) if self.obstacles[step] else self._by_kernel(step)
-            return Instruction(run, step.inputs, step.outputs, None)
+    def _instruction(self, step: Step | Region, fixed: Container[Node]) -> Instruction:
+        if isinstance(step, Loop) and self.obstacles[step]:
+            return self._by_torch(step)
+        if not isinstance(step, Node):
+            region = Region.of([step], step.outputs, self.program) if type(step) is Loop else step
+            return Instruction(self._by_kernel(region), region.inputs, region.outputs, None)  # type: ignore[arg-type]
         if self._stacks_matrices(step):
             return Instruction(_end_to_end, step.inputs, (), step)
         if isinstance(step.op, ir.Parameter) and step not in self._flat:
@@ -130,34 +144,43 @@ class Executable:
             operation(step, self.setting, fixed), inputs_of(step, self.program), (), step
         )
 
-    def _by_torch(self, loop: Loop) -> Runner:
-        if loop.states:
-            levelwise = Levelwise(loop, self.setting)
-            return lambda call, *inputs: levelwise(call.frame, inputs)
-        body = [Instruction(operation(n, self.setting, ()), n.inputs, (), n) for n in loop.body]
+    def _by_torch(self, step: Step) -> Instruction:
+        if isinstance(step, Node):
+            run = operation(step, self.setting, ())
+            return Instruction(run, inputs_of(step, self.program), (), step)
+        levelwise = Levelwise(step, self.setting)
+        return Instruction(
+            lambda call, *inputs: levelwise(call.frame, inputs), step.inputs, step.outputs, None
+        )
 
-        def run(call: Context, *inputs: Tensor) -> list[Tensor]:
-            values = _run(body, call, dict(zip(loop.inputs, inputs, strict=True)))
-            return [values[node] for node in loop.outputs]
-
-        return run
-
-    def _by_kernel(self, loop: Loop) -> Runner:
+    def _by_kernel(self, region: Region) -> Runner:
         from nsc.backends.native import Kernel
 
-        kernel, by_torch = Kernel(loop, self.setting.working), self._by_torch(loop)
+        dtype, device = self.setting.working, self.setting.device
+        kernel = Kernel(region, dtype, self._shapes if self._is_one_region else None)
+        by_torch = cache(lambda: list(map(self._by_torch, region.steps)))
 
         def run(call: Context, *inputs: Tensor) -> Sequence[Tensor]:
             def fallback(*given: Tensor) -> Sequence[Tensor]:
-                pairs = zip(loop.inputs, given, strict=True)
-                return by_torch(call, *(value.reshape(-1, node.width) for node, value in pairs))
+                pairs = zip(region.inputs, given, strict=True)
+                values = _run(by_torch(), call, {n: own.reshape(-1, n.width) for n, own in pairs})
+                return [values[node] for node in region.outputs]
 
-            return kernel(call.frame, inputs, fallback)
+            return kernel(
+                call.frame, inputs, fallback, lambda table: call.tables[table].fixed(dtype, device)
+            )
 
         return run
 
 
-def fixed_nodes(program: Program, steps: Sequence[Step], live: Collection[int]) -> set[Node]:
+def _copies(region: Region) -> bool:
+    """Whether its outputs are copies that were made to be handed out."""
+    return all(node.op == ir.Concat() and len(node.inputs) == 1 for node in region.outputs)
+
+
+def fixed_nodes(
+    program: Program, steps: Sequence[Step | Region], live: Collection[int]
+) -> set[Node]:
     def varies(node: Node) -> bool:
         if isinstance(node.op, ir.Data):
             return node.op.table in live
@@ -165,18 +188,14 @@ def fixed_nodes(program: Program, steps: Sequence[Step], live: Collection[int]) 
 
     fixed: set[Node] = set()
     for step in steps:
-        if fixed.issuperset(inputs_of(step, program)) and not any(map(varies, _nodes(step))):
-            fixed.update(_nodes(step))
+        if fixed.issuperset(inputs_of(step, program)) and not any(map(varies, nodes_of(step))):
+            fixed.update(nodes_of(step))
     return fixed
 
 
 def _end_to_end(call: Context, *weights: Tensor) -> Tensor:
     alike = all(weight.ndim and weight.shape[1:] == weights[0].shape[1:] for weight in weights)
     return torch.cat(weights if alike else [weight.reshape(-1) for weight in weights])
-
-
-def _nodes(step: Step) -> tuple[Node, ...]:
-    return (*step.body, *step.states) if isinstance(step, Loop) else (step,)
 
 
 def _run(

@@ -13,7 +13,7 @@ from nsc.backends.context import Context, Setting
 from nsc.backends.folds import fold
 from nsc.backends.rowwise import Operation, as_matrix, rowwise
 from nsc.backends.sparse import Matrix
-from nsc.backends.sums import LinearSum, Sum
+from nsc.backends.sums import Sum, WeightedSum
 from nsc.batching.frame import Frame
 from nsc.batching.tables import ValueTable
 from nsc.compiler import ir
@@ -55,7 +55,7 @@ def operation(node: Node, setting: Setting, fixed: Container[Node]) -> Operation
             routes = [read.route for read in ir.reads(node)]
             return lambda call, *inputs: _fold(call, how, routes, inputs, call.frame.rows(space))
         case ir.LinearSum():
-            return LinearSum(node, fixed)
+            return WeightedSum(node, fixed)
     function = rowwise(node, setting)
     return lambda call, *inputs: function(*inputs)
 

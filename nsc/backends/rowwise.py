@@ -55,7 +55,7 @@ def rowwise(node: Node, setting: Setting) -> Operation:
         case ir.Total():
             return lambda x: x.sum(dim=1, keepdim=True)
         case ir.Simplex(name):
-            return partial(torch.softmax, dim=1) if name == "softmax" else _sparsemax
+            return _sparsemax if name == "sparsemax" else partial(getattr(torch, name), dim=1)
         case ir.Call(number, shape):
             return lambda x: _call(setting.modules[number], x, shape, width, setting.dtype)
     raise NotImplementedError(node.op)

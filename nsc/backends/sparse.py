@@ -88,14 +88,14 @@ class Matrix:
         pattern, link, scales = self.pattern, self.pattern.link, self.scales
         small = link.entries * source.shape[1] < TUNING.smallest_sparse or source.shape[1] == 1
         if not (small or link.is_pointer or is_transformed()):
-            return _Product.apply(self, source, scales)
+            return _SparseProduct.apply(self, source, scales)
         entries = pattern.entries(source)
         if scales is not None:
             entries = entries * scales[:, None]
         return entries if link.is_pointer else pattern.owners.add(entries, link.rows)
 
 
-class _Product(torch.autograd.Function):
+class _SparseProduct(torch.autograd.Function):
     """Backward is the product with the transpose, so derivatives of any order work."""
 
     @staticmethod

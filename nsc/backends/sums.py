@@ -16,7 +16,7 @@ from nsc.compiler.ir import Node, Read, reads
 from nsc.tuning import TUNING
 
 
-class _Product:
+class _ReadsOfSource:
     """Some reads of one source. `fixed` are the nodes that each batch computes only once."""
 
     def __init__(self, own: Sequence[Read], inputs: Sequence[Node], fixed: Container[Node]) -> None:
@@ -61,7 +61,7 @@ class Sum:
         for read in reads(node):
             by_source.setdefault(read.source, []).append(read)
         fixed = () if node in fixed else fixed  # such a node runs once anyway, and keeps nothing
-        self.products = [_Product(own, node.inputs, fixed) for own in by_source.values()]
+        self.products = [_ReadsOfSource(own, node.inputs, fixed) for own in by_source.values()]
 
     def __call__(self, call: Context, *inputs: Tensor) -> Tensor:
         total = self.products[0](call, inputs)
@@ -86,10 +86,10 @@ def work_by_order(
     )
 
 
-class LinearSum:
+class WeightedSum:
     def __init__(self, node: Node, fixed: Container[Node]) -> None:
         self.width = node.width
-        self.product = _Product(reads(node), node.inputs, fixed)
+        self.product = _ReadsOfSource(reads(node), node.inputs, fixed)
 
     def __call__(self, call: Context, *inputs: Tensor) -> Tensor:
         source, weight = inputs[0], as_matrix(inputs[-1], self.width)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from nsc.arrays import Floats, Ints, no_ints
 from nsc.batching.frame import Frame, PerFrame
-from nsc.batching.full import Selection
+from nsc.batching.full import Cut, Selection
 from nsc.batching.queries import Classes
 from nsc.batching.tables import ValueTable, swapped, tables_of
 from nsc.data.columns import Inputs
@@ -27,10 +27,8 @@ from nsc.indices.link import Link
 class Batch:
     """Some queries of a ground dataset, for one call of a model. Made by `Ground.batches`."""
 
-    plan: Plan
-    frame: Frame
+    cut: Cut
     tables: Sequence[ValueTable]
-    specialised_on: frozenset[int]  # tables that cannot be swapped without cutting again
     is_whole: bool  # all of a ground dataset, so likely to be used again
     outputs: Ints  # per query, its output in the plan, or -1
     positions: Ints
@@ -48,6 +46,14 @@ class Batch:
 
     def __repr__(self) -> str:
         return f"<Batch of {len(self):,} queries>"
+
+    @property
+    def plan(self) -> Plan:
+        return self.cut.plan
+
+    @property
+    def frame(self) -> Frame:
+        return self.cut.frame
 
     @property
     def targets(self) -> Tensor:
@@ -100,7 +106,7 @@ class Batch:
 
     def _opened(self, name: str, numbers: Sequence[int]) -> Batch:
         """This batch fit for any values in these tables, and with just the rows that it reads."""
-        if self.specialised_on.isdisjoint(numbers):
+        if self.cut.specialised_on.isdisjoint(numbers):
             return self._cut_down(numbers)
         if self.selection is None:
             raise ArgumentError(
@@ -108,12 +114,11 @@ class Batch:
                 hint=f"cut the batches from ground.with_values({name!r}, ...)",
             )
         live = (number for number, table in enumerate(self.tables) if table.is_live)
-        plan, frame, specialised_on = self.selection.cut(frozenset((*numbers, *self.kept, *live)))
+        cut = self.selection.cut(frozenset((*numbers, *self.kept, *live)))
+        frame = cut.frame
         for number in self.kept:
-            frame, _ = _with_own_rows(plan, frame, number)
-        return replace(self, plan=plan, frame=frame, specialised_on=specialised_on)._cut_down(
-            numbers
-        )
+            frame, _ = _with_own_rows(cut.plan, frame, number)
+        return replace(self, cut=Cut.having(frame, cut.plan, cut.specialised_on))._cut_down(numbers)
 
     def _cut_down(self, numbers: Iterable[int]) -> Batch:
         frame, tables, kept = self.frame, list(self.tables), dict(self.kept)
@@ -121,7 +126,8 @@ class Batch:
             if number not in kept:
                 frame, kept[number] = _with_own_rows(self.plan, frame, number)
                 tables[number] = tables[number].take(kept[number])
-        return replace(self, frame=frame, tables=tables, kept=kept)
+        cut = Cut.having(frame, self.plan, self.cut.specialised_on)
+        return replace(self, cut=cut, tables=tables, kept=kept)
 
 
 _NARROWED = PerFrame[int, tuple[Frame, Ints]]()

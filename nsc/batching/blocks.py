@@ -8,6 +8,8 @@ the row just if it needs the owner, and neighbouring rows with one owner are a b
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from nsc.arrays import Ints, offsets_of, owners_of
@@ -24,21 +26,24 @@ def single_rows(wiring: Wiring) -> list[Index]:
     return [identity(size + 1) for size in wiring.sizes]
 
 
-def find_blocks(wiring: Wiring) -> list[Index]:
-    """For each space, where its blocks start, and where the last one ends."""
+def owners_in(wiring: Wiring) -> list[Ints]:
+    """For each space, a number for the owner of each row."""
     records, firsts = LinkRecords(wiring), offsets_of(np.array(wiring.sizes, np.int64))
     readers, owners = np.zeros((2, firsts[-1]), np.int64)
     stack = np.empty(2 * firsts[-1], np.int64)
     _find_owners(records.links, records.starts, firsts, len(wiring.sizes), readers, owners, stack)
-    bounds = single_rows(wiring)
-    for space, own in enumerate(np.split(owners, firsts[1:-1])):
-        starts = run_starts([own], len(own))
-        if np.count_nonzero(starts) * TUNING.smallest_block <= len(own):
-            bounds[space] = Listed(np.append(np.flatnonzero(starts), len(own))).compact()
-    return bounds
+    return np.split(owners, firsts[1:-1])
 
 
-def between_blocks(wiring: Wiring, bounds: list[Index]) -> Wiring:
+def blocks_of(owners: Ints) -> Index:
+    """Where the blocks of a space start, and where the last one ends."""
+    starts = run_starts([owners], len(owners))
+    if np.count_nonzero(starts) * TUNING.smallest_block > len(owners):
+        return identity(len(owners) + 1)
+    return Listed(np.append(np.flatnonzero(starts), len(owners))).compact()
+
+
+def between_blocks(wiring: Wiring, bounds: Sequence[Index]) -> Wiring:
     """A wiring with a row for each block, which reads the blocks that the block's rows read."""
     links, ends = [], [ends for ends in wiring.ends if ends[1] != TABLE]
     for link, (reader, source) in zip(wiring.links, wiring.ends, strict=True):

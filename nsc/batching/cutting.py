@@ -3,188 +3,239 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from nsc.arrays import Ints
 from nsc.batching.blocks import between_blocks
-from nsc.batching.frame import Frame
-from nsc.graph.layout import GraphLayout
+from nsc.batching.frame import (
+    DEPTH,
+    ENTRIES,
+    FIELDS,
+    IS_COUNTING,
+    LEVELS,
+    ROWS,
+    Frame,
+    Recorded,
+)
+from nsc.batching.frame import OFFSETS as CUT_OFFSETS
+from nsc.batching.frame import TARGETS as CUT_TARGETS
 from nsc.indices.index import RECORD, Index, Listed, identity, item
 from nsc.indices.link import Link
 from nsc.indices.wiring import (
+    COUNTS,
+    FOUND,
     IS_POINTER,
+    MARKS,
     NUMBER,
     OFFSETS,
+    SPACES,
     TABLE,
     TARGET,
     TARGETS,
     LinkRecords,
     Walker,
+    Wiring,
+    follow_seeds,
 )
-from nsc.jit.loops import address, addresses, native
+from nsc.jit.loops import address, native
 
-# The fields of a space, as the native loops read it.
+# The fields of a cutter's state, and those of each of its spaces.
+WALKER, EACH_SPACE, EACH_LINK, LINK_STARTS, DEPTHS = range(5)
 (
     RECURSION,  # its number, or -1
-    ROWS,  # room for the rows of the chosen blocks; 0 if each block is a row
+    CHOSEN,  # the rows of the present cut
+    LISTED,  # room for the rows of the chosen blocks; 0 if each block is a row
     SORTED,  # room for those in the order of their levels
     PLACES,  # for each row that is chosen, its number in the batch
     BOUNDS,  # the record of the index of its blocks
-) = range(5)
-LEVELS = BOUNDS + RECORD  # and of its rows' levels
-
-# What a cut reports, by space or by link. The last three are places in the output, or -1.
-REPORTS = 6
-SIZE, DEPTH, ENTRIES, LEVELS_AT, OFFSETS_AT, TARGETS_AT = range(REPORTS)
+) = range(6)
+LEVEL_OF = BOUNDS + RECORD  # and of its rows' levels
 
 
 class Cutter:
     """Takes whole blocks, in the order of their first use, and their rows in their inner order.
 
     The rows of a recursion are then sorted by level. The working arrays are as long as the spaces,
-    but a cut touches only as much as it takes.
+    but a cut touches only as much as it takes. Native code cuts by `measure` and `write`.
     """
 
-    def __init__(self, layout: GraphLayout, bounds: list[Index]) -> None:
-        self._wiring = wiring = layout.wiring
+    def __init__(
+        self,
+        wiring: Wiring,
+        recursions: Sequence[Mapping[int, Index]],
+        bounds: Sequence[Index],
+        blocks: Wiring | None = None,
+    ) -> None:
         is_plain = all(own.is_identity for own in bounds)
-        self._walker = walker = Walker(wiring if is_plain else between_blocks(wiring, bounds))
-        self._records = walker.records if is_plain else LinkRecords(wiring)
-        self._recursions = {s: n for n, spaces in enumerate(layout.recursions) for s in spaces}
-        self._lock = threading.Lock()
-        self._kept: list[object] = [layout, bounds]  # all that the addresses point into
+        blocks = blocks or (wiring if is_plain else between_blocks(wiring, bounds))
+        self._arguments, self._lock = (wiring, recursions, bounds, blocks), threading.Lock()
+        self.wiring, self._walker = wiring, Walker(blocks)
+        records = self._walker.records if is_plain else LinkRecords(wiring)
+        numbers = {space: n for n, spaces in enumerate(recursions) for space in spaces}
+        self._kept: list[object] = [records]  # all else that the addresses point into
 
         def kept(array: Ints) -> int:
             self._kept.append(array)
             return address(array)
 
-        def record(space: int) -> int:
-            size, own, recursion = (
-                wiring.sizes[space],
-                bounds[space],
-                self._recursions.get(space, -1),
-            )
-            levels = identity(0) if recursion < 0 else layout.recursions[recursion][space]
+        def fields(space: int) -> int:
+            own, recursion = bounds[space], numbers.get(space, -1)
+            levels = identity(0) if recursion < 0 else recursions[recursion][space]
             wanted = not own.is_identity, recursion >= 0, True
-            arrays = (kept(np.empty(size, np.int64)) if each else 0 for each in wanted)
-            return kept(np.array([recursion, *arrays, *own.record(), *levels.record()]))
+            room = (kept(np.empty(wiring.sizes[space], np.int64)) if x else 0 for x in wanted)
+            return kept(np.array([recursion, 0, *room, *own.record(), *levels.record()]))
 
-        count = len(wiring.sizes)
-        self._report = np.zeros((REPORTS, max(count, len(wiring.links))), np.int64)
-        spaces, chosen = np.array([*map(record, range(count))]), np.zeros(count, np.int64)
-        shared = spaces, self._records.links, self._records.starts, chosen, addresses(self._report)
-        self._shared: list[Any] = [*map(kept, shared), count]
-        self._found: list[Any] = [*map(address, (walker.found_at, walker.counts, walker.marks_at))]
+        spaces = np.array([*map(fields, range(len(wiring.sizes)))], np.int64)
+        depths = np.zeros(len(wiring.sizes), np.int64)
+        arrays = self._walker.state, spaces, records.links, records.starts, depths
+        self.state = np.array([*map(kept, arrays)])
+        self.record_size = FIELDS * max(len(wiring.sizes), len(wiring.links), 1)
+
+    def twin(self) -> Cutter:
+        """One for another thread."""
+        return Cutter(*self._arguments)
 
     def cut(self, seeds: Mapping[int, Ints]) -> Frame:
         """`seeds` are rows, maybe repeated, of the spaces that no link leads to."""
+        record = np.zeros(self.record_size, np.int64)
+        state, start = address(self.state), address(record)
         with self._lock:
-            self._walker.walk(seeds)
-            out = np.empty(_measure(*self._shared, *self._found), np.int64)
-            _write(out, *self._shared)
-            sizes, depths, entries, levels_at, offsets_at, targets_at = self._report.tolist()
-        links = [
+            self._walker.seed(seeds)
+            memory = np.empty(measure(state, start), np.int64)
+            write(state, start, memory)
+        return _CutFrame(self.wiring.ends, len(self.wiring.sizes), Recorded(record, memory))
+
+
+class _CutFrame(Frame):
+    """Kernels read the record, so most batches never need the rest."""
+
+    cut: Recorded
+
+    def __init__(self, ends: Sequence[tuple[int, int]], spaces: int, cut: Recorded) -> None:
+        self.cut, self._ends = cut, ends
+        self.sizes = cut.record[ROWS : FIELDS * spaces : FIELDS].tolist()
+
+    @cached_property
+    def _fields(self) -> list[list[int]]:
+        return self.cut.record.reshape(-1, FIELDS).tolist()
+
+    @cached_property
+    def _start(self) -> int:
+        return address(self.cut.memory)
+
+    def _array(self, start: int, length: int) -> Ints:
+        return self.cut.memory[(start - self._start) >> 3 :][:length]
+
+    @cached_property
+    def links(self) -> list[Link]:  # type: ignore[override]
+        def index(start: int, size: int) -> Index:
+            return Listed(self._array(start, size)) if start else identity(size)
+
+        return [
             Link(
-                identity(count + 1) if at < 0 else Listed(out[at : at + sizes[reader] + 1]),
-                identity(count) if start < 0 else Listed(out[start : start + count]),
+                index(own[CUT_OFFSETS], self.sizes[reader] + 1),
+                index(0 if own[IS_COUNTING] else own[CUT_TARGETS], own[ENTRIES]),
             )
-            for (reader, _), count, at, start in zip(
-                self._wiring.ends, entries, offsets_at, targets_at, strict=False
-            )
+            for (reader, _), own in zip(self._ends, self._fields, strict=False)
         ]
-        levels = {
-            space: out[levels_at[space] : levels_at[space] + depths[recursion] + 1]
-            for space, recursion in self._recursions.items()
-        }
-        return Frame(sizes[: len(self._wiring.sizes)], links, levels)
+
+    @cached_property
+    def levels(self) -> dict[int, Ints]:  # type: ignore[override]
+        with_levels = ((space, own) for space, own in enumerate(self._fields) if own[LEVELS])
+        return {space: self._array(own[LEVELS], own[DEPTH] + 1) for space, own in with_levels}
 
 
 @native
-def _measure(
-    spaces: Ints,
-    links: Ints,
-    starts: Ints,
-    chosen: Ints,
-    report: Ints,
-    count: int,
-    found: Ints,
-    found_counts: Ints,
-    marks: Ints,
-) -> int:
-    """List the rows of the blocks that were found, clear their marks, and size the output."""
-    for number in range(count):
-        report[DEPTH][number] = 0
-    room = 0
-    for number in range(count):
-        space = spaces[number]
-        blocks = found[number]
-        rows = blocks
-        size = found_counts[number]
-        for i in range(size):
-            marks[number][blocks[i]] = 0
-        if space[ROWS]:
-            rows = space[ROWS]
-            size = 0
-            for i in range(found_counts[number]):
-                for row in range(
-                    item(space, BOUNDS, blocks[i]), item(space, BOUNDS, blocks[i] + 1)
-                ):
-                    rows[size] = row
-                    size += 1
-        chosen[number] = rows
-        report[SIZE][number] = size
-        for k in range(starts[number], starts[number + 1]):
-            link = links[k]
+def measure(cutter: Any, record: Any) -> int:
+    """Choose the rows that the walker's seeds reach. Gives the integers that `write` needs."""
+    walker = cutter[WALKER]
+    follow_seeds(walker)
+    for number in range(walker[SPACES]):
+        cutter[DEPTHS][number] = 0
+    room = 1
+    for number in range(walker[SPACES]):
+        space = cutter[EACH_SPACE][number]
+        blocks = walker[FOUND][number]
+        count = walker[COUNTS][number]
+        size = _choose(space, blocks, count, walker[MARKS][number])
+        record[FIELDS * number + ROWS] = size
+        for k in range(cutter[LINK_STARTS][number], cutter[LINK_STARTS][number + 1]):
+            link = cutter[EACH_LINK][k]
             entries = size
             if not link[IS_POINTER]:
                 entries = 0
-                for i in range(found_counts[number]):
+                for i in range(count):
                     entries += item(link, OFFSETS, item(space, BOUNDS, blocks[i] + 1))
                     entries -= item(link, OFFSETS, item(space, BOUNDS, blocks[i]))
                 room += size + 1
-            report[ENTRIES][link[NUMBER]] = entries
+            record[FIELDS * link[NUMBER] + ENTRIES] = entries
             room += entries
         if space[RECURSION] >= 0:
+            rows = space[CHOSEN]
             places = space[PLACES]  # they hold the levels for now
-            depth = report[DEPTH][space[RECURSION]]
+            depth = cutter[DEPTHS][space[RECURSION]]
             for i in range(size):
-                places[rows[i]] = item(space, LEVELS, rows[i])
-                depth = max(depth, places[rows[i]] + 1)
-            report[DEPTH][space[RECURSION]] = depth
-    for number in range(count):
-        if spaces[number][RECURSION] >= 0:
-            room += report[DEPTH][spaces[number][RECURSION]] + 2
+                level = item(space, LEVEL_OF, rows[i])
+                places[rows[i]] = level
+                depth = max(depth, level + 1)
+            cutter[DEPTHS][space[RECURSION]] = depth
+    for number in range(walker[SPACES]):
+        recursion = cutter[EACH_SPACE][number][RECURSION]
+        if recursion >= 0:
+            record[FIELDS * number + DEPTH] = cutter[DEPTHS][recursion]
+            room += cutter[DEPTHS][recursion] + 2
     return room
 
 
 @native
-def _write(
-    out: Ints, spaces: Ints, links: Ints, starts: Ints, chosen: Ints, report: Ints, count: int
-) -> None:
+def _choose(space: Any, blocks: Any, count: int, marks: Any) -> int:
+    """List the rows of the blocks that were found, clear their marks, and count the rows."""
+    for i in range(count):
+        marks[blocks[i]] = 0
+    rows = space[LISTED]
+    if not rows:
+        space[CHOSEN] = blocks
+        return count
+    size = 0
+    for i in range(count):
+        for row in range(item(space, BOUNDS, blocks[i]), item(space, BOUNDS, blocks[i] + 1)):
+            rows[size] = row
+            size += 1
+    space[CHOSEN] = rows
+    return size
+
+
+@native
+def write(cutter: Any, record: Any, out: Any) -> None:
     """Number the chosen rows, and write the levels and the links with those numbers."""
+    spaces = cutter[EACH_SPACE]
     at = 0
-    for number in range(count):
+    for number in range(cutter[WALKER][SPACES]):
         space = spaces[number]
+        rows = space[CHOSEN]
+        size = record[FIELDS * number + ROWS]
         if space[RECURSION] < 0:
-            for i in range(report[SIZE][number]):
-                space[PLACES][chosen[number][i]] = i
+            places = space[PLACES]
+            for i in range(size):
+                places[rows[i]] = i
             continue
-        depth = report[DEPTH][space[RECURSION]]
-        _sort_by_level(space, chosen[number], report[SIZE][number], depth, out, at)
-        chosen[number] = space[SORTED]
-        report[LEVELS_AT][number] = at
+        depth = record[FIELDS * number + DEPTH]
+        _sort_by_level(space, rows, size, depth, out, at)
+        space[CHOSEN] = space[SORTED]
+        record[FIELDS * number + LEVELS] = out + 8 * at
         at += depth + 1
-    for number in range(count):
-        for k in range(starts[number], starts[number + 1]):
+    for number in range(cutter[WALKER][SPACES]):
+        for k in range(cutter[LINK_STARTS][number], cutter[LINK_STARTS][number + 1]):
+            link = cutter[EACH_LINK][k]
             places = 0
-            if links[k][TARGET] != TABLE:
-                places = spaces[links[k][TARGET]][PLACES]
-            at = _write_link(
-                links[k], chosen[number], report[SIZE][number], places, report, out, at
-            )
+            if link[TARGET] != TABLE:
+                places = spaces[link[TARGET]][PLACES]
+            size = record[FIELDS * number + ROWS]
+            at = _write_link(link, spaces[number][CHOSEN], size, places, record, out, at)
 
 
 @native
@@ -207,18 +258,18 @@ def _sort_by_level(space: Ints, rows: Ints, size: int, depth: int, out: Ints, at
 
 @native
 def _write_link(
-    link: Ints, rows: Ints, size: int, places: Any, report: Ints, out: Ints, at: int
+    link: Any, rows: Any, size: int, places: Any, record: Any, out: Any, at: int
 ) -> int:
-    """Gives where the next array goes. Targets that only count up are not kept."""
+    """Gives where the next array goes."""
+    own = FIELDS * link[NUMBER]
     written = 0
-    report[OFFSETS_AT][link[NUMBER]] = -1
     if link[IS_POINTER]:
         for i in range(size):
             out[at + i] = item(link, TARGETS, rows[i])
         written = size
     else:
         offsets = at
-        report[OFFSETS_AT][link[NUMBER]] = offsets
+        record[own + CUT_OFFSETS] = out + 8 * offsets
         out[offsets] = 0
         at += size + 1
         for i in range(size):
@@ -231,8 +282,8 @@ def _write_link(
         if places:
             out[at + i] = places[out[at + i]]
         moved |= out[at + i] ^ i
-    report[TARGETS_AT][link[NUMBER]] = -1
-    if not moved:
-        return at
-    report[TARGETS_AT][link[NUMBER]] = at
+    record[own + CUT_TARGETS] = out + 8 * at
+    record[own + IS_COUNTING] = 1
+    if moved:
+        record[own + IS_COUNTING] = 0
     return at + written

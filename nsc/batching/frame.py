@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import reduce
-from typing import Any, Generic, TypeVar
+from functools import cached_property, reduce
+from typing import Any, Generic, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from nsc.arrays import Ints
@@ -14,6 +14,23 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 
+# A frame's *record* describes it to native code. Its row `i` tells of space `i` and of link `i`.
+(
+    ROWS,
+    LEVELS,  # the address of their bounds, in a recursion
+    DEPTH,  # how many there are
+    OFFSETS,  # an address; a pointer may have none
+    TARGETS,
+    ENTRIES,
+    IS_COUNTING,  # whether the targets are 0, 1, 2, ...
+) = range(FIELDS := 7)
+
+
+class Recorded(NamedTuple):
+    record: Ints
+    memory: Ints  # which it points into
+
+
 class Frame:
     """What a plan's numbers stand for in one batch.
 
@@ -21,16 +38,19 @@ class Frame:
     row of each level and the end of the last.
     """
 
-    __slots__ = ("__weakref__", "_routes", "levels", "links", "sizes")
+    cut: Recorded | None = None  # if a cutter has made it
 
     def __init__(
         self, sizes: Sequence[int], links: Sequence[Link], levels: Mapping[int, Ints]
     ) -> None:
         self.sizes, self.links, self.levels = sizes, links, levels
-        self._routes: dict[tuple[int, ...], Link] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Frame, (self.sizes, self.links, self.levels)
+
+    @cached_property
+    def _routes(self) -> dict[tuple[int, ...], Link]:
+        return {}
 
     def rows(self, space: int | None) -> int:
         return 1 if space is None else self.sizes[space]

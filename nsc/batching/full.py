@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from nsc.arrays import Ints
-from nsc.batching.blocks import find_blocks, single_rows
+from nsc.batching.blocks import blocks_of, owners_in, single_rows
 from nsc.batching.cutting import Cutter
 from nsc.batching.frame import Frame
 from nsc.batching.queries import QueryTable
@@ -20,12 +20,33 @@ from nsc.graph.layout import GraphLayout, Plan
 from nsc.graph.optimiser import optimised_layout
 
 
-class Cut(NamedTuple):
-    """What some queries reach."""
+class Cut:
+    """What some queries reach. Its frame is made when it is first asked for, since a program that
+    is tailored to the `variant` cuts its own."""
 
-    plan: Plan
-    frame: Frame
-    specialised_on: frozenset[int]  # the tables whose values cannot change without another cut
+    def __init__(
+        self,
+        plan: Plan,
+        specialised_on: frozenset[int],
+        variant: Variant | None,
+        seeds: Mapping[int, Ints],
+    ) -> None:
+        self.plan, self.variant, self.seeds = plan, variant, seeds
+        self.specialised_on = specialised_on  # the tables that cannot change without another cut
+
+    @staticmethod
+    def having(frame: Frame, plan: Plan, specialised_on: frozenset[int]) -> Cut:
+        cut = Cut(plan, specialised_on, None, {})
+        cut.frame = frame
+        return cut
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cut.having, (self.frame, self.plan, self.specialised_on)
+
+    @cached_property
+    def frame(self) -> Frame:
+        assert self.variant is not None
+        return self.variant.frame(self.seeds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,19 +65,22 @@ class Variant:
 
     def cut(self, rows: Sequence[Ints]) -> Cut:
         """What these rows of each output reach."""
-        plan, wiring, recursions = self.layout
+        plan = self.layout.plan
         seeds = {plan.layers[n].space: own for n, own in zip(plan.outputs, rows, strict=True)}
+        return Cut(plan, self.specialised_on, self, seeds)
+
+    def frame(self, seeds: Mapping[int, Ints]) -> Frame:
+        _, wiring, recursions = self.layout
         if not all(_is_all(own, wiring.sizes[space]) for space, own in seeds.items()):
-            frame = self._cutter.cut(seeds)
-        elif recursions:  # once only, so blocks would not repay finding them
-            frame = Cutter(self.layout, single_rows(wiring)).cut(seeds)
-        else:
-            frame = Frame(wiring.sizes, wiring.links, {})
-        return Cut(plan, frame, self.specialised_on)
+            return self._cutter.cut(seeds)
+        if recursions:  # once only, so blocks would not repay finding them
+            return Cutter(wiring, recursions, single_rows(wiring)).cut(seeds)
+        return Frame(wiring.sizes, wiring.links, {})
 
     @cached_property
     def _cutter(self) -> Cutter:
-        return Cutter(self.layout, find_blocks(self.layout.wiring))
+        _, wiring, recursions = self.layout
+        return Cutter(wiring, recursions, list(map(blocks_of, owners_in(wiring))))
 
 
 @dataclass(frozen=True, eq=False)

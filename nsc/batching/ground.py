@@ -183,10 +183,8 @@ class Ground:
         except DataError as error:  # it only matters if they are asked for
             labels = error
         return Batch(
-            plan=cut.plan,
-            frame=cut.frame,
+            cut=cut,
             tables=self.tables,
-            specialised_on=cut.specialised_on,
             is_whole=whole is not None,
             outputs=np.zeros(len(rows), np.int64)
             if queries.is_one_output
@@ -224,7 +222,8 @@ class Batches:
         )
         counts, order = group(ranks, self._count)
         self._order = np.arange(len(ranks)) if order is None else order
-        self._bounds = [*offsets_of(counts)[: -1 : self._size].tolist(), len(ranks)]
+        self._offsets = offsets_of(counts)
+        self._bounds = [*self._offsets[: -1 : self._size].tolist(), len(ranks)]
 
     def __len__(self) -> int:
         return len(self._bounds) - 1
@@ -234,11 +233,25 @@ class Batches:
         return self._ground._batch(self._order[self._bounds[number] : self._bounds[number + 1]])
 
     def __iter__(self) -> Iterator[Batch]:
+        order, bounds = self.next_pass(), self._bounds
+        return (self._ground._batch(order[a:b]) for a, b in pairwise(bounds))
+
+    def next_pass(self) -> Ints:
+        """The positions of the queries, batch after batch. Indexing then gives those batches."""
         if self._passes and self._rng is not None:
             self._arrange()
         self._passes += 1
-        order, bounds = self._order, self._bounds
-        return (self._ground._batch(order[a:b]) for a, b in pairwise(bounds))
+        return self._order
+
+    def bounds(self, parts: int) -> Ints:
+        """Where each batch's parts start among those positions. A part has whole groups."""
+        firsts = np.arange(0, self._count, self._size)[:, None]
+        groups = firsts + np.minimum(self._count - firsts, self._size) * np.arange(parts) // parts
+        return self._offsets[np.append(groups, self._count)]
+
+    def first_groups(self) -> tuple[Ints, Ints]:
+        """The positions of the first batch, and where each of its groups ends among them."""
+        return self._order[: self._bounds[1]], self._offsets[1 : self._size + 1]
 
     @cached_property
     def _first_pass(self) -> Iterator[Batch]:

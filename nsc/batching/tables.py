@@ -49,13 +49,17 @@ class ValueTable:
             self, rows=len(rows), values=None if self.values is None else self.values[rows]
         )
 
+    def fixed(self, dtype: torch.dtype, device: torch.device) -> Tensor:
+        """All the values of a table that is not live, contiguous."""
+        if (device, dtype) not in self._converted:
+            self._converted[device, dtype] = self._tensor().to(device, dtype)
+        return self._converted[device, dtype]
+
     def select(self, rows: Index, dtype: torch.dtype, device: torch.device) -> Tensor:
         """These rows, as a tensor."""
         if isinstance(self.values, Live):
             return self.values.read(None if rows.covers(self.rows) else rows.array(), dtype, device)
-        if not self.is_live and (device, dtype) not in self._converted:
-            self._converted[device, dtype] = self._tensor().to(device, dtype)
-        values = self.values if isinstance(self.values, Tensor) else self._converted[device, dtype]
+        values = self.values if isinstance(self.values, Tensor) else self.fixed(dtype, device)
         if rows.is_identity:
             return values[: rows.size].to(device, dtype)
         chosen = torch.from_numpy(rows.array()).to(values.device)

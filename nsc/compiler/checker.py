@@ -62,7 +62,7 @@ def _has_right_spaces(node: Node, program: Program) -> bool:
         return all(
             leads(route, source.space)
             and (not scale or (leads(paired or (), scale.space)))
-            and (not scale or fanning(paired or ()) == fanning(route))
+            and (not scale or bool(fanning(paired or ())) == bool(fanning(route)))
             for source, route, scale, paired in reads
         )
     return node.space in spaces and spaces <= {node.space, None}

@@ -15,6 +15,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
+import numpy as np
+
 from nsc.arrays import Frozen
 from nsc.elementwise import ELEMENTWISE, Elementwise
 from nsc.language.shapes import Shape, size
@@ -238,6 +240,11 @@ class Take(Op):
 
     indices: Frozen
 
+    @property
+    def is_slice(self) -> bool:
+        first, last = self.indices.array[[0, -1]]
+        return last - first + 1 == len(self.indices) and (np.diff(self.indices.array) == 1).all()
+
     linearity = "linear"
 
     def fits(self, width: int, *inputs: int) -> bool:
@@ -278,9 +285,9 @@ class Total(Op):
 
 @dataclass(frozen=True, slots=True)
 class Simplex(Op):
-    """Each row as a probability vector."""
+    """Each row as a probability vector, or as the logarithms of one."""
 
-    name: Literal["softmax", "sparsemax"]
+    name: Literal["softmax", "log_softmax", "sparsemax"]
 
     def fits(self, width: int, *inputs: int) -> bool:
         return inputs == (width,)
@@ -345,6 +352,7 @@ def reads(node: Node) -> list[Read]:
 @dataclass(frozen=True, slots=True, eq=False)
 class Program:
     outputs: tuple[Node, ...]  # per shape of query, a row for each query of that shape
+    shapes: tuple[Shape, ...]  # of those
     feedback: Mapping[int, Node]
     pointers: frozenset[int]  # the links that give each row exactly one entry
     narrow: frozenset[int]  # those that give it at most one

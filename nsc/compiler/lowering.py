@@ -35,7 +35,8 @@ def lower(plan: Plan, shapes: Shapes, parameter_sizes: Sequence[int], training: 
         lowering.add(layer)
     outputs = tuple(map(lowering.with_rows, plan.outputs))
     feedback = {number: lowering.with_rows(number) for number in lowering.states}
-    return checked(Program(outputs, feedback, plan.pointers, plan.narrow, plan.ends))
+    shown = tuple(plan.layers[number].shape for number in plan.outputs)
+    return checked(Program(outputs, shown, feedback, plan.pointers, plan.narrow, plan.ends))
 
 
 class _Lowering:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 
 from nsc.compiler import ir
 from nsc.compiler.ir import Node, Origin, Program, Read, Route
+from nsc.compiler.regions import Region
 from nsc.compiler.schedule import Loop, Step
 from nsc.language.printer import brief
 from nsc.language.syntax import Rule
@@ -26,27 +27,26 @@ class Printer:
     parameters: Sequence[str]  # their names
     runner: Callable[[Loop], str]  # tells what runs a loop
     _numbers: dict[Node, int] = field(default_factory=dict)
+    _origin: Origin | None = None  # the last that was named
 
-    def text(self, steps: Sequence[Step]) -> str:
-        lines: list[str] = []
-        origin: Origin | None = None
-        for step in steps:
-            nodes, indent = (
-                ([step], "") if isinstance(step, Node) else ([*step.states, *step.body], "    ")
-            )
-            if isinstance(step, Loop):
-                lines.append(
-                    f"{'for each level' if step.states else 'together'} ({self.runner(step)}):"
-                )
-            for node in nodes:
-                if node.origin is not origin and node.inputs and node.space is not None:
-                    origin = node.origin
-                    lines.append(f"{indent}# {describe_origin(origin)}")
-                rows = "1" if node.space is None else f"s{node.space}"
-                lines.append(
-                    f"{indent}{self._name(node)}: [{rows}, {node.width}] = {self._value(node)}"
-                )
+    def text(self, steps: Sequence[Step | Region]) -> str:
+        lines = list(self._lines(steps, ""))
         return "\n".join([*lines, f"return {', '.join(map(self._name, self.program.outputs))}"])
+
+    def _lines(self, steps: Sequence[Step | Region], indent: str) -> Iterator[str]:
+        for step in steps:
+            if isinstance(step, Region):
+                yield "together (native kernels):"
+                yield from self._lines(step.steps, "    ")
+            elif isinstance(step, Loop):
+                yield f"{indent}for each level{'' if indent else f' ({self.runner(step)})'}:"
+                yield from self._lines([*step.states, *step.body], indent + "    ")
+            else:
+                if step.origin is not self._origin and step.inputs and step.space is not None:
+                    self._origin = step.origin
+                    yield f"{indent}# {describe_origin(step.origin)}"
+                rows = "1" if step.space is None else f"s{step.space}"
+                yield f"{indent}{self._name(step)}: [{rows}, {step.width}] = {self._value(step)}"
 
     def _name(self, node: Node) -> str:
         return f"%{self._numbers.setdefault(node, len(self._numbers))}"

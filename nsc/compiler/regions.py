@@ -1,15 +1,45 @@
-"""Gather the steps outside recursion into loops of one level, for a native kernel each."""
+"""Gather steps into regions, for a native kernel each."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import inf
 
 from nsc.compiler.build import Builder
 from nsc.compiler.checker import checked
-from nsc.compiler.ir import LinearSum, Node, Program, State, reads, reduction
+from nsc.compiler.ir import Concat, LinearSum, Node, Program, State, reads, reduction
 from nsc.compiler.rewriting import rewrite
-from nsc.compiler.schedule import Loop, Step
+from nsc.compiler.schedule import Loop, Step, schedule
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Region:
+    """Steps that one kernel runs."""
+
+    steps: tuple[Step, ...]
+    inputs: tuple[Node, ...]  # computed in full before it
+    outputs: tuple[Node, ...]  # those of its nodes that are read after it; none is uniform
+    states: Mapping[Node, Node]  # each of its states, and the node that it stands for
+    pointers: frozenset[int] = frozenset()  # the links that give each row exactly one entry
+
+    @staticmethod
+    def of(steps: Sequence[Step], outputs: Iterable[Node], program: Program) -> Region:
+        nodes = dict.fromkeys(node for step in steps for node in nodes_of(step))
+        states = {n: program.feedback[n.op.number] for n in nodes if isinstance(n.op, State)}
+        inputs = dict.fromkeys(n for step in steps for n in inputs_of(step, program))
+        outer = tuple(node for node in inputs if node not in nodes)
+        return Region(tuple(steps), outer, tuple(outputs), states, program.pointers)
+
+    @property
+    def body(self) -> list[Node]:
+        """Its nodes but the states, each after its inputs."""
+        return [n for step in self.steps for n in nodes_of(step) if n not in self.states]
+
+
+def nodes_of(step: Step | Region) -> tuple[Node, ...]:
+    return (step,) if isinstance(step, Node) else (*step.body, *step.states)
 
 
 def settle_sides(
@@ -40,7 +70,7 @@ def settle_sides(
     return checked(rewrite(program, settle)), former
 
 
-def inputs_of(step: Step, program: Program) -> tuple[Node, ...]:
+def inputs_of(step: Step | Region, program: Program) -> tuple[Node, ...]:
     if isinstance(step, Node) and isinstance(step.op, State):
         return (program.feedback[step.op.number],)
     return step.inputs
@@ -51,7 +81,7 @@ def fuse_regions(
     steps: Sequence[Step],
     can_join: Callable[[Node], bool],
     is_worth_it: Callable[[Sequence[Node]], bool],
-) -> list[Step]:
+) -> list[Step | Region]:
     """Steps that can join go to odd layers and all others to even ones, each as early as it can."""
     layer_of: dict[Node, int] = {}
     layers: dict[int, list[Step]] = defaultdict(list)
@@ -65,12 +95,26 @@ def fuse_regions(
     for layer, own in layers.items():
         exported.update(n for step in own for n in inputs_of(step, program) if layer_of[n] != layer)
 
-    result: list[Step] = []
+    result: list[Step | Region] = []
     for layer, own in sorted(layers.items()):
         body = [step for step in own if isinstance(step, Node)]
         if layer % 2 and is_worth_it(body):
-            inputs = dict.fromkeys(n for node in body for n in node.inputs if layer_of[n] != layer)
-            outputs = [node for node in body if node in exported]
-            own = [Loop(tuple(body), {}, tuple(inputs), tuple(outputs))]
-        result += own
+            result.append(Region.of(body, (node for node in body if node in exported), program))
+        else:
+            result += own
     return result
+
+
+def as_one_region(
+    program: Program, stays_out: Callable[[Node], bool]
+) -> tuple[Program, list[Step | Region]]:
+    """The nodes that stay out, which have no inputs, and then a region of all the rest.
+
+    Each output is a copy, so that the caller may change it without spoiling the backward pass.
+    """
+    copies = (Node(Concat(), (n,), n.space, n.width, n.origin) for n in program.outputs)
+    program = replace(program, outputs=tuple(copies))
+    outside, inside = list[Step](), list[Step]()
+    for step in schedule(program, largest_weight=inf):
+        (outside if isinstance(step, Node) and stays_out(step) else inside).append(step)
+    return program, [*outside, Region.of(inside, program.outputs, program)]

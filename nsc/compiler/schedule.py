@@ -28,8 +28,7 @@ class Loop:
 
     The rows of each space of the body are sorted by level, and all those spaces count the same
     levels, some of them empty. A state is read only through a route, at rows of earlier levels;
-    a body node at the same level or earlier ones; an input anywhere. Without states, all rows
-    are one level.
+    a body node at the same level or earlier ones; an input anywhere.
     """
 
     body: tuple[Node, ...]  # none is uniform or a state
@@ -41,7 +40,9 @@ class Loop:
 Step: TypeAlias = Node | Loop
 
 
-def schedule(program: Program, fuse: bool = True) -> list[Step]:
+def schedule(
+    program: Program, fuse: bool = True, largest_weight: float | None = None
+) -> list[Step]:
     """A loop holds what lies on a cycle; all else runs once, on all levels together.
 
     With `fuse`, a loop also takes in what a native kernel does better to compute than to load.
@@ -66,7 +67,7 @@ def schedule(program: Program, fuse: bool = True) -> list[Step]:
         spaces = {node.space for node in members}
         for node in reversed(nodes):
             near = node not in taken and node.space in spaces and members.issuperset(graph[node])
-            if near and _is_cheaper_inside(node):
+            if near and _is_cheaper_inside(node, largest_weight or TUNING.largest_weight):
                 members.add(node)
     looped = set().union(*cycles)
     parts = nx.condensation(graph, cycles + [{node} for node in nodes if node not in looped])
@@ -87,11 +88,11 @@ def schedule(program: Program, fuse: bool = True) -> list[Step]:
     return steps
 
 
-def _is_cheaper_inside(node: Node) -> bool:
+def _is_cheaper_inside(node: Node, largest_weight: float) -> bool:
     """Whether a loop that alone reads this node does better to compute it than to load it.
 
     Computed inside, a value and its gradient stay in the cache and need no tensor of their own.
     """
     if isinstance(node.op, Linear):  # each level reads the whole weight, if only for one row
-        return node.inputs[0].width <= TUNING.largest_weight
+        return node.inputs[0].width <= largest_weight
     return isinstance(node.op, Take | Gather | Repeat | Binary | Unary | Concat)

@@ -87,7 +87,9 @@ def evaluate(
     for number, values in enumerate(tables):
         row[table == number] = np.arange(len(values))
     # A result may be a weight itself, which training would go on to change.
-    return Values([t.clone() for t in tables], ground.full.queries.shapes, table, row)
+    return Values(
+        [t.reshape(len(t), -1).clone() for t in tables], ground.full.queries.shapes, table, row
+    )
 
 
 def with_current_weights(model: Model) -> Callable[[Rule], Rule]:

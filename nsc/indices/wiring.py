@@ -20,6 +20,8 @@ TABLE = -1  # as the target of a link: a table of values, whose rows keep their 
 # The fields of a link, as native loops read it. The last two are records of indices.
 NUMBER, TARGET, IS_POINTER, OFFSETS = range(4)
 TARGETS = OFFSETS + RECORD
+# The fields of a walker's state.
+MARKS, FOUND, COUNTS, SEEDS, DONE, LINKS, STARTS, SPACES, STRIDE = range(9)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -100,36 +102,35 @@ class Walker:
         self._found = [np.empty(size, np.int64) for size in wiring.sizes]
         self.marks_at, self.found_at = addresses(self.marks), addresses(self._found)
         self.counts, self._seeds, self._done = np.zeros((3, len(wiring.sizes)), np.int64)
-        arrays = self.records.links, self.records.starts, self.marks_at, self.found_at
-        self._arguments: list[Any] = [
-            *map(address, [*arrays, self.counts, self._seeds, self._done]),
-            len(wiring.sizes),
-            max(TUNING.seeds_at_once, len(wiring.links)),
-        ]
+        arrays = [self.marks_at, self.found_at, self.counts, self._seeds, self._done]
+        arrays += [self.records.links, self.records.starts]
+        stride = max(TUNING.seeds_at_once, len(wiring.links))
+        self.state = np.array([*map(address, arrays), len(wiring.sizes), stride])
 
-    def walk(self, seeds: Mapping[int, Ints]) -> None:
-        """`seeds` are rows of the spaces that no link leads to. They may repeat."""
+    def seed(self, seeds: Mapping[int, Ints]) -> None:
+        """Give the next walk rows of the spaces that no link leads to. They may repeat."""
         for space, rows in seeds.items():
             if len(rows) and rows.view(np.uint64).max() >= self._sizes[space]:
                 raise IndexError(f"space {space} has no such row")
         for space, rows in seeds.items():
             self.found_at[space], self._seeds[space] = address(rows), len(rows)
-        _walk(*self._arguments)
+
+    def walk(self, seeds: Mapping[int, Ints]) -> None:
+        self.seed(seeds)
+        follow_seeds(self.state)
 
 
 @native
-def _walk(
-    links: Ints,
-    starts: Ints,
-    marks: Ints,
-    found: Ints,
-    counts: Ints,
-    seeds: Ints,
-    done: Ints,
-    spaces: int,
-    stride: int,
-) -> None:
-    """Seeds count as found `stride` at a time, once all that was found has been followed."""
+def follow_seeds(walker: Any) -> None:
+    """Seeds count as found `STRIDE` at a time, once all that was found has been followed."""
+    marks = walker[MARKS]
+    found = walker[FOUND]
+    counts = walker[COUNTS]
+    seeds = walker[SEEDS]
+    done = walker[DONE]
+    links = walker[LINKS]
+    starts = walker[STARTS]
+    spaces = walker[SPACES]
     for space in range(spaces):
         counts[space] = 0
         done[space] = 0
@@ -137,7 +138,7 @@ def _walk(
     while True:
         if not progress:
             for space in range(spaces):
-                more = min(max(seeds[space] - counts[space], 0), stride)
+                more = min(max(seeds[space] - counts[space], 0), walker[STRIDE])
                 counts[space] += more
                 progress += more
             if not progress:

@@ -34,7 +34,7 @@ class Type(NamedTuple):
         return self.element if self.lanes is None else f"<{self.lanes} x {self.element}>"
 
 
-INDEX = Type("i64")
+INDEX, VOID = Type("i64"), Type("void")
 
 
 def _arithmetic(real: str, whole: str, swap: bool = False) -> Callable[[Value, Number], Value]:
@@ -143,6 +143,11 @@ class Value:
         shuffle = f"shufflevector {self}, {self.type} poison, <{len(chosen)} x i32> <{mask}>"
         return self.code.emit(Type(self.type.element, len(chosen)), shuffle)
 
+    def vector(self) -> Value:
+        """A single number as a vector of one lane."""
+        kind = Type(self.type.element, 1)
+        return self.code.emit(kind, f"bitcast {self} to {kind}")
+
     def spread(self, lanes: int | None) -> Value:
         return self if lanes is None or lanes == self.type.lanes else self.lanes([0] * lanes)
 
@@ -185,16 +190,31 @@ class Pointer:
     def __setitem__(self, offset: Whole, value: Value) -> None:
         (self + offset).store(value)
 
-    def load(self, lanes: int | None = None) -> Value:
+    def load(self, lanes: int | None = None, mask: Value | None = None) -> Value:
+        """Lanes that a mask leaves out are not touched, and give 0."""
         kind = Type(self.element, lanes)
+        if mask is not None:
+            rest = self._alignment, mask, self.code.constant(kind, 0)
+            return self.code.intrinsic(kind, f"masked.load.{kind.suffix}.p0", self, *rest)
         note = ", !invariant.load !{}" if self.fixed else ""
         return self.code.emit(kind, f"load {kind}, {self}, align {BITS[self.element] // 8}{note}")
 
-    def store(self, value: Value) -> None:
-        self.code.lines.append(f"store {value}, {self}, align {BITS[self.element] // 8}")
+    def store(self, value: Value, mask: Value | None = None) -> None:
+        if mask is None:
+            self.code.lines.append(f"store {value}, {self}, align {BITS[self.element] // 8}")
+        else:
+            name = f"masked.store.{value.type.suffix}.p0"
+            self.code.intrinsic(VOID, name, value, self, self._alignment, mask)
+
+    @property
+    def _alignment(self) -> Value:
+        return self.code.constant(Type("i32"), BITS[self.element] // 8)
 
     def add(self, value: Value) -> None:
         self.store(self.load(value.type.lanes) + value.to(self.element))
+
+    def unchanging(self) -> Pointer:
+        return Pointer(self.code, self.element, self.name, fixed=True)
 
     def of(self, element: str) -> Pointer:
         """The same address, as one of other elements."""
@@ -230,6 +250,7 @@ class Unit:
     def __init__(self) -> None:
         self.functions: dict[str, Code] = {}
         self.declarations: dict[str, None] = {}
+        self.published: dict[str, str] = {}  # the names of functions, by their text
 
     def source(self) -> str:
         return "\n".join([*self.declarations, *map(str, self.functions.values())])
@@ -241,7 +262,7 @@ class Code:
     def __init__(
         self,
         unit: Unit,
-        name: str,
+        name: str | None,
         pointers: Sequence[str],
         integers: int = 0,
         public: bool = False,
@@ -253,7 +274,17 @@ class Code:
         self.lines: list[str] = []
         self._stack: list[str] = []
         self._names = 0
-        unit.functions[name] = self
+        if name is not None:
+            unit.functions[name] = self
+
+    def publish(self) -> str | None:
+        """Name a function that had no name. Equal ones get one name, and an empty one none."""
+        if not self.lines:
+            return None
+        self.public = True
+        self.name = self.unit.published.setdefault(str(self), f"phase{len(self.unit.published)}")
+        self.unit.functions.setdefault(self.name, self)
+        return self.name
 
     def __str__(self) -> str:
         parameters = ", ".join(map(str, [*self.pointers, *self.integers]))
@@ -283,7 +314,8 @@ class Code:
 
     def constant(self, kind: Type, number: float) -> Value:
         if kind.is_real:
-            rounded = float(np.float32(number)) if kind.element == "float" else number
+            with np.errstate(over="ignore"):
+                rounded = float(np.float32(number)) if kind.element == "float" else number
             text = "0x" + struct.pack(">d", rounded).hex()
         else:
             text = str(int(number))
@@ -292,12 +324,9 @@ class Code:
     def index(self, number: Whole) -> Value:
         return number if isinstance(number, Value) else self.constant(INDEX, number)
 
-    def table(self, numbers: Sequence[int]) -> Pointer:
-        """A constant array of integers."""
-        name = f"@table{len(self.unit.declarations)}"
-        items = ", ".join(f"i64 {number}" for number in numbers)
-        self.unit.declarations[f"{name} = private constant [{len(numbers)} x i64] [{items}]"] = None
-        return Pointer(self, "i64", name, fixed=True)
+    def counting(self, lanes: int) -> Value:
+        """The vector 0, 1, 2, ..."""
+        return Value(self, Type("i64", lanes), f"<{', '.join(f'i64 {n}' for n in range(lanes))}>")
 
     def alike(self, *numbers: Number) -> list[Value]:
         """The numbers in the widest type among them."""

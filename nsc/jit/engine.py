@@ -78,9 +78,14 @@ class Library:
             self._engine = llvm.create_mcjit_compiler(module, machine)
             self._engine.finalize_object()
 
+    def address(self, name: str) -> int:
+        """Of a function. It is valid while this object lives."""
+        start: int = self._engine.get_function_address(name)
+        return start
+
     def function(self, name: str, arity: int) -> Callable[..., int]:
         """A function from 64-bit integers or addresses to one. It runs without the GIL."""
         prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arity)
-        function: Any = prototype(self._engine.get_function_address(name))
+        function: Any = prototype(self.address(name))
         function.library = self
         return function

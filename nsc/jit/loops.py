@@ -40,7 +40,9 @@ _bounds = _Bounds() if os.environ.get("NSC_CHECK_BOUNDS") == "1" else None
 @ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 def _is_inside(start: int, index: int) -> bool:
     assert _bounds is not None
-    length = _bounds.lengths.get(start, 0)
+    if not 0 <= index < (length := _bounds.lengths.get(start, 0)):  # it may start inside an array
+        ends = (at + 8 * n for at, n in list(_bounds.lengths.items()) if at < start < at + 8 * n)
+        length = max(length, (max(ends, default=start) - start) // 8)
     if not 0 <= index < length and _bounds.fault is None:
         _bounds.fault = f"element {index} of an array of {length}"
     return _bounds.fault is None
@@ -86,4 +88,11 @@ def native(function: Callable[P, int | None]) -> Callable[P, int]:
             raise IndexError(f"{function.__name__} reached for {fault}")
         return result
 
+    call.compiled = compiled  # type: ignore[attr-defined]
     return call  # type: ignore[return-value]
+
+
+@cache
+def entry(function: Callable[..., int]) -> int:
+    """The address of a native function, for a native caller. It stays valid."""
+    return ctypes.cast(function.compiled(), ctypes.c_void_p).value or 0  # type: ignore[attr-defined]

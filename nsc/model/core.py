@@ -162,7 +162,7 @@ class Core:
         return self.runtime.dispatcher(batch, self.like, self.is_training)
 
     def outputs(self, batch: Batch) -> list[Tensor]:
-        """For each shape of query, a row for each such query of the batch."""
+        """For each shape of query, the values of those of the batch."""
         if torch.is_inference_mode_enabled():  # what the batch keeps must serve training too
             with torch.inference_mode(False), torch.no_grad():
                 return self.outputs(batch)
@@ -174,4 +174,4 @@ class Core:
             kind = like.device.type
             is_mixed = kind in ("cpu", "cuda") and torch.is_autocast_enabled(kind)
             with torch.autocast(kind, enabled=False) if is_mixed else nullcontext():
-                return dispatcher.for_batch(batch)(batch, tensors)
+                return dispatcher(batch, tensors)

@@ -59,7 +59,9 @@ def summary(core: Core) -> str:
 
 
 def program(core: Core, batch: Batch, optimised: bool) -> str:
-    executable = core.dispatcher(batch).for_batch(batch) if optimised else _as_written(core, batch)
+    executable = (
+        core.dispatcher(batch).bind(batch).executable if optimised else _as_written(core, batch)
+    )
     obstacle = core.runtime.obstacle(core.like) if optimised else "not optimised"
 
     def runner(loop: Loop) -> str:
@@ -74,7 +76,7 @@ def first_fault(core: Core, batch: Batch) -> Fault | None:
     with torch.no_grad():
         values = executable.trace(batch, core.tensors())
     for step in executable.steps:
-        nodes = step.body if isinstance(step, Loop) else (step,)
+        nodes = (step,) if isinstance(step, ir.Node) else step.body
         found = []
         for position, node in enumerate(nodes):
             if len(rows := (~values[node].isfinite()).any(dim=1).nonzero()):

@@ -25,7 +25,7 @@ from nsc.errors import ArgumentError, DataError, require_one_of
 from nsc.graph.optimiser import GROUND_PASSES
 from nsc.language import Template
 from nsc.language.initializers import Glorot, Initializer
-from nsc.language.shapes import describe, tensor_shape
+from nsc.language.shapes import describe
 from nsc.limits import Limits, checked_limits
 from nsc.model import file, inspection
 from nsc.model.core import Core, ModelBase
@@ -156,8 +156,8 @@ class Model(ModelBase):
         self._memory.meet(batch.classes, batch.inputs, learns=torch.is_grad_enabled())
         values = Core(self).outputs(batch)
         present = [number for number, value in enumerate(values) if len(value)] or [0]
-        shapes = [batch.plan.layers[output].shape for output in batch.plan.outputs] or [()]
         if len(present) > 1:
+            shapes = [batch.plan.layers[output].shape for output in batch.plan.outputs]
             first, second = (int(np.argmax(batch.outputs == number)) for number in present[:2])
             one, other = (describe(shapes[number]) for number in present[:2])
             raise DataError(
@@ -165,16 +165,16 @@ class Model(ModelBase):
                 f"but query {second} is {other}",
                 hint="use predict, or index the ground dataset by a list of like queries",
             )
-        value = values[present[0]] if values else self._like.new_zeros(0, 1)
+        value = values[present[0]] if values else self._like.new_zeros(0)
         if len(value) < len(batch):
             rows = torch.from_numpy(np.flatnonzero(batch.outputs >= 0)).to(value.device)
-            value = value.new_full((len(batch), value.shape[1]), torch.nan).index_copy(
+            value = value.new_full((len(batch), *value.shape[1:]), torch.nan).index_copy(
                 0, rows, value
             )
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             # DistributedDataParallel waits for a gradient of every weight, used here or not.
             value = value + sum(weight.reshape(-1)[:0].sum() for weight in self.parameters())
-        return value.view(len(batch), *tensor_shape(shapes[present[0]]))
+        return value
 
     def predict(self, data: Dataset | Ground, *, missing: str = "error") -> Prediction:
         """The values of the queries, whatever their shapes, in evaluation mode.

@@ -80,7 +80,7 @@ class Runtime:
         program = optimise(self.lowered(batch.plan, training), self.passes)
         obstacle = self.obstacle(like)
         setting = Setting(like.dtype, like.device, self.modules, native=not obstacle)
-        found = Dispatcher(program, setting, live, FUSE in self.passes)
+        found = Dispatcher(program, setting, live, FUSE in self.passes, self.backend == "native")
         for loop, reason in found.plain.obstacles.items() if self.backend == "native" else ():
             if reason is not None:
                 where = describe_origin(loop.body[-1].origin)

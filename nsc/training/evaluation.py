@@ -11,7 +11,7 @@ from torch import Tensor
 
 from nsc.arrays import Ints
 from nsc.batching.batch import Batch
-from nsc.batching.ground import Ground
+from nsc.batching.ground import Batches, Ground
 from nsc.data import Dataset
 from nsc.errors import ArgumentError, TrainingError, warn
 from nsc.language.shapes import tensor_shape
@@ -122,11 +122,15 @@ class Scorer:
 
     def batches(self, seed: int | None) -> Sequence[Batch]:
         """Shuffled anew for each pass, if there is a seed."""
+        if len(batches := self.grouped(seed)) > 1:
+            return batches  # type: ignore[return-value]
+        return [self.data.ground.whole] if len(self.data) else []
+
+    def grouped(self, seed: int | None) -> Batches:
+        """The same, even if there is just one."""
         ground, (size, by) = self.data.ground, self._batching
         size = max(len(ground), 1) if size is None else size
-        if len(batches := ground.batches(size, by=by, shuffle=seed is not None, seed=seed)) > 1:
-            return batches  # type: ignore[return-value]
-        return [ground.whole] if len(ground) else []
+        return ground.batches(size, by=by, shuffle=seed is not None, seed=seed)
 
     def evaluate(self, title: str) -> dict[str, float]:
         """`title` starts the error about a loss that is not finite."""

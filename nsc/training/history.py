@@ -25,6 +25,7 @@ class History:
         self._columns: dict[str, list[float]] = {name: [] for name in columns}
         self.best_epoch: int | None = None  # counted from 1, by what was monitored
         self.stopped_early = False
+        self.path = ""  # what ran the last epoch's steps, in words
 
     @property
     def train_loss(self) -> list[float]:
@@ -97,7 +98,9 @@ class History:
         return self[name]
 
     def __eq__(self, other: object) -> bool:
-        return vars(self) == vars(other) if isinstance(other, History) else NotImplemented
+        if not isinstance(other, History):
+            return NotImplemented
+        return vars(self) | {"path": ""} == vars(other) | {"path": ""}
 
     def __repr__(self) -> str:
         return f"<History of {len(self):,} epochs{': ' * bool(self)}{self._latest()}>"

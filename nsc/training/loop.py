@@ -167,7 +167,9 @@ def fit(
     with bar, stepper.own_randomness(), training(module), torch.enable_grad():
         while len(history) < epochs and not watcher.is_exhausted:
             epoch, rate = len(history) + 1, float(optimizer.param_groups[0].get("lr", "nan"))
-            bar.set_description_str(f"epoch {epoch}/{epochs}", refresh=False)
+            history.path = stepper.choose_path(epochs)
+            path = history.path.partition(",")[0]
+            bar.set_description_str(f"epoch {epoch}/{epochs} ({path})", refresh=False)
             scores = {"train": stepper.epoch(bar.update)}
             ranks.copy_from_first(module.buffers())
             if valid is not None:

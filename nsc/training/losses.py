@@ -27,12 +27,33 @@ LOSSES: dict[str, Callable[..., Tensor]] = {
 }
 
 
+_MODULES = {
+    "mse": torch.nn.MSELoss,
+    "bce": torch.nn.BCEWithLogitsLoss,
+    "cross_entropy": torch.nn.CrossEntropyLoss,
+}
+
+
 def require_loss(loss: Any) -> None:
     if isinstance(loss, type):
         raise ArgumentError(f"loss is the class {loss.__name__}", hint=f"write {loss.__name__}()")
     if not (loss in LOSSES if isinstance(loss, str) else callable(loss)):
         names = ", ".join(map(repr, LOSSES))
         raise ArgumentError(f"loss must be {names} or a callable, not {loss!r:.80}")
+
+
+def built_in(loss: Loss) -> str | None:
+    """The name of the loss, if it is one of ours or torch's equal of that, with no option set."""
+    for name, function in LOSSES.items():
+        is_plain = type(loss) is _MODULES[name] and _settings(loss) == _settings(_MODULES[name]())
+        if loss == name or loss is function or is_plain:
+            return name
+    return None
+
+
+def _settings(module: Any) -> dict[str, Any]:
+    """They include its hooks. Of a tensor it only matters that there is one."""
+    return vars(module) | {"_buffers": len([*module.buffers()])}
 
 
 def name_of(function: Any) -> str:
@@ -51,6 +72,7 @@ class Objective:
     """The mean over queries of importance times loss. No target is ever broadcast."""
 
     def __init__(self, loss: Loss, data: Labelled, like: Tensor) -> None:
+        self.built_in = built_in(loss)
         self._loss: Loss = loss if isinstance(loss, str) else values_first(loss)
         self._data, self._like = data, like
         self._forms: dict[tuple[int, ...], _Form] = {}
@@ -90,6 +112,18 @@ class Objective:
                 form = self._for_callable(self._loss, tuple(shape), batch_size)
             self._forms[shape] = form
         return self._forms[shape]
+
+    def acts_as_built_in(self, shape: tuple[int, ...]) -> bool:
+        """Whether torch's equal of a built-in loss gets just the targets that ours would."""
+        if isinstance(self._loss, str):
+            return True
+        targets = self._forms[shape].targets
+        if self._importance is not None or (self.built_in == "cross_entropy" and len(shape) != 1):
+            return False
+        if targets.is_floating_point():
+            return targets.shape[1:] == shape
+        are_classes = 0 <= int(targets.min()) <= int(targets.max()) < size(shape)
+        return self.built_in == "cross_entropy" and are_classes
 
     def _element_wise(self, shape: tuple[int, ...]) -> _Form:
         data, width = self._data, size(shape)

@@ -70,17 +70,17 @@ class Schedule:
             )
         if getattr(scheduler, "optimizer", optimizer) is not optimizer:
             raise ArgumentError("the scheduler belongs to another optimiser")
-        self._per_batch = isinstance(scheduler, lr_scheduler.OneCycleLR | lr_scheduler.CyclicLR)
+        self.is_per_batch = isinstance(scheduler, lr_scheduler.OneCycleLR | lr_scheduler.CyclicLR)
         self._on_plateau = isinstance(scheduler, lr_scheduler.ReduceLROnPlateau)
         if self._on_plateau and scheduler.mode != (mode := "max" if maximize else "min"):
             raise ArgumentError(f"for what is monitored, ReduceLROnPlateau needs mode={mode!r}")
 
     def after_batch(self) -> None:
-        if self._per_batch:
+        if self.is_per_batch:
             self.scheduler.step()
 
     def after_epoch(self, monitored: float) -> None:
         if self._on_plateau:
             self.scheduler.step(monitored)
-        elif self.scheduler is not None and not self._per_batch:
+        elif self.scheduler is not None and not self.is_per_batch:
             self.scheduler.step()

@@ -16,6 +16,7 @@ from nsc.errors import TrainingError
 from nsc.model.core import Core
 from nsc.training.evaluation import Scorer, stop_at_fault
 from nsc.training.faults import gradient_fault, loss_fault
+from nsc.training.native import NativeSteps
 from nsc.training.optimizers import Schedule, needs_closure, parameters_of
 
 
@@ -40,6 +41,8 @@ class Stepper:
         self._needs_closure = needs_closure(optimizer)
         self._generators = _generators(Core(train.model).like.device)
         self._epoch, self._step, self._learns = 0, 0, False
+        self._native = NativeSteps(train, optimizer, clip, self._batches)
+        self._obstacle: str | None = None
 
     def skip(self, epochs: int) -> None:
         """Go on as if these had been run."""
@@ -47,9 +50,16 @@ class Stepper:
         for _ in range(epochs):
             iter(self._batches)
 
-    def epoch(self, tick: Callable[[], object]) -> dict[str, float]:
+    def choose_path(self, epochs: int) -> str:
+        """Decide, and tell, what runs the next of so many epochs. A callback may change that."""
+        self._obstacle = self._native.obstacle(epochs * self.count)
+        return f"torch steps, as {self._obstacle}" if self._obstacle else "native steps"
+
+    def epoch(self, tick: Callable[[int], object]) -> dict[str, float]:
         """The loss and the metrics of the batches, each as it was before its update."""
         self._epoch += 1
+        if not self._obstacle:
+            return self._native_epoch(tick)
         outputs, positions, total, queries = [], [], 0.0, 0
         # A rank that has run out of batches still takes part in each update.
         for batch in islice(chain(self._batches, repeat(None)), self.count):
@@ -60,7 +70,7 @@ class Stepper:
                 positions.append(batch.positions)
             self._schedule.after_batch()
             self._step += 1
-            tick()
+            tick(1)
         self._step = 0
         if not self._learns:
             raise TrainingError(
@@ -69,6 +79,21 @@ class Stepper:
             )
         scores = self._train.scores(outputs, positions, self._train.metrics)
         return {"loss": total / queries} | scores
+
+    def _native_epoch(self, tick: Callable[[int], object]) -> dict[str, float]:
+        """Torch repeats a step that is not finite, and so finds the cause."""
+        self._learns, is_scheduled = True, self._schedule.is_per_batch
+        with self._native.epoch(self._seed_of_step()) as epoch:
+            while (first := epoch.step) < self.count:
+                if not epoch.run(1 if is_scheduled else None):
+                    self._step = epoch.step
+                    with epoch.paused():
+                        output, loss, _ = self._update(self._batches[self._step])
+                        epoch.take(output, loss)
+                self._schedule.after_batch()
+                tick(epoch.step - first)
+        self._step, train = 0, self._train
+        return {"loss": epoch.loss} | train.scores(epoch.values, [epoch.positions], train.metrics)
 
     @contextmanager
     def own_randomness(self) -> Iterator[None]:
@@ -138,10 +163,12 @@ class Stepper:
             for gradient in gradients:
                 gradient.mul_(self._clip / (norm + 1e-6))
 
+    def _seed_of_step(self) -> int:
+        return zlib.crc32(b"%d %d %d" % (self._seed, self._epoch, self._step))
+
     def _reseed(self) -> None:
-        seed = zlib.crc32(b"%d %d %d" % (self._seed, self._epoch, self._step))
         for generator in self._generators:
-            generator.manual_seed(seed)
+            generator.manual_seed(self._seed_of_step())
 
     def _place(self) -> str:
         return f"in epoch {self._epoch}" + f", batch {self._step + 1}" * (self.count > 1)

@@ -11,6 +11,7 @@ from nsc.backends.native import Kernel
 from nsc.batching.frame import Frame
 from nsc.compiler import ir
 from nsc.compiler.ir import Node, Read
+from nsc.compiler.regions import Region
 from nsc.compiler.schedule import Loop
 from nsc.indices.index import Listed
 from nsc.indices.link import Link
@@ -67,7 +68,7 @@ def recursion(cell, *widths, also=()):
     nodes = ir.postorder(outputs)
     body = tuple(node for node in nodes if node.inputs)
     inputs = tuple(node for node in nodes if not node.inputs and node not in feedback)
-    return Loop(body, feedback, inputs, outputs)
+    return Region((Loop(body, feedback, inputs, outputs),), inputs, outputs, feedback)
 
 
 def gru(inputs, hidden):

@@ -76,12 +76,8 @@ def test_the_slope_of_leaky_relu_is_used():
     assert atoms.tolist() == [[-2.0], [-0.5]]
 
 
-@pytest.mark.parametrize(
-    ("op", "words"),
-    [(ir.Call(0, (1, 1)), "F.module"), (ir.Count((0,)), "Count")],
-)
-def test_obstacles_are_named(op, words):
-    assert words in obstacle(recursion(lambda state: apply(op, previous(state)), 1))
+def test_an_obstacle_is_named():
+    assert "F.module" in obstacle([apply(ir.Call(0, (1, 1)), given(1))])
 
 
 @pytest.mark.parametrize("name", NAMES)

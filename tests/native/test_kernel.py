@@ -13,12 +13,12 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from nsc.backends.native import Kernel, division
+from nsc.backends.native import Kernel, division, jobs
 from nsc.backends.native.binding import Binding
 from nsc.backends.native.machine import Machine
-from nsc.backends.native.memory import Layout
-from nsc.backends.native.plan import Plan
-from nsc.backends.native.walk import generate
+from nsc.backends.native.memory import Direction, Long
+from nsc.backends.native.plan import KernelPlan
+from nsc.backends.native.routine import written_phases
 from nsc.batching.frame import Frame
 from nsc.errors import BackendError
 from nsc.indices.index import Listed, identity
@@ -175,12 +175,14 @@ def test_several_threads_add_up_rows_that_hundreds_read(three_threads):
 
 def test_no_link_joins_two_parts(three_threads):
     frame = frame_of([40, 40, 23, 5], starts=40)
-    plan = Plan(LOOP, (True,) * len(LOOP.inputs))
-    found = division.divide(plan, frame, Binding(plan, frame), 3)
+    plan = KernelPlan(LOOP, (True,) * len(LOOP.inputs))
+    binding = Binding(plan, frame, {})
+    found = division.divide(plan, binding.record, 3)
+    part_of = [found.labels[(at - found.labels.ctypes.data) // 8 :] for at in found.parts_at[:2]]
     assert found.parts == 3
     for route, reader, source in ((PREVIOUS, STEPS, ATOMS), (RESULT, ATOMS, STEPS)):
         link = frame.link((route,))
-        readers, sources = found.part_of[reader], found.part_of[source]
+        readers, sources = part_of[reader], part_of[source]
         assert (readers[link.owners()] == sources[link.targets.array()]).all()
 
 
@@ -210,13 +212,14 @@ def test_the_tiles_of_other_processors(monkeypatch, vector_bytes, registers):
 def test_the_code_compiles_for_arm():
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    plan = Plan(LOOP, (True,) * len(LOOP.inputs))
-    source = generate(Layout(plan, Machine("float", "aarch64", 16, 32), backward=False))
+    plan, arm = KernelPlan(LOOP, (True,) * len(LOOP.inputs)), Machine("float", "aarch64", 16, 32)
+    assert list(written_phases(direction := Direction(plan, arm, False, Long(0))))
     try:
         machine = llvm.Target.from_triple("aarch64-linux-gnu").create_target_machine(opt=0)
     except RuntimeError:
         pytest.skip("this build of LLVM has no Arm back end")
-    assert "FPCR" in machine.emit_assembly(llvm.parse_assembly(source))
+    assert "fmla" in machine.emit_assembly(llvm.parse_assembly(direction.unit.source()))
+    assert "FPCR" in machine.emit_assembly(llvm.parse_assembly(jobs.entering(arm)))
 
 
 def ints(*numbers):

@@ -1,5 +1,5 @@
-"""Generated machine code for the loops of a schedule on the CPU, forward and backward."""
+"""Generated machine code for the regions of a schedule on the CPU, forward and backward."""
 
-from nsc.backends.native.kernel import Kernel, obstacle, supports
+from nsc.backends.native.kernel import Kernel, obstacle, routine_for, supports
 
-__all__ = ["Kernel", "obstacle", "supports"]
+__all__ = ["Kernel", "obstacle", "routine_for", "supports"]

@@ -1,7 +1,7 @@
-"""Split a loop's rows into parts that share nothing, one for each thread.
+"""Split a kernel's rows into parts that share nothing, one for each thread.
 
 Rows that no chain of links connects (sequences, trees) never read each other. So each thread
-takes whole components through all levels, and no thread ever waits for another.
+takes whole components through all phases and levels, and no thread ever waits for another.
 """
 
 from __future__ import annotations
@@ -13,47 +13,72 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nsc.arrays import Ints
-from nsc.backends.native.binding import Binding
-from nsc.backends.native.plan import Plan
-from nsc.batching.frame import Frame
-from nsc.compiler.ir import Linear, Node
-from nsc.jit.loops import native
+from nsc.backends.native.plan import KernelPlan
+from nsc.batching.frame import DEPTH, FIELDS, OFFSETS, ROWS, TARGETS
+from nsc.compiler.ir import Data, Linear, Node
+from nsc.jit.loops import address, native
 from nsc.tuning import TUNING
 
-_WORK_PER_ELEMENT = 4  # of any other operation, in multiply-adds
+_WORK_PER_ELEMENT = 4  # of any other operation than a product, in multiply-adds
 
 
 class Division(NamedTuple):
-    parts: int
-    part_of: dict[int | None, Ints]  # per space and row; it may be longer than the space
+    parts: int = 1
+    labels: Ints | None = None  # the part of each row, space after space
+    parts_at: Ints | None = None  # per space, the address of its labels
     # Inputs of few rows, which could tie everything together. Each part sums their gradients apart.
-    private: Collection[Node]
+    private: Collection[Node] = ()
 
 
-def divide(plan: Plan, frame: Frame, binding: Binding, threads: int) -> Division:
-    sizes = [frame.rows(space) for space in plan.spaces]
-    parts = min(threads, max(sizes) // max(binding.depth, 1) // TUNING.rows_per_thread)
-    if parts > 1:
-        work = sum(frame.rows(node.space) * _work(node) for node in plan.loop.body)
-        parts = min(parts, work // TUNING.work_per_thread)
-    if parts <= 1:
-        return Division(1, dict.fromkeys(plan.spaces, np.zeros(max(sizes), np.int64)), ())
+def work_of(plan: KernelPlan, record: Ints) -> int:
+    """Of the forward pass, in multiply-adds."""
+    sizes = record[ROWS::FIELDS].tolist()
+    return sum(sizes[node.space] * _work(node) for node in plan.computed if node.space is not None)
 
-    private = {node for node in plan.wanted if frame.rows(node.space) * parts <= max(sizes)}
-    ignored = set(plan.loop.inputs).difference(plan.wanted) | private
-    ties = [crossing for crossing in plan.crossings if crossing.source not in ignored]
-    # One forest holds the loop's rows, and then those of the inputs that it adds gradients to.
-    spaces = list(dict.fromkeys([*plan.spaces, *(tie.source.space for tie in ties)]))
-    *firsts, total = accumulate(map(frame.rows, spaces), initial=0)
-    first = dict(zip(spaces, firsts, strict=True))
+
+def rows_per_level(plan: KernelPlan, record: Ints) -> int:
+    """On average, in the widest space of the kernel's recursions, or else of all."""
+    phases = [p for phases, has_levels in plan.sections if has_levels for p in phases]
+    phases = phases or [phase for phases, _ in plan.sections for phase in phases]
+    spaces = (FIELDS * phase.space for phase in phases if phase.space is not None)
+    return max(record.item(at + ROWS) // max(record.item(at + DEPTH), 1) for at in spaces)
+
+
+def divide(plan: KernelPlan, record: Ints, threads: int) -> Division:
+    parts = (
+        threads if threads < 2 else min(threads, work_of(plan, record) // TUNING.work_per_thread)
+    )
+    if (
+        parts < 2
+        or (parts := min(parts, rows_per_level(plan, record) // TUNING.rows_per_thread)) < 2
+    ):
+        return Division()
+    fields = record.reshape(-1, FIELDS)
+    sizes: dict[int | None, int] = {None: 0, **dict(enumerate(fields[:, ROWS].tolist()))}
+    own = list(dict.fromkeys(node.space for node in plan.body if node.space is not None))
+    most = max(sizes[space] for space in own)
+    private = {node for node in plan.wanted if sizes[node.space] * parts <= most}
+    written = {n for n in (*plan.computed, *plan.wanted) if n.space is not None} - private
+    ties = {
+        (crossing.reader.space, crossing.source.space, plan.links[crossing.route])
+        for crossing in plan.crossings
+        if plan.base(crossing.source) in written and not isinstance(crossing.reader.op, Data)
+    }
+    # One forest holds the kernel's rows, and then those of the inputs that it adds gradients to.
+    spaces = list(dict.fromkeys([*own, *sorted({source or 0 for _, source, _ in ties})]))
+    *firsts, total = accumulate((sizes[space] for space in spaces), initial=0)
+    first: dict[int | None, int] = dict(zip(spaces, firsts, strict=True))
     parents = np.arange(total, dtype=np.int64)
-    for reader, source, route in {(t.reader.space, t.source.space, t.route) for t in ties}:
-        _join(parents, first[reader], frame.rows(reader), *binding.routes[route], first[source])
+    for reader, source, link in ties:
+        offsets, targets = fields[link, [OFFSETS, TARGETS]].tolist()
+        _join(parents, first[reader], sizes[reader], offsets, targets, first[source])
 
-    rows = sum(sizes)
+    rows = sum(sizes[space] for space in own)
     loads, labels = np.zeros((2, rows), np.int64)
     parts = _deal(parents, rows, loads, -(-rows // parts), labels)
-    return Division(parts, {space: labels[first[space] :] for space in plan.spaces}, private)
+    parts_at = np.zeros(len(fields), np.int64)
+    parts_at[own] = [address(labels[first[space] :]) for space in own]
+    return Division(parts, labels, parts_at, private)
 
 
 def _work(node: Node) -> int:
@@ -64,7 +89,12 @@ def _work(node: Node) -> int:
 def _join(parents: Ints, first: int, rows: int, offsets: Any, index: Any, target: int) -> int:
     """Union-find, with path halving. A parent is never above its child."""
     for row in range(rows):
-        for entry in range(offsets[row], offsets[row + 1]):
+        start = row
+        end = row + 1
+        if offsets:
+            start = offsets[row]
+            end = offsets[row + 1]
+        for entry in range(start, end):
             one = first + row
             other = target + index[entry]
             while parents[one] != one:

@@ -1,53 +1,62 @@
-"""Run a generated function once for each of some tables of integers, on torch's threads."""
+"""Run a native function once for each of some arguments, on torch's threads."""
 
 from __future__ import annotations
 
 import ctypes
-from array import array
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 
+from nsc.arrays import Ints
 from nsc.backends.native.machine import Machine
 from nsc.forks import torch_is_inherited
-from nsc.jit.code import INDEX, Cell, Code, Value
+from nsc.jit.code import INDEX, Cell, Code, Unit, Value
 from nsc.jit.engine import Library
+from nsc.jit.loops import address, entry, native
+
+# The fields of a job. Threads claim its arguments by counting up CLAIMED.
+CLAIMED, COUNT, FUNCTION, THREADS, ENTER, PARALLEL, ARGUMENTS = range(7)
 
 
-def job_source(work: Code, table_size: int, machine: Machine) -> str:
-    """The module of `work`, with a function `run` of the integers `[0, count, *tables]`.
+def job_of(arguments: Sequence[int]) -> Ints:
+    """With more than one argument it takes the whole team, as torch does: OpenMP ends the threads
+    that a smaller team leaves out."""
+    threads = thread_count() if len(arguments) > 1 else 1
+    return np.array([0, len(arguments), 0, threads, *_addresses(), *arguments], np.int64)
 
-    Any number of threads may enter `run`. They claim tables by counting up the first integer.
-    """
-    code = Code(work.unit, "run", ["i64"], public=True)
+
+def run(function: Callable[..., int], tables: Sequence[Ints]) -> None:
+    launch(job_of([address(table) for table in tables]), entry(function), 1)
+
+
+@native
+def launch(job: Any, function: int, in_parallel: int) -> None:
+    job[CLAIMED] = 0
+    job[FUNCTION] = function
+    enter = job[ENTER]
+    parallel = job[PARALLEL]
+    if in_parallel and job[THREADS] > 1:
+        parallel(enter, job, job[THREADS], 0)
+    else:
+        enter(job)
+
+
+def entering(machine: Machine) -> str:
+    """The source of what each thread of a job runs."""
+    code = Code(Unit(), "enter", ["i64"], public=True)
     (job,) = code.pointers
     claimed = Cell(code.index(0))
 
     def claim() -> Value:
-        claimed.set(code.emit(INDEX, f"atomicrmw add {job}, i64 1 monotonic"))
-        return claimed.get() < job[1]
+        claimed.set(code.emit(INDEX, f"atomicrmw add {job + CLAIMED}, i64 1 monotonic"))
+        return claimed.get() < job[COUNT]
 
     with machine.flushing_denormals(code), code.repeat(claim):
-        code.call(work, job + 2 + claimed.get() * table_size)
-    return work.unit.source()
-
-
-@lru_cache(maxsize=256)
-def compiled(source: str) -> Callable[..., int]:
-    return Library(source, 1).function("run", 1)
-
-
-def run(function: Callable[..., int], tables: Sequence[list[int]]) -> None:
-    job = array("q", [0, len(tables)])
-    for table in tables:
-        job.extend(table)
-    start, _ = job.buffer_info()
-    if len(tables) == 1:
-        function(start)
-    else:  # the whole team, as in torch: OpenMP ends the threads that a smaller one leaves out
-        _openmp()(function, start, torch.get_num_threads(), 0)
+        code.call(job[FUNCTION], job[ARGUMENTS + claimed.get()])
+    return code.unit.source()
 
 
 def thread_count() -> int:
@@ -56,14 +65,22 @@ def thread_count() -> int:
 
 
 @cache
-def _openmp() -> Any:
+def _library() -> Library:
+    return Library(entering(Machine.host("float")), 1)
+
+
+@cache
+def _addresses() -> tuple[int, int]:
+    return _library().address("enter"), _openmp()
+
+
+@cache
+def _openmp() -> int:
     """Torch's own pool. Its threads spin between operations, so others would compete with them."""
     if not torch.backends.openmp.is_available():
-        return None
+        return 0
     try:
         parallel = ctypes.CDLL(torch._C.__file__).GOMP_parallel
     except (OSError, AttributeError):
-        return None
-    parallel.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
-    parallel.restype = None
-    return parallel
+        return 0
+    return ctypes.cast(parallel, ctypes.c_void_p).value or 0

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from nsc.jit.code import BITS, INDEX, Code, Type
+import torch
+
+from nsc.jit.code import BITS, INDEX, VOID, Code, Type
 from nsc.jit.engine import host_architecture, host_features
 
 LINE = 64  # bytes in a cache line
-_VOID = Type("void")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +33,10 @@ class Machine:
     @property
     def itemsize(self) -> int:
         return BITS[self.real] // 8
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return torch.float32 if self.real == "float" else torch.float64
 
     @property
     def lanes(self) -> int:
@@ -56,15 +61,15 @@ class Machine:
         """Vanishing gradients pass through the denormals, which are up to 100 times slower."""
         if self.architecture == "x86_64":
             before, during = code.reserve(Type("i32")), code.reserve(Type("i32"))
-            code.intrinsic(_VOID, "x86.sse.stmxcsr", before)
+            code.intrinsic(VOID, "x86.sse.stmxcsr", before)
             during.store(before.load() | 0x8040)  # flush to zero, denormals are zero
-            code.intrinsic(_VOID, "x86.sse.ldmxcsr", during)
+            code.intrinsic(VOID, "x86.sse.ldmxcsr", during)
             yield
-            code.intrinsic(_VOID, "x86.sse.ldmxcsr", before)
+            code.intrinsic(VOID, "x86.sse.ldmxcsr", before)
         elif self.architecture == "aarch64":
             mode = code.intrinsic(INDEX, "aarch64.get.fpcr")
-            code.intrinsic(_VOID, "aarch64.set.fpcr", mode | 1 << 24)  # flush to zero
+            code.intrinsic(VOID, "aarch64.set.fpcr", mode | 1 << 24)  # flush to zero
             yield
-            code.intrinsic(_VOID, "aarch64.set.fpcr", mode)
+            code.intrinsic(VOID, "aarch64.set.fpcr", mode)
         else:
             yield

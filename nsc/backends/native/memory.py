@@ -1,76 +1,127 @@
-"""The memory of one thread's share of a call, as Python fills it and generated code finds it.
+"""Where the code of a phase finds its arrays.
 
-The code gets one *table* of integers: the addresses of all arrays whose size the batch decides.
-Everything of fixed size lies at a fixed offset in the thread's *scratch*.
+A call has *slots* with the address of each node's values and gradient, and the *record* of its
+frame. A phase knows neither by number: it looks the numbers up in its own *references*. So phases
+of one form have the same code, which is compiled once. All that has a fixed size lies at a fixed
+offset in the phase's *scratch*.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from enum import IntFlag
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from nsc.backends.native.machine import Machine
-from nsc.backends.native.plan import Plan
-from nsc.compiler.ir import Linear, Node
-from nsc.jit.code import Code, Pointer, Value, Whole
+from nsc.backends.native.plan import KernelPlan, Phase
+from nsc.backends.native.walk import HEADER
+from nsc.batching.frame import FIELDS
+from nsc.compiler.ir import Linear, Node, Route
+from nsc.jit.code import Code, Pointer, Unit, Value, Whole
 
 
-class Layout:
-    """Of one direction, forward or backward.
+class Long(IntFlag):
+    """The sums that a batch makes so long that they are added in doubles."""
 
-    With `long`, the code is for batches whose links make long sums, and adds those in doubles:
-    forward the entries of a row, backward the gradients of the rows that links lead to.
-    """
+    ENTRIES = 1  # forward, of a row
+    ROWS = 2  # backward, into a row that links lead to
+    LOOKUPS = 4  # backward, into a row of a table
 
-    def __init__(self, plan: Plan, machine: Machine, backward: bool, long: bool = False) -> None:
+
+def slots_of(plan: KernelPlan) -> dict[tuple[str, Any], int]:
+    """What the caller fills comes first, in the order of its arguments."""
+    keys: list[tuple[str, Any]] = [("values", n) for n in (*plan.region.inputs, *plan.outputs)]
+    keys += [("table", number) for number in plan.tables]
+    keys += [("gradient", node) for node in (*plan.wanted, *plan.outputs)]
+    keys += [*(("values", n) for n in plan.saved), *(("gradient", n) for n in plan.carried)]
+    return {key: slot for slot, key in enumerate(dict.fromkeys(keys), HEADER)}
+
+
+class Direction:
+    """What the phases of a forward pass, or of a backward pass, have in common."""
+
+    def __init__(self, plan: KernelPlan, machine: Machine, backward: bool, long: Long) -> None:
         self.plan, self.machine, self.backward, self.long = plan, machine, backward, long
-        self.doubled = plan.linked if backward and long else set()  # their gradients are doubles
-        entries: list[Hashable] = ["part", "scratch", "depth"]
-        entries += [(kind, space) for space in plan.spaces for kind in ("levels", "parts")]
-        entries += [(kind, route) for route in plan.routes for kind in ("offsets", "index")]
-        entries += [("values", node) for node in (*plan.loop.inputs, *plan.outputs, *plan.saved)]
-        if backward:
-            entries += [("gradient", node) for node in (*plan.carried, *plan.wanted)]
-        self.slots = {entry: slot for slot, entry in enumerate(entries)}
-        self.scratch_size = 0  # in numbers; it grows while the code is written
-        self._offsets: dict[Hashable, int] = {}
+        self.doubled = plan.linked if Long.ROWS in long else set()  # their gradients are doubles
+        self.slots, self.unit = slots_of(plan), Unit()
+        self.constants: list[NDArray[Any]] = []  # which references point into
 
-        # A block's scratch should stay in the first cache, unless the weights do not fit there
-        # anyway. Then more rows a block mean fewer passes over them.
-        weights = sum(n.inputs[0].width for n in plan.loop.body if isinstance(n.op, Linear))
-        self.block_rows = 64 if weights * machine.itemsize > 32768 else 32
+
+class Workspace:
+    """The references and the scratch of one phase. Both grow while its code is written."""
+
+    def __init__(self, direction: Direction, phase: Phase) -> None:
+        self.direction, self.phase = direction, phase
+        self.references: list[int] = []
+        self.size = 0  # of the scratch, in numbers
+        self._positions: dict[Hashable, int] = {}
+        self._offsets: dict[Hashable, int] = {}
+        # A strip's scratch should stay in the first cache, unless the weights do not fit there
+        # anyway. Then more rows a strip mean fewer passes over them.
+        weights = sum(n.inputs[0].width for n in phase.nodes if isinstance(n.op, Linear))
+        is_heavy = weights * direction.machine.itemsize > 32768
+        self.strip_rows = 1 if phase.space is None else 64 if is_heavy else 32
+
+    def position(self, key: Hashable, reference: Callable[[], int]) -> int:
+        if key not in self._positions:
+            self._positions[key] = len(self.references)
+            self.references.append(reference())
+        return self._positions[key]
 
     def offset(self, key: Hashable, size: int) -> int:
         if key not in self._offsets:
-            self._offsets[key] = self.scratch_size
-            self.scratch_size += size
+            self._offsets[key] = self.size
+            self.size += size
         return self._offsets[key]
 
 
-class Memory:
-    """Inside a function whose first argument is the table."""
+class PhaseCode:
+    """A function of a phase, being written. It takes the rows from `first` up to `last`."""
 
-    def __init__(self, layout: Layout, code: Code) -> None:
-        self.layout, self.code = layout, code
-        self.plan, self.machine = layout.plan, layout.machine
-        self.table = Pointer(code, "i64", code.pointers[0].name, fixed=True)
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace, self.direction = workspace, workspace.direction
+        self.plan, self.machine = self.direction.plan, self.direction.machine
+        self.code = code = Code(self.direction.unit, None, [*["i64"] * 3, self.machine.real], 2)
+        self.slots, self._record, self._references = (p.unchanging() for p in code.pointers[:3])
+        self._scratch = code.pointers[3]
+        self.first, self.last = code.integers
 
-    def integer(self, key: Hashable) -> Value:
-        return self.table[self.layout.slots[key]]
+    def _reference(self, key: Hashable, reference: Callable[[], int]) -> Value:
+        return self._references[self.workspace.position(key, reference)]
 
-    def integers(self, *key: Hashable) -> Pointer:
-        return (self.table + self.layout.slots[key]).follow("i64", fixed=True)
+    def link(self, field: int, route: Route) -> Pointer:
+        """The `OFFSETS` or the `TARGETS` of a route."""
+        start = self._reference(route, lambda: FIELDS * self.plan.links[route])
+        return (self._record + start + field).follow("i64", fixed=True)
 
-    def reals(self, kind: str, node: Node) -> Pointer:
-        is_double = kind == "gradient" and node in self.layout.doubled
-        slot = self.table + self.layout.slots[kind, node]
-        return slot.follow("double" if is_double else self.machine.real)
+    def has_slot(self, kind: str, node: Node) -> bool:
+        return (kind, node) in self.direction.slots
 
-    def doubles(self, key: Hashable, count: int) -> Pointer:
-        """So many doubles in scratch."""
-        return self.matrix(key, 1, count * 8 // self.machine.itemsize).of("double")
+    def reals(self, kind: str, owner: Node | int) -> Pointer:
+        is_double = kind == "gradient" and owner in self.direction.doubled
+        slot = self._reference((kind, owner), lambda: self.direction.slots[kind, owner])
+        return (self.slots + slot).follow("double" if is_double else self.machine.real)
+
+    def constant(self, node: Node, array: NDArray[Any]) -> Pointer:
+        """The numbers of an operation: integers as they are, and reals in the kernel's type."""
+        element = "i64" if array.dtype.kind == "i" else self.machine.real
+
+        def address() -> int:
+            dtype = {"i64": np.int64, "float": np.float32, "double": np.float64}[element]
+            with np.errstate(over="ignore"):
+                self.direction.constants.append(array.astype(dtype))
+            return self.direction.constants[-1].ctypes.data
+
+        return self._reference(node, address).pointer(element, fixed=True)
 
     def matrix(self, key: Hashable, rows: int, width: int, row: Whole = 0) -> Pointer:
         """A row of a matrix in scratch. Its rows are `machine.pitch(width)` apart."""
         pitch = self.machine.pitch(width)
-        scratch = (self.table + self.layout.slots["scratch"]).follow(self.machine.real)
-        return scratch + self.layout.offset(key, rows * pitch) + row * pitch
+        return self._scratch + (self.workspace.offset(key, rows * pitch) + row * pitch)
+
+    def wide(self, key: Hashable, count: int, element: str = "double") -> Pointer:
+        """So many doubles, or integers, in scratch."""
+        return self.matrix(key, 1, count * 8 // self.machine.itemsize).of(element)

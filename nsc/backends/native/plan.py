@@ -1,34 +1,21 @@
-"""Decide which nodes of a loop are computed together, and where each value lives.
+"""Decide which nodes of a region are computed together, and where each value lives.
 
-A level is computed phase by phase, a phase in blocks of rows, and a block stage by stage. A node
-that is no stage is *inlined*: it is evaluated in registers by whatever reads it.
+A level is computed phase by phase, a phase in strips of rows, and a strip pass by pass. A node that
+has no pass is *inlined*: it is evaluated in registers by whatever reads it.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from nsc.compiler.ir import (
-    Binary,
-    Concat,
-    Gather,
-    Linear,
-    Node,
-    Op,
-    Reduce,
-    Repeat,
-    Route,
-    Simplex,
-    Stack,
-    Take,
-    Total,
-    Unary,
-    reads,
-)
+from nsc.compiler import ir
+from nsc.compiler.ir import Node, Route, reads
+from nsc.compiler.regions import Region
 from nsc.compiler.schedule import Loop
 from nsc.tuning import TUNING
 
@@ -37,7 +24,14 @@ class Phase(NamedTuple):
     """Nodes of one space, of which no row reads another row of the same phase and level."""
 
     space: int | None
-    stages: list[Node]
+    nodes: list[Node]  # those that are not inlined
+
+
+class Section(NamedTuple):
+    """The phases of a recursion, which take turns level by level; or one phase on all its rows."""
+
+    phases: list[Phase]
+    has_levels: bool
 
 
 class Crossing(NamedTuple):
@@ -50,85 +44,137 @@ class Crossing(NamedTuple):
     partner: Route | None = None  # whose entries these pair up with
 
 
-class Plan:
-    """For a loop, and those of its inputs whose gradients are wanted."""
+class KernelPlan:
+    """For a region, and those of its inputs whose gradients are wanted.
 
-    def __init__(self, loop: Loop, wanted: tuple[bool, ...]) -> None:
-        self.loop = loop
-        self.wanted = [node for node, flag in zip(loop.inputs, wanted, strict=True) if flag]
-        self.outputs = list(dict.fromkeys(map(self.resolve, loop.outputs)))
-        self.crossings = [crossing for node in loop.body for crossing in _crossings(node)]
-        self.active = self._active()  # the nodes that take a gradient
+    Only the first `seeded` outputs will be given a gradient; by default, all.
+    """
 
-        self._readers: dict[Node, list[Node]] = defaultdict(list)
-        for node in loop.body:
+    def __init__(self, region: Region, wanted: Sequence[bool], seeded: int | None = None) -> None:
+        self.region, self.body = region, region.body
+        self.wanted = [node for node, flag in zip(region.inputs, wanted, strict=True) if flag]
+        self.outputs = list(dict.fromkeys(map(self.resolve, region.outputs)))
+        self.crossings = [crossing for node in self.body for crossing in _crossings(node)]
+        self._crossed = {(c.reader, self.resolve(c.source)) for c in self.crossings}
+        self.readers: dict[Node, list[Node]] = defaultdict(list)
+        for node in self.body:
             for source in node.inputs:
-                self._readers[source].append(node)
-        groups = self._groups()
-        # Read outside their block, so values and gradients need a row for each of the space's.
-        self.shared = self._shared(groups)
+                self.readers[source].append(node)
+        self.active = self._active() - {*self.outputs[seeded or len(self.outputs) :]}
+
+        groups = [(self._groups(nodes), has_levels) for nodes, has_levels in _runs(region)]
+        # Read outside their strip, so values and gradients need a row for each of the space's.
+        self.shared = self._shared([group for own, _ in groups for group in own])
+        self.kept = {n for node in self.body if node in self.active for n in self._keeps(node)}
         # The shared nodes, and those that the backward pass reads: values only.
         self.stored = self._stored()
-        self.stages = self._stages()
-        self.phases = [Phase(g[0].space, [n for n in g if n in self.stages]) for g in groups]
+        self.computed = self._computed()
+        self.sections = [each for own in groups for each in self._sections(*own)]
 
-        self.spaces = list(dict.fromkeys(node.space for node in loop.body))
-        self.routes = list(dict.fromkeys(crossing.route for crossing in self.crossings))
-        self.saved = [n for n in loop.body if n in self.stored and n not in self.outputs]
-        self.carried = [n for n in loop.body if n in self.shared and n in self.active]
-        # Their gradients are sums over however many rows read each of theirs.
-        self.linked = {self.resolve(c.source) for c in self.crossings} & self.active
+        self.saved = [n for n in self.body if n in self.stored and n not in self.outputs]
+        self.carried = [n for n in self.body if n in self.shared and n in self.active]
+        self.tables = list(dict.fromkeys(n.op.table for n in self.body if type(n.op) is ir.Data))
+        self.links = self._numbered_routes()
         # The routes along which sums are made: of values forward, and of gradients backward.
-        self.summed = {
-            c.route for c in self.crossings if getattr(c.reader.op, "how", None) == "sum"
-        }
-        self.returning = {c.route for c in self.crossings if self.resolve(c.source) in self.linked}
+        sums = (c for c in self.crossings if getattr(c.reader.op, "how", None) == "sum")
+        self.summed = {c.route for c in sums} - {(link,) for link in region.pointers}
+        back = [c for c in self.crossings if self.resolve(c.source) in self.active]
+        self.returning = {c.route for c in back if c.source.space is not None}
+        self.looked_up = {c.route for c in back if c.source.space is None}
+        # Their gradients are sums over however many rows read each of theirs.
+        self.linked = {self.base(c.source) for c in back if c.source.space is not None}
 
     def resolve(self, node: Node) -> Node:
-        return self.loop.states.get(node, node)
+        return self.region.states.get(node, node)
+
+    def is_read(self, node: Node) -> bool:
+        """Whether some node of the region reads it, as itself or as a state."""
+        return bool(self.readers.get(node)) or node in self.region.states.values()
+
+    def base(self, node: Node) -> Node:
+        """The node whose memory an inlined view reads; for any other node, itself."""
+        node = self.resolve(node)
+        if self._is_inlined_view(node) and node.inputs:
+            return self.base(node.inputs[0])
+        return node
+
+    def _is_inlined_view(self, node: Node) -> bool:
+        return is_view(node) and node not in self.computed and node not in self.region.inputs
 
     def _active(self) -> set[Node]:
-        if not self.wanted:
-            return set()
-        active = {*self.wanted, *self.loop.states, *self.loop.states.values(), *self.outputs}
-        for node in self.loop.body:
-            if not active.isdisjoint(node.inputs):
-                active.add(node)
-        return active
+        """The nodes that take a gradient."""
+        active: set[Node] = set(self.wanted)
+        while True:  # a recursion feeds back
+            before = len(active)
+            for node in self.body:
+                if not active.isdisjoint(map(self.resolve, node.inputs)):
+                    active.add(node)
+            if len(active) == before:
+                return active | {state for state, n in self.region.states.items() if n in active}
 
-    def _groups(self) -> list[list[Node]]:
+    def _groups(self, nodes: Sequence[Node]) -> list[list[Node]]:
         """The nodes of each phase. Each comes as late as it can, so next to its first reader."""
-        crossed = {(crossing.reader, crossing.source) for crossing in self.crossings}
-        waiting, later = self.loop.body[::-1], set[Node]()
-        groups: list[list[Node]] = []
+        by_space: dict[int | None, list[Node]] = defaultdict(list)
+        for node in reversed(nodes):
+            by_space[node.space].append(node)
+        waiting, groups = dict.fromkeys(nodes), list[list[Node]]()
         while waiting:
-            group: dict[Node, None] = {}
-            for node in waiting:
-                if node.space == waiting[0].space and all(
-                    reader in later or (reader in group and (reader, node) not in crossed)
-                    for reader in self._readers[node]
+            space, group = next(reversed(waiting)).space, dict[Node, None]()
+            for node in by_space[space]:
+                if all(
+                    reader not in waiting or (reader in group and self._is_local(reader, node))
+                    for reader in self.readers[node]
                 ):
                     group[node] = None
-            later.update(group)
-            waiting = tuple(node for node in waiting if node not in group)
+            for node in group:
+                del waiting[node]
+            by_space[space] = [node for node in by_space[space] if node not in group]
             groups.append(list(group)[::-1])
         return groups[::-1]
 
+    def _is_local(self, reader: Node, node: Node) -> bool:
+        """Whether the reader needs only its own row of the node, and that not before it starts."""
+        is_weight = isinstance(reader.op, ir.Linear) and reader.inputs[0] is node
+        return (reader, node) not in self._crossed and not is_weight
+
     def _shared(self, groups: list[list[Node]]) -> set[Node]:
-        shared = {*self.outputs, *self.loop.states.values()}
-        for group in map(set, groups):
-            shared.update(node for node in group if not group.issuperset(self._readers[node]))
+        """A view of what lies in memory anyway needs none of its own, whoever reads it."""
+        shared = {*self.outputs, *self.region.states.values()}
+        anywhere = {*self.region.inputs, *self.region.states}
+        group_of = {node: own for own in map(set, groups) for node in own}
+        for node in self.body:
+            if node not in shared and self._can_float(node) and anywhere.issuperset(node.inputs):
+                anywhere.add(node)
+                continue
+            readers = list(self.readers[node])
+            for reader in readers:  # its slices count as itself
+                if isinstance(reader.op, ir.Take) and self._can_float(reader):
+                    readers += self.readers[reader]
+            if node in shared or not group_of[node].issuperset(readers):
+                shared.add(node)
+                anywhere.add(node)
         return shared
 
+    def _can_float(self, node: Node) -> bool:
+        """A gradient passes one route at a time, so that a long sum of those can be foreseen."""
+        readers = self.readers[node]
+        if any(isinstance(each.op, ir.Linear) and each.inputs[0] is node for each in readers):
+            return False
+        if isinstance(node.op, ir.Constant):
+            return True
+        is_direct = not any(
+            isinstance(r.op, ir.Take) or (r, node) in self._crossed for r in readers
+        )
+        is_slice = isinstance(node.op, ir.Take)
+        return is_view(node) and (is_slice or is_direct or node not in self.active)
+
     def _stored(self) -> set[Node]:
-        body = self.loop.body
-        needed = {kept for node in body if node in self.active for kept in self._keeps(node)}
         stored = set(self.shared)
-        cost = dict.fromkeys([*self.loop.inputs, *self.loop.states], 0.0)  # of computing it again
-        for node in body:
-            own = 0 if is_view(node) else 1 if isinstance(node.op, Binary) else np.inf
+        cost = dict.fromkeys([*self.region.inputs, *self.region.states], 0.0)  # of computing again
+        for node in self.body:
+            own = 0 if is_view(node) else 1 if isinstance(node.op, ir.Binary) else np.inf
             cost[node] = own + sum(cost[source] for source in node.inputs)
-            if node in stored or (node in needed and cost[node] > TUNING.most_recomputed):
+            if node in stored or (node in self.kept and cost[node] > TUNING.most_recomputed):
                 stored.add(node)
                 cost[node] = 0
         return stored
@@ -136,60 +182,82 @@ class Plan:
     def _keeps(self, node: Node) -> list[Node]:
         """The values that the derivative of a node reads."""
         match node.op:
-            case Op(linearity="linear"):
+            case ir.Op(linearity="linear"):
                 return []
-            case Unary() as op:
+            case ir.Unary() as op:
                 return [node] if op.function.keeps == "result" else [node.inputs[0]]
-            case Op(linearity="bilinear"):
+            case ir.Op(linearity="bilinear"):
                 left, right = node.inputs
                 return [a for a, b in ((left, right), (right, left)) if b in self.active]
-            case Binary("div"):
+            case ir.Binary("div"):
                 return list(node.inputs if node.inputs[1] in self.active else node.inputs[1:])
-            case Reduce("sum"):
+            case ir.Reduce("sum"):
                 pairs = [(r.source, r.scale) for r in reads(node) if r.scale is not None]
                 return [a for pair in pairs for a, b in (pair, pair[::-1]) if b in self.active]
-            case Reduce():
+            case ir.Reduce():
                 return list(node.inputs)
-            case Simplex():
+            case ir.Simplex():
                 return [node]
         return [node, *node.inputs]
 
-    def _stages(self) -> set[Node]:
-        stages: set[Node] = set()
+    def _computed(self) -> set[Node]:
+        computed: set[Node] = set()
         depth: dict[Node, int] = defaultdict(int)
-        for node in self.loop.body:
-            readers = self._readers[node]
+        for node in self.body:
+            readers = self.readers[node]
             once = len(readers) == 1 and _reads_once(readers[0], node)
-            nesting = 1 + max(depth[source] for source in node.inputs)
-            inlined = is_view(node) or (isinstance(node.op, Binary) and once)
-            if inlined and node not in self.stored and nesting <= TUNING.deepest_inlined:
+            nesting = 1 + max((depth[source] for source in node.inputs), default=0)
+            is_shallow = isinstance(node.op, ir.Binary) and nesting <= TUNING.deepest_inlined
+            if node not in self.stored and (is_view(node) or (is_shallow and once)):
                 depth[node] = nesting
             else:
-                stages.add(node)
-        return stages
+                computed.add(node)
+        return computed
+
+    def _sections(self, groups: list[list[Node]], has_levels: bool) -> list[Section]:
+        phases = [Phase(own[0].space, [n for n in own if n in self.computed]) for own in groups]
+        phases = [phase for phase in phases if phase.nodes]
+        return [Section(own, has_levels) for own in ([phases] if has_levels else zip(phases))]  # type: ignore[arg-type]
+
+    def _numbered_routes(self) -> dict[Route, int]:
+        """A link keeps its number. Routes of several links come after those."""
+        counted = (n.op.links for n in self.body if isinstance(n.op, ir.Count))
+        routes = {c.route for c in self.crossings} | {(link,) for own in counted for link in own}
+        links = {route: route[0] for route in sorted(routes) if len(route) == 1}
+        longer = enumerate(sorted(routes - links.keys()), max(links.values(), default=-1) + 1)
+        return links | {route: number for number, route in longer}
 
 
 def is_view(node: Node) -> bool:
-    """Whether a node's row is a run of elements of one row of its input."""
-    match node.op:
-        case Take(indices):
-            return bool((np.diff(indices.array) == 1).all())
-        case Gather() | Repeat():
-            return True
-    return False
+    """Whether a node's row is a run of elements of its input, or of a table."""
+    if isinstance(node.op, ir.Take):
+        return node.op.is_slice
+    return isinstance(node.op, ir.Gather | ir.Repeat | ir.Lookup | ir.Data | ir.Constant)
+
+
+def _runs(region: Region) -> Iterator[tuple[Sequence[Node], bool]]:
+    """The body of each recursion, and the nodes between those."""
+    for is_loop, steps in groupby(region.steps, lambda step: isinstance(step, Loop)):
+        own = list(steps)
+        yield from ((step.body, True) for step in own if isinstance(step, Loop))
+        if not is_loop:
+            yield [n for n in own if isinstance(n, Node) and n not in region.states], False
 
 
 def _reads_once(reader: Node, node: Node) -> bool:
     """Whether inlining `node` has each of its elements computed just once."""
-    if isinstance(reader.op, Binary):
+    if isinstance(reader.op, ir.Binary):
         return reader.width == node.width
-    return isinstance(reader.op, Unary | Linear | Reduce | Concat | Total | Simplex | Stack)
+    once = ir.Unary | ir.Linear | ir.Reduce | ir.Concat | ir.Total | ir.Simplex | ir.Stack
+    return isinstance(reader.op, once)
 
 
 def _crossings(node: Node) -> Iterator[Crossing]:
+    if isinstance(node.op, ir.Lookup | ir.Data):
+        yield Crossing(node, (*node.inputs, node)[0], (node.op.link,), each=1)
     for source, route, scale, scale_route in reads(node):
         if route:
-            each = None if isinstance(node.op, Reduce) else node.width // source.width
+            each = None if isinstance(node.op, ir.Reduce) else node.width // source.width
             yield Crossing(node, source, route, each)
             if scale is not None and scale_route:
                 yield Crossing(node, scale, scale_route, partner=route)

@@ -11,7 +11,7 @@ _CHAINS = 8  # independent sums that keep two multiply-add units busy
 
 
 @dataclass(frozen=True, slots=True)
-class Product:
+class TiledProduct:
     """`c = a @ b`, or `c += a @ b`, where `a` is `rows` by `inner`. The call gives one of these.
 
     The rows of `b` and `c` are scratch of this `width`, so whole vectors may be read and written.
@@ -29,12 +29,12 @@ class Product:
         """Takes `c`, `a`, `b` and the open size."""
         name = ".".join(["product", *map(str, astuple(self))])
         if name not in unit.functions:
-            _Writer(self, machine, Code(unit, name, [machine.real] * 3, 1)).write()
+            _TileWriter(self, machine, Code(unit, name, [machine.real] * 3, 1)).write()
         return unit.functions[name]
 
 
-class _Writer:
-    def __init__(self, product: Product, machine: Machine, code: Code) -> None:
+class _TileWriter:
+    def __init__(self, product: TiledProduct, machine: Machine, code: Code) -> None:
         self.product, self.machine, self.code = product, machine, code
         self.rows: Whole = code.integers[0] if product.rows is None else product.rows
         self.inner: Whole = code.integers[0] if product.inner is None else product.inner

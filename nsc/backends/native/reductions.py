@@ -6,7 +6,8 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nsc.backends.native.rows import FIRST, Block, Chunk, Row
+from nsc.backends.native.memory import Long
+from nsc.backends.native.rows import FIRST, Chunk, Row, Strip
 from nsc.compiler.ir import Node, Reduce, reads
 from nsc.jit.code import Cell, Type, Value
 
@@ -20,34 +21,34 @@ class _Entry(NamedTuple):
         return self.row.value(self.source, at)
 
     def wants_gradient(self) -> bool:
-        return self.source in self.row.block.plan.active
+        return self.source in self.row.strip.plan.active
 
     def push(self, at: Chunk, gradient: Value) -> None:
         self.row.push(self.source, at, gradient)
 
 
-def forward(block: Block, node: Node) -> None:
+def forward(strip: Strip, node: Node) -> None:
     assert isinstance(node.op, Reduce)
-    for row in block.rows():
+    for row in strip.rows():
         if node.op.how in ("largest", "smallest"):
             for entry in _winner(row, node):
-                for at in block.chunks(node.width):
+                for at in strip.chunks(node.width):
                     row.store(node, at, entry.value(at))
         else:
-            for at in block.chunks(node.width):
+            for at in strip.chunks(node.width):
                 row.store(node, at, _fold(row, node, at))
 
 
-def backward(block: Block, node: Node) -> None:
+def backward(strip: Strip, node: Node) -> None:
     assert isinstance(node.op, Reduce)
-    for row in block.rows():
+    for row in strip.rows():
         if node.op.how in ("largest", "smallest"):
             for entry in _winner(row, node):
-                for at in block.chunks(node.width):
+                for at in strip.chunks(node.width):
                     entry.push(at, row.gradient(node, at))
         else:
             spread = {"sum": _spread_sum, "prod": _spread_product}.get(node.op.how, _spread_extreme)
-            for at in block.chunks(node.width):
+            for at in strip.chunks(node.width):
                 spread(row, node, at, row.gradient(node, at))
 
 
@@ -57,13 +58,10 @@ def larger(best: Value, other: Value) -> Value:
 
 
 def _entries(row: Row, node: Node) -> Iterator[_Entry]:
-    block = row.block
+    strip = row.strip
     for read in reads(node):
-        numbers = iter([row.number])
-        if read.route:
-            offsets = block.memory.integers("offsets", read.route) + row.number
-            numbers = block.code.range(offsets[0], offsets[1])
-        for number in numbers:
+        span = row.span(read.route)
+        for number in [row.number] if span is None else strip.code.range(*span):
             scale = None
             if read.scale is not None:
                 scale = _Entry(row.along(read.scale_route or (), number), read.scale)
@@ -75,7 +73,7 @@ def _fold(row: Row, node: Node, at: Chunk) -> Value:
     if node.op.how == "sum":
         return _sum(row, node, at)
     neutral = {"prod": 1, "max": -math.inf, "min": math.inf}[node.op.how]
-    result = Cell(row.block.real(neutral, at.lanes))
+    result = Cell(row.strip.real(neutral, at.lanes))
     for entry in _entries(row, node):
         value, so_far = entry.value(at), result.get()
         match node.op.how:
@@ -89,16 +87,16 @@ def _fold(row: Row, node: Node, at: Chunk) -> Value:
 
 
 def _sum(row: Row, node: Node, at: Chunk) -> Value:
-    block = row.block
-    real = "double" if block.memory.layout.long else block.machine.real
-    total = Cell(block.real(0, at.lanes, real))
+    strip = row.strip
+    real = "double" if Long.ENTRIES in strip.phase.direction.long else strip.machine.real
+    total = Cell(strip.real(0, at.lanes, real))
     for entry in _entries(row, node):
         value = entry.value(at).to(real)
         if entry.scale:
             total.set(value.fma(entry.scale.value(FIRST).to(real), total.get()))
         else:
             total.add(value)
-    return total.get().to(block.machine.real)
+    return total.get().to(strip.machine.real)
 
 
 def _spread_sum(row: Row, node: Node, at: Chunk, gradient: Value) -> None:
@@ -111,7 +109,7 @@ def _spread_sum(row: Row, node: Node, at: Chunk, gradient: Value) -> None:
 
 def _spread_product(row: Row, node: Node, at: Chunk, gradient: Value) -> None:
     """An entry gets the product of the others. Zeros are counted, since they cannot divide."""
-    product, zeros = (Cell(row.block.real(start, at.lanes)) for start in (1, 0))
+    product, zeros = (Cell(row.strip.real(start, at.lanes)) for start in (1, 0))
     for entry in _entries(row, node):
         value = entry.value(at)
         product.set(value.equals(0).select(product.get(), product.get() * value))
@@ -124,7 +122,7 @@ def _spread_product(row: Row, node: Node, at: Chunk, gradient: Value) -> None:
 
 
 def _spread_extreme(row: Row, node: Node, at: Chunk, gradient: Value) -> None:
-    best, ties = _fold(row, node, at), Cell(row.block.code.constant(Type("i32", at.lanes), 0))
+    best, ties = _fold(row, node, at), Cell(row.strip.code.constant(Type("i32", at.lanes), 0))
 
     def wins(entry: _Entry) -> Value:
         value = entry.value(at)
@@ -140,12 +138,12 @@ def _spread_extreme(row: Row, node: Node, at: Chunk, gradient: Value) -> None:
 def _winner(row: Row, node: Node) -> Iterator[_Entry]:
     """The first entry whose sum is NaN, or else the largest or the smallest."""
     assert isinstance(node.op, Reduce)
-    block, code = row.block, row.block.code
+    strip, code = row.strip, row.strip.code
     sign = 1 if node.op.how == "largest" else -1
-    best = Cell(block.real(-math.inf))
+    best = Cell(strip.real(-math.inf))
     position, winner = Cell(code.index(0)), Cell(code.index(0))
     for entry in _entries(row, node):
-        total = block.sum(node.width, entry.value) * sign
+        total = strip.sum(node.width, entry.value) * sign
         with code.when(~(total <= best.get()) & ~best.get().is_nan()):
             best.set(total)
             winner.set(position.get())

@@ -6,56 +6,72 @@ move into totals in double precision, and start again from 0. A short call never
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from nsc.backends.native.memory import Memory
-from nsc.jit.code import Cell, Pointer, Type, Whole
+from nsc.backends.native.memory import PhaseCode
+from nsc.backends.native.rows import chunks
+from nsc.compiler.ir import Node
+from nsc.jit.code import Pointer, Type, Whole
 
 
 class Running(NamedTuple):
     """`size` running sums, side by side."""
 
-    key: Hashable
     start: Pointer
     size: int
 
 
 class Totals:
-    """Of some running sums that take their terms together, `period` of them between two moves."""
+    """Of some nodes' running sums, which take `period` terms between two moves."""
 
-    def __init__(self, memory: Memory, sums: Sequence[Running], period: int) -> None:
-        self.memory, self.code, self.period = memory, memory.code, period
-        self.real = memory.machine.real
-        self.sums = sums if self.real == "float" else ()
-        self.terms, self.moves = (Cell(self.code.index(0)) for _ in range(2))
+    def __init__(
+        self,
+        phase: PhaseCode,
+        name: str,
+        period: int,
+        nodes: Sequence[Node],
+        running: Callable[[PhaseCode, Node], Running],
+    ) -> None:
+        self.phase, self.code, self.real = phase, phase.code, phase.machine.real
+        self.name, self.period, self.running = name, period, running
+        self.nodes = nodes if self.real == "float" else ()
 
-    def added(self, terms: Whole) -> None:
+    def _counters(self) -> tuple[Pointer, Pointer]:
+        """Of the terms since the last move, and of the moves."""
+        start = self.phase.wide(self.name, 2, "i64")
+        return start, start + 1
+
+    def start(self) -> None:
+        for counter in self._counters() if self.nodes else ():
+            counter.store(self.code.index(0))
+
+    def added(self, count: Whole) -> None:
         """Note that each sum has taken so many more terms."""
-        if not self.sums:
+        if not self.nodes:
             return
-        self.terms.add(terms)
-        with self.code.when(self.terms.get() >= self.period):
+        terms, moves = self._counters()
+        terms.add(self.code.index(count))
+        with self.code.when(terms.load() >= self.period):
+            is_later = moves.load() > 0
             for running, total, lanes in self._vectors():
-                before = (self.moves.get() > 0).select(total.load(lanes), 0)
+                before = is_later.select(total.load(lanes), 0)
                 total.store(before + running.load(lanes).to("double"))
                 running.store(self.code.constant(Type(self.real, lanes), 0))
-            self.terms.set(0)
-            self.moves.add(1)
+            terms.store(self.code.index(0))
+            moves.add(self.code.index(1))
 
     def finish(self) -> None:
         """Leave the whole of each sum where it was running."""
-        if not self.sums:
+        if not self.nodes:
             return
-        with self.code.when(self.moves.get() > 0):
+        with self.code.when(self._counters()[1].load() > 0):
             for running, total, lanes in self._vectors():
                 running.store((total.load(lanes) + running.load(lanes).to("double")).to(self.real))
 
     def _vectors(self) -> Iterator[tuple[Pointer, Pointer, int]]:
-        lanes = self.memory.machine.lanes
-        for key, running, size in self.sums:
-            total, whole = self.memory.doubles(("total", key), size), size - size % lanes
-            for start in self.code.range(0, whole, lanes):
-                yield running + start, total + start, lanes
-            if whole < size:
-                yield running + whole, total + whole, size - whole
+        for node in self.nodes:
+            running, size = self.running(self.phase, node)
+            total = self.phase.wide((self.name, node), size)
+            for at in chunks(self.phase, size, self.phase.machine.lanes):
+                yield running + at.start, total + at.start, at.lanes

@@ -1,113 +1,131 @@
-"""The whole generated program: a walk over the levels, up or down, that runs each phase."""
+"""Run the phases of a kernel in one direction. This code is the same for every template."""
 
-from nsc.backends.accumulation import BLOCK
-from nsc.backends.native import linear
-from nsc.backends.native.jobs import job_source
-from nsc.backends.native.memory import Layout, Memory
-from nsc.backends.native.operations import EXPRESSION, STAGES
-from nsc.backends.native.plan import Phase, is_view
-from nsc.backends.native.rows import Block
-from nsc.backends.native.totals import Running, Totals
-from nsc.compiler import ir
-from nsc.jit.code import INDEX, Cell, Code, Pointer, Unit, Whole
+from __future__ import annotations
 
+from typing import Any
 
-def generate(layout: Layout) -> str:
-    """The source of a job, whose tables have this layout."""
-    return job_source(_walk(Unit(), layout), len(layout.slots), layout.machine)
+from nsc.arrays import Ints
+from nsc.backends.accumulation import LONG, counts_crowd, run_is_long
+from nsc.backends.native.machine import LINE
+from nsc.batching.frame import DEPTH, ENTRIES, FIELDS, LEVELS, OFFSETS, ROWS, TARGETS
+from nsc.jit.loops import native
 
+# The first slots of a call. All but SEED and PART are addresses.
+(
+    COURSE,
+    RECORD,
+    SCRATCH,
+    SEED,  # of dropout
+    PART,  # the number of this thread's part of the rows
+    PARTS,  # per space, each row's part; or 0 if there is only one
+) = range(HEADER := 6)
 
-def _walk(unit: Unit, layout: Layout) -> Code:
-    code = Code(unit, "walk", ["i64"])
-    memory, plan = Memory(layout, code), layout.plan
-    for node in plan.loop.body:
-        if isinstance(node.op, ir.Linear):
-            linear.prepare(memory, node)
-    numbers = code.reserve(INDEX, layout.block_rows)
-    uniform = Totals(memory, _uniform_gradients(memory), 2 * BLOCK)
-    runners = [_Runner(memory, phase, numbers, uniform) for phase in plan.phases]
-    depth = memory.integer("depth")
-    for step in code.range(0, depth):
-        for runner in reversed(runners) if layout.backward else runners:
-            runner.level(depth - 1 - step if layout.backward else step)
-    uniform.finish()
-    for runner in runners:
-        runner.settle()
-        runner.products.finish()
-        for node in runner.learning:
-            linear.finish(memory, node)
-    return code
+# A *course* is a direction, compiled: the fields at its start, and those of each of its phases.
+IS_BACKWARD, PHASE_COUNT, PHASES, SCRATCH_SIZE, SAVED, CARRIED = range(6)
+BEGIN, RUN, END, REFERENCES, SCRATCH_AT, SPACE, LEVELLED = range(7)
+UNIFORM = -1  # as a space
+# LEVELLED is how many phases, from this one on, take turns level by level; or 0.
 
 
-def _uniform_gradients(memory: Memory) -> list[Running]:
-    """Those that every row adds to. A `Linear` keeps a sum of its own for its weight."""
-    plan = memory.plan
-    read = {s for n in plan.loop.body for s in n.inputs[isinstance(n.op, ir.Linear) :]}
-    return [
-        Running(("gradient", node), memory.reals("gradient", node), node.width)
-        for node in plan.wanted
-        if memory.layout.backward and node.space is None and node in read
-    ]
+@native
+def walk(slots: Any) -> None:
+    course = slots[COURSE]
+    record = slots[RECORD]
+    phases = course[PHASES]
+    first = 0
+    while first < course[PHASE_COUNT]:
+        phase = phases[first]
+        last = first + max(phase[LEVELLED], 1)
+        rows = 1
+        if phase[SPACE] != UNIFORM:
+            rows = record[FIELDS * phase[SPACE] + ROWS]
+        if rows or phase[LEVELLED]:
+            _each(slots, phases, first, last, BEGIN)
+            if phase[LEVELLED]:
+                _by_level(slots, phases, first, last, record[FIELDS * phase[SPACE] + DEPTH])
+            else:
+                _run(slots, phase, 0, rows)
+            _each(slots, phases, first, last, END)
+        first = last
 
 
-class _Runner:
-    """Calls one phase, block by block."""
-
-    def __init__(self, memory: Memory, phase: Phase, numbers: Pointer, uniform: Totals) -> None:
-        self.memory, self.code, self.phase, self.numbers = memory, memory.code, phase, numbers
-        self.function = _phase(self.code.unit, memory.layout, phase)
-        self.pending = Cell(self.code.index(0))
-        self.learning = [
-            node
-            for node in phase.stages
-            if memory.layout.backward
-            and isinstance(node.op, ir.Linear)
-            and node.inputs[0] in memory.plan.active
-        ]
-        self.uniform = uniform
-        self.products = Totals(
-            memory, [linear.running_sum(memory, n) for n in self.learning], BLOCK
-        )
-
-    def level(self, level: Whole) -> None:
-        memory, code, room = self.memory, self.code, self.memory.layout.block_rows
-        bounds = memory.integers("levels", self.phase.space) + level
-        parts = memory.integers("parts", self.phase.space)
-        row = Cell(bounds[0])
-        with code.repeat(lambda: row.get() < bounds[1]):
-            count = Cell(code.index(0))
-            with code.repeat(lambda: (row.get() < bounds[1]) & (count.get() < room)):
-                self.numbers[count.get()] = row.get()
-                count.add(parts[row.get()].equals(memory.integer("part")).cast("zext", "i64"))
-                row.add(1)
-            if self.learning:
-                with code.when(self.pending.get() + count.get() > room):
-                    self.settle()
-                    self.products.added(1)
-            code.call(self.function, memory.table, self.numbers, count.get(), self.pending.get())
-            self.uniform.added(count.get())
-            if self.learning:
-                self.pending.add(count.get())
-
-    def settle(self) -> None:
-        for node in self.learning:
-            linear.settle(self.memory, node, self.pending.get())
-        self.pending.set(0)
+@native
+def _by_level(slots: Any, phases: Any, first: int, last: int, depth: int) -> None:
+    for step in range(depth):
+        level = step
+        if slots[COURSE][IS_BACKWARD]:
+            level = depth - 1 - step
+        for k in range(first, last):
+            bounds = slots[RECORD][FIELDS * phases[k][SPACE] + LEVELS]
+            _run(slots, phases[k], bounds[level], bounds[level + 1])
 
 
-def _phase(unit: Unit, layout: Layout, phase: Phase) -> Code:
-    code = Code(unit, f"phase{len(unit.functions)}", ["i64", "i64"], 2)
-    numbers = Pointer(code, "i64", code.pointers[1].name)
-    block, plan = Block(Memory(layout, code), numbers, *code.integers), layout.plan
-    stages = phase.stages
-    if layout.backward:
-        stages = [node for node in reversed(stages) if node in plan.active]
-        for row in block.rows():
-            for node in stages:
-                if node not in plan.shared:
-                    for at in block.chunks(node.width):
-                        (row.window("gradient", node) + at.start).store(block.real(0, at.lanes))
-    for node in stages:
-        directions = EXPRESSION if is_view(node) else STAGES[type(node.op)]
-        directions[layout.backward](block, node)
-    return code
+@native
+def _each(slots: Any, phases: Any, first: int, last: int, which: int) -> None:
+    for k in range(first, last):
+        _call(slots, phases[k], which, 0, 0)
+
+
+@native
+def _run(slots: Any, phase: Any, first: int, last: int) -> None:
+    """Each run of these rows that is this thread's. All threads compute what is uniform."""
+    while first < last:
+        end = last
+        if slots[PARTS] and phase[SPACE] != UNIFORM:
+            parts = slots[PARTS][phase[SPACE]]
+            while first < last and parts[first] != slots[PART]:
+                first += 1
+            end = first
+            while end < last and parts[end] == slots[PART]:
+                end += 1
+        _call(slots, phase, RUN, first, end)
+        first = end
+
+
+@native
+def _call(slots: Any, phase: Any, which: int, first: int, last: int) -> None:
+    function = phase[which]
+    if function:
+        scratch = slots[SCRATCH] + phase[SCRATCH_AT]
+        function(slots, slots[RECORD], phase[REFERENCES], scratch, first, last)
+
+
+@native
+def allocate(slots: Any, buffers: Any, at: int, own: int) -> int:
+    """Give buffers addresses from `at` on, and return the end.
+
+    `buffers` has their count, and then a slot, a space and the bytes of a row for each. Uniform
+    ones are placed only if `own` is not 0, and others only if it is not 1.
+    """
+    for k in range(buffers[0]):
+        space = buffers[3 * k + 2]
+        size = buffers[3 * k + 3]
+        if space != UNIFORM:
+            size *= slots[RECORD][FIELDS * space + ROWS]
+        if (space == UNIFORM and own != 0) or (space != UNIFORM and own != 1):
+            slots[buffers[3 * k + 1]] = at
+            at += (size + LINE - 1) & -LINE
+    return at
+
+
+ROW_BUFFERS, UNIFORM_BUFFERS, ALL_BUFFERS = range(3)  # as `own`
+
+
+@native
+def long_sums(record: Any, links: Any, counts: Ints) -> int:
+    """`links` has their count, and then for each its number, its reader's space and a flag.
+
+    Gives the flags of the links that make long sums. Flag 1 stands for a sum of a row's entries,
+    and the others for sums into targets. `counts` is room for a sixteenth of a link's entries.
+    """
+    found = 0
+    for k in range(links[0]):
+        at = FIELDS * links[3 * k + 1]
+        flag = links[3 * k + 3]
+        if record[at + ENTRIES] <= LONG or found & flag:
+            continue
+        if flag != 1:
+            found |= flag * counts_crowd(record[at + TARGETS], record[at + ENTRIES], counts)
+        elif record[at + OFFSETS]:
+            found |= run_is_long(record[at + OFFSETS], record[FIELDS * links[3 * k + 2] + ROWS])
+    return found

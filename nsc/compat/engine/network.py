@@ -175,7 +175,7 @@ class Network:
         """A row of output for each query of each part. `batch` is the cut's, with other values."""
         outputs, loss = Core(self.model).outputs(batch or cut.batch), self.settings.error_function
         for part in cut.parts:
-            values = outputs[part.output]
+            values = outputs[part.output].reshape(len(outputs[part.output]), -1)
             if loss._takes_probabilities:
                 kept = torch.tensor([[p in self._transformed] for p in part.predicates])
                 squashed = values.sigmoid() if values.shape[1] == 1 else values.softmax(1)

@@ -17,6 +17,8 @@ from nsc.compiler.ir import (
     Reduce,
     Repeat,
     Route,
+    State,
+    Take,
     is_weight,
     reads,
     reduction,
@@ -26,7 +28,10 @@ from nsc.tuning import TUNING
 
 
 def fuse_gathers(program: Program) -> Program:
-    """Read rows straight from where they are: rows of picked rows are picked rows."""
+    """Read rows straight from where they are: rows of picked rows are picked rows.
+
+    A slice costs nothing, so it is taken before the rows are picked.
+    """
 
     def through(node: Node, route: Route) -> tuple[Node, Route]:
         if isinstance(node.op, Gather):
@@ -38,10 +43,15 @@ def fuse_gathers(program: Program) -> Program:
             return Read(*through(read.source, read.route))
         return Read(*through(read.source, read.route), *through(read.scale, read.scale_route))
 
-    def fuse(node: Node, _: Node) -> Node | None:
+    def fuse(node: Node, old: Node) -> Node | None:
         match node.op:
             case Gather(route):
                 return Builder(node.space, node.origin).gather(*through(node.inputs[0], route))
+            case Take() as part if part.is_slice and isinstance(node.inputs[0].op, Gather):
+                ((source, route, _, _),) = reads(node.inputs[0])
+                if not isinstance(source.op, State):  # which may be read only along a route
+                    narrow = Builder(source.space, node.origin).rowwise(part, [source], node.width)
+                    return Builder(node.space, node.origin).gather(narrow, route)
             case Reduce(how):
                 return reduction(how, list(map(direct, reads(node))), node.space, node.origin)
         return None
@@ -61,11 +71,11 @@ def fuse_sums(program: Program) -> Program:
 
     def fuse(node: Node, old: Node) -> Node:
         if _is_sum(node):
-            node = _Sum(node, shared, program.narrow).of(reads(node), TUNING.deepest_sum)
+            node = _Splitting(node, shared, program.narrow).of(reads(node), TUNING.deepest_sum)
         elif node.op == Binary("add") and all(
             n.space is not None and n.width == node.width for n in node.inputs
         ):
-            node = _Sum(node, shared, program.narrow).joined(*node.inputs) or node
+            node = _Splitting(node, shared, program.narrow).joined(*node.inputs) or node
         if uses[old] > 1:
             shared.add(node)
         return node
@@ -73,7 +83,7 @@ def fuse_sums(program: Program) -> Program:
     return rewrite(program, fuse)
 
 
-class _Sum:
+class _Splitting:
     def __init__(self, node: Node, shared: Container[Node], narrow: frozenset[int]) -> None:
         self.make, self.shared, self.narrow = Builder(node.space, node.origin), shared, narrow
 

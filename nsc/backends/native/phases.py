@@ -1,0 +1,125 @@
+"""The generated code of a phase: a function for its rows, and one each for before and after."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from nsc.backends.accumulation import BLOCK
+from nsc.backends.native import linear
+from nsc.backends.native.memory import Long, PhaseCode, Workspace
+from nsc.backends.native.operations import passes_of
+from nsc.backends.native.plan import KernelPlan
+from nsc.backends.native.rows import Strip, chunks, clear
+from nsc.backends.native.totals import Running, Totals
+from nsc.compiler import ir
+from nsc.compiler.ir import Node
+from nsc.jit.code import Pointer
+
+
+class PhaseFunctions(NamedTuple):
+    """Their names in the unit; None for one that has nothing to do."""
+
+    begin: str | None
+    run: str | None
+    end: str | None
+
+
+def write_phase(workspace: Workspace) -> PhaseFunctions:
+    names = []
+    for write in (_PhaseWriter.begin, _PhaseWriter.run, _PhaseWriter.end):
+        writer = _PhaseWriter(workspace)
+        write(writer)
+        names.append(writer.code.publish())
+    return PhaseFunctions(*names)
+
+
+class _PhaseWriter(PhaseCode):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.nodes, active = workspace.phase.nodes, self.plan.active
+        self.backward = self.direction.backward
+        if self.backward:
+            self.nodes = [node for node in reversed(self.nodes) if node in active]
+        self.products = [node for node in self.nodes if isinstance(node.op, ir.Linear)]
+        self.learning = [n for n in self.products if self.backward and n.inputs[0] in active]
+        reached = _reached(self.plan, self.nodes) if self.backward else []
+        tables = [n.inputs[0] for n in reached if isinstance(n.op, ir.Lookup)]
+        self.tables = list(dict.fromkeys(tables)) if Long.LOOKUPS in self.direction.long else []
+        # The gradients that every row adds to. A `Linear` keeps a sum of its own for its weight.
+        sources = (
+            source
+            for node in reached
+            if node.space is not None
+            for source in node.inputs[isinstance(node.op, ir.Linear | ir.Lookup) :]
+        )
+        uniform = (self.plan.base(s) for s in sources if s.space is None and s in active)
+        self.uniform = Totals(self, "rows", 2 * BLOCK, list(dict.fromkeys(uniform)), self._running)
+        self.weights = Totals(self, "products", BLOCK, self.learning, linear.running_sum)
+
+    @staticmethod
+    def _running(phase: PhaseCode, node: Node) -> Running:
+        return Running(phase.reals("gradient", node), node.width)
+
+    @property
+    def pending(self) -> Pointer:
+        """How many rows are waiting to enter the gradients of the weights."""
+        return self.wide("pending", 1, "i64")
+
+    def begin(self) -> None:
+        for node in self.products:
+            linear.prepare(self, node)
+        for table in self.tables:
+            clear(self, self.wide(("looked up", table), table.width), table.width)
+        if self.learning:
+            self.pending.store(self.code.index(0))
+        self.uniform.start()
+        self.weights.start()
+
+    def run(self) -> None:
+        code, room = self.code, self.workspace.strip_rows
+        for first in code.range(self.first, self.last, room) if self.nodes else ():
+            count = (self.last - first).at_most(room)
+            if self.learning:
+                with code.when(self.pending.load() + count > room):
+                    self._settle()
+                    self.weights.added(1)
+            strip = Strip(self, first, count, self.pending.load() if self.learning else 0)
+            own = [node for node in self.nodes if self.backward and node not in self.plan.shared]
+            for row in strip.rows() if own else ():
+                for node in own:
+                    clear(self, row.window("gradient", node), node.width)
+            for node in self.nodes:
+                passes_of(node)[self.backward](strip, node)
+            self.uniform.added(count)
+            if self.learning:
+                self.pending.add(count)
+
+    def end(self) -> None:
+        self.uniform.finish()
+        if self.learning:
+            self._settle()
+        self.weights.finish()
+        for node in self.learning:
+            linear.finish(self, node)
+        for table in self.tables:
+            sums, gradient = self.wide(("looked up", table), table.width), self.reals
+            for at in chunks(self, table.width):
+                (gradient("gradient", table) + at.start).add((sums + at.start).load(at.lanes))
+
+    def _settle(self) -> None:
+        for node in self.learning:
+            linear.settle(self, node, self.pending.load())
+        self.pending.store(self.code.index(0))
+
+
+def _reached(plan: KernelPlan, nodes: list[Node]) -> list[Node]:
+    """These nodes, and the inlined ones that their gradients pass through."""
+    reached, inputs = dict.fromkeys(nodes), set(plan.region.inputs)
+    waiting = list(nodes)
+    for node in waiting:
+        for source in map(plan.resolve, node.inputs):
+            is_inlined = source not in plan.computed and source not in inputs
+            if is_inlined and source in plan.active and source not in reached:
+                reached[source] = None
+                waiting.append(source)
+    return waiting

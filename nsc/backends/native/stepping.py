@@ -1,0 +1,201 @@
+"""Many training steps in one native call: cut, forward, loss, backward, clip and update.
+
+A step's queries come in *parts*. Each part is cut and differentiated on its own, by one of some
+*workers*, into that worker's copy of the gradient. So threads share nothing until the update, and
+a part's values can stay in the cache.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from nsc.backends.native.jobs import ARGUMENTS, COUNT, launch
+from nsc.backends.native.machine import LINE
+from nsc.backends.native.walk import (
+    ALL_BUFFERS,
+    CARRIED,
+    COURSE,
+    RECORD,
+    SAVED,
+    SCRATCH,
+    SCRATCH_SIZE,
+    SEED,
+    allocate,
+    long_sums,
+    walk,
+)
+from nsc.batching.cutting import WALKER, measure, write
+from nsc.batching.frame import ENTRIES, FIELDS, TARGETS
+from nsc.indices.wiring import FOUND, SEEDS
+from nsc.jit.loops import native
+
+# The fields of a *run*, which all workers share. Those from JOB on are addresses.
+(
+    STEP,
+    PARTS_PER_STEP,
+    ROOT_SPACE,
+    FIRST_SEED,  # of dropout
+    ITEM_SIZE,
+    GRADIENT_SIZE,  # of one worker's copy, in numbers
+    RULE_COUNT,
+    IS_WIDE,  # whether there are enough weights to update them on all threads
+    FIXED_SPANS,  # how many of the spans are there at every step
+    SPAN_COUNT,
+    STAMP,  # counts the times that spans were listed
+    JOB,
+    QUERIES,  # of all steps, as rows of the root space
+    PART_BOUNDS,  # among those
+    SCALES,  # for each step, the gradient of a query's loss
+    COURSES,  # for each kind of long sums, the forward and the backward one; 0 if not compiled
+    WATCHED,
+    OUTPUTS,  # their buffers: the loss's gradient, the loss and any others
+    RESULTS,  # for each of those but the first, where the rows of all steps go
+    SPANS,  # of weights to update: for each a tensor, a start and a length
+    SPARSE,  # the count of links into tables of weights, and for each its number, tensor and width
+    RULES,
+    VERDICT,
+    *_FUNCTIONS,
+) = range(RUN_SIZE := 31)
+WORK, COLLECT_ALL, UPDATE_ALL, SET, COPY, SEED_LOSSES, COLLECT, JUDGE = _FUNCTIONS
+
+# The fields of a worker, and those of a tensor.
+RUN, NUMBER, SLOTS, CUTTER, GRADIENT, SQUARES_AT, MEMORY, ROOM, STATUS, NEED = range(10)
+WEIGHTS, GRADIENT_AT, MEANS, SQUARE_MEANS, RULE_AT, METHOD, STAMPS = range(7)
+# A status. All but the first leave the weights as they were before the step.
+FINE, NOT_FINITE, NEEDS_MEMORY, NEEDS_CODE = range(4)
+VERDICT_STRIDE = LINE // 8  # between the threads' sums of squares
+
+
+@native
+def take_steps(run: Any, last: int) -> int:
+    """From `run[STEP]` up to `last`, or to the first step with another status than FINE."""
+    job = run[JOB]
+    judge = run[JUDGE]
+    while run[STEP] < last:
+        launch(job, run[WORK], 1)
+        for k in range(job[COUNT]):
+            if job[ARGUMENTS + k][STATUS] != FINE:
+                return job[ARGUMENTS + k][STATUS]
+        _list_spans(run, job)
+        launch(job, run[COLLECT_ALL], run[IS_WIDE])
+        if judge(run[VERDICT], run[RULES], job[COUNT], VERDICT_STRIDE, run[RULE_COUNT]):
+            return NOT_FINITE
+        launch(job, run[UPDATE_ALL], run[IS_WIDE])
+        run[STEP] += 1
+    return FINE
+
+
+@native
+def work(worker: Any) -> None:
+    run = worker[RUN]
+    part = run[STEP] * run[PARTS_PER_STEP] + worker[NUMBER]
+    worker[STATUS] = FINE
+    while part < (run[STEP] + 1) * run[PARTS_PER_STEP] and worker[STATUS] == FINE:
+        worker[STATUS] = _differentiate(run, worker, part)
+        part += run[JOB][COUNT]
+
+
+@native
+def _differentiate(run: Any, worker: Any, part: int) -> int:
+    slots = worker[SLOTS]
+    record = slots[RECORD]
+    first = run[PART_BOUNDS][part]
+    count = run[PART_BOUNDS][part + 1] - first
+    worker[CUTTER][WALKER][FOUND][run[ROOT_SPACE]] = run[QUERIES] + 8 * first
+    worker[CUTTER][WALKER][SEEDS][run[ROOT_SPACE]] = count
+    size = (8 * measure(worker[CUTTER], record) + LINE - 1) & -LINE
+    if not count:
+        return FINE
+    worker[NEED] = 2 * size  # the rest is more than `long_sums` needs
+    if worker[NEED] > worker[ROOM]:
+        return NEEDS_MEMORY
+    write(worker[CUTTER], record, worker[MEMORY])
+    slots[SCRATCH] = worker[MEMORY] + size
+
+    worker[NEED] = long_sums(record, run[WATCHED], slots[SCRATCH])
+    forward = run[COURSES][2 * worker[NEED]]
+    backward = run[COURSES][2 * worker[NEED] + 1]
+    if not forward:
+        return NEEDS_CODE
+    at = slots[SCRATCH] + max(forward[SCRATCH_SIZE], backward[SCRATCH_SIZE])
+    at = allocate(slots, run[OUTPUTS], at, ALL_BUFFERS)
+    carried = allocate(slots, forward[SAVED], at, ALL_BUFFERS)
+    end = allocate(slots, backward[CARRIED], carried, ALL_BUFFERS)
+    worker[NEED] = end - worker[MEMORY]
+    if worker[NEED] > worker[ROOM]:
+        return NEEDS_MEMORY
+
+    slots[SEED] = run[FIRST_SEED] + (part << 20)
+    slots[COURSE] = forward
+    walk(slots)
+    outputs = run[OUTPUTS]
+    copy = run[COPY]
+    for k in range(1, outputs[0]):
+        size = outputs[3 * k + 3]
+        copy(run[RESULTS][k - 1] + first * size, slots[outputs[3 * k + 1]], count * size)
+    seed = run[SEED_LOSSES]
+    if seed(slots[outputs[4]], slots[outputs[1]], run[SCALES] + 8 * run[STEP], count):
+        return NOT_FINITE
+    set_bytes = run[SET]
+    set_bytes(carried, 0, end - carried)
+    slots[COURSE] = backward
+    walk(slots)
+    return FINE
+
+
+@native
+def _list_spans(run: Any, job: Any) -> None:
+    """Add a span for each row of a sparse table that the workers' one part each has read."""
+    run[SPAN_COUNT] = run[FIXED_SPANS]
+    run[STAMP] += 1
+    for k in range(run[SPARSE][0]):
+        at = FIELDS * run[SPARSE][3 * k + 1]
+        tensor = run[SPARSE][3 * k + 2]
+        width = run[SPARSE][3 * k + 3]
+        for number in range(job[COUNT]):
+            record = job[ARGUMENTS + number][SLOTS][RECORD]
+            for entry in range(record[at + ENTRIES]):
+                row = record[at + TARGETS][entry]
+                if tensor[STAMPS][row] != run[STAMP]:
+                    tensor[STAMPS][row] = run[STAMP]
+                    run[SPANS][3 * run[SPAN_COUNT]] = tensor
+                    run[SPANS][3 * run[SPAN_COUNT] + 1] = row * width
+                    run[SPANS][3 * run[SPAN_COUNT] + 2] = width
+                    run[SPAN_COUNT] += 1
+
+
+@native
+def collect_all(worker: Any) -> None:
+    run = worker[RUN]
+    collect = run[COLLECT]
+    workers = run[JOB][COUNT]
+    gradient = run[JOB][ARGUMENTS][GRADIENT]
+    for k in range(_share(worker, 0), _share(worker, 1)):
+        start = run[SPANS][3 * k][GRADIENT_AT] + run[ITEM_SIZE] * run[SPANS][3 * k + 1]
+        length = run[SPANS][3 * k + 2]
+        collect(gradient + start, worker[SQUARES_AT], length, workers, run[GRADIENT_SIZE])
+
+
+@native
+def update_all(worker: Any) -> None:
+    run = worker[RUN]
+    gradient = run[JOB][ARGUMENTS][GRADIENT]
+    for k in range(_share(worker, 0), _share(worker, 1)):
+        tensor = run[SPANS][3 * k]
+        start = run[ITEM_SIZE] * run[SPANS][3 * k + 1]
+        update = tensor[METHOD]
+        update(
+            tensor[WEIGHTS] + start,
+            gradient + tensor[GRADIENT_AT] + start,
+            tensor[MEANS] + start,
+            tensor[SQUARE_MEANS] + start,
+            run[RULES] + tensor[RULE_AT],
+            run[VERDICT],
+            run[SPANS][3 * k + 2],
+        )
+
+
+@native
+def _share(worker: Any, end: int) -> int:
+    """Where a worker's share of the spans starts, or with `end` where it ends."""
+    return worker[RUN][SPAN_COUNT] * (worker[NUMBER] + end) // worker[RUN][JOB][COUNT]

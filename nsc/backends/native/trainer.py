@@ -1,0 +1,203 @@
+"""The memory behind native training steps: the workers, the weights and the queries of an epoch."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nsc.arrays import Floats, Ints
+from nsc.backends.native import jobs, stepping, updates
+from nsc.backends.native.machine import LINE
+from nsc.backends.native.routine import Routine
+from nsc.backends.native.walk import HEADER, RECORD
+from nsc.batching.cutting import Cutter
+from nsc.compiler.ir import Lookup, Node
+from nsc.jit.loops import address, entry
+
+_SPAN = 1 << 13  # weights that are updated at a time, and by one thread
+
+
+class Learner(NamedTuple):
+    """How one tensor is updated. Its moments are contiguous, and like it in all else."""
+
+    method: str  # of `updates.METHODS`
+    rule: int  # a row of the rules
+    moments: Sequence[Tensor] = ()
+    is_sparse: bool = False  # whether a row that no query reads stays as it is
+
+
+def looked_up(routine: Routine) -> dict[Node, list[Node]]:
+    """The wanted inputs that are read only by look-ups of one width, with those."""
+    readers = {node: routine.plan.readers[node] for node in routine.plan.wanted}
+    return {
+        node: own
+        for node, own in readers.items()
+        if all(isinstance(each.op, Lookup) and each.width == own[0].width for each in own)
+    }
+
+
+class Trainer:
+    """For a routine whose first output is each query's loss, on the frames of a cutter.
+
+    It updates the given tensors in place, and keeps nothing else from step to step.
+    """
+
+    def __init__(
+        self,
+        routine: Routine,
+        cutter: Cutter,
+        tables: Mapping[int, Tensor],
+        parts: int,
+        workers: int,
+    ) -> None:
+        plan, machine = routine.plan, routine.machine
+        self.routine, self.parts, self._tables = routine, parts, tables
+        self._library = library = updates.arithmetic(machine)
+        line = LINE // machine.itemsize
+        *self._starts, size = accumulate(
+            (-(-n.width // line) * line for n in plan.wanted), initial=0
+        )
+        self._gradients = torch.zeros(workers, size, dtype=machine.dtype, device="cpu")
+        self._verdict = np.zeros(updates.SQUARES + workers * stepping.VERDICT_STRIDE)
+        self._key: object = None  # tells the tensors that are listed
+        self._courses = np.zeros(16, np.int64)
+        self._run = run = np.zeros(stepping.RUN_SIZE, np.int64)
+        self._workers = [
+            _Worker(self, cutter.twin(), number, address(run)) for number in range(workers)
+        ]
+        self._job = jobs.job_of([address(worker.fields) for worker in self._workers])
+        slots = [("gradient", plan.outputs[0]), *(("values", node) for node in plan.outputs)]
+        sizes = [(routine.slots[k, n], n.space, n.width * machine.itemsize) for k, n in slots]
+        self._outputs = np.array([len(sizes), *(number for own in sizes for number in own)])
+
+        run[stepping.PARTS_PER_STEP], run[stepping.ROOT_SPACE] = parts, plan.outputs[0].space or 0
+        run[stepping.ITEM_SIZE], run[stepping.GRADIENT_SIZE] = machine.itemsize, size
+        run[stepping.JOB], run[stepping.COURSES] = address(self._job), address(self._courses)
+        run[stepping.WATCHED] = address(routine.watched)
+        run[stepping.OUTPUTS] = address(self._outputs)
+        run[stepping.VERDICT] = self._verdict.ctypes.data
+        run[stepping.WORK :] = (
+            *map(entry, (stepping.work, stepping.collect_all, stepping.update_all)),
+            *(ctypes.cast(f, ctypes.c_void_p).value or 0 for f in (ctypes.memset, ctypes.memmove)),
+            *map(library.address, ("seed", "collect", "judge")),
+        )
+
+    def hold(
+        self, inputs: Sequence[Tensor], learners: Sequence[Learner], rules: Floats, clip: float
+    ) -> None:
+        """Take a tensor for each input, and a learner for each that is wanted.
+
+        Each step reads the `rules` afresh, and ages them. `clip` bounds the gradient's norm.
+        """
+        self._verdict[updates.LARGEST_NORM] = clip
+        self._run[[stepping.RULE_COUNT, stepping.RULES]] = len(rules), rules.ctypes.data
+        tensors = [*inputs, *(moment for learner in learners for moment in learner.moments)]
+        key = [t.data_ptr() for t in tensors], [each._replace(moments=()) for each in learners]
+        if key != self._key:
+            self._list(inputs, learners)
+        self._key, self._given = key, (tensors, rules)
+
+    def _list(self, inputs: Sequence[Tensor], learners: Sequence[Learner]) -> None:
+        plan, run, itemsize = self.routine.plan, self._run, self.routine.machine.itemsize
+        methods = {name: self._library.address(name) for name in updates.METHODS}
+        given, tables = dict(zip(plan.region.inputs, inputs, strict=True)), looked_up(self.routine)
+        tensors = np.zeros((len(learners), stepping.STAMPS + 1), np.int64)
+        spans, sparse, stamps = list[int](), list[int](), list[Ints]()
+        for node, learner, start, fields in zip(plan.wanted, learners, self._starts, tensors):  # noqa: B905
+            means, squares, *_ = (*(moment.data_ptr() for moment in learner.moments), 0, 0)
+            rule, method = 8 * updates.RULE_SIZE * learner.rule, methods[learner.method]
+            fields[:-1] = given[node].data_ptr(), start * itemsize, means, squares, rule, method
+            if learner.is_sparse and node in tables and self.parts == len(self._workers):
+                stamps.append(np.zeros(node.width // tables[node][0].width, np.int64))
+                fields[stepping.STAMPS] = address(stamps[-1])
+                for each in tables[node]:
+                    sparse += each.op.link, address(fields), each.width  # type: ignore[attr-defined]
+                continue
+            for first in range(0, node.width, _SPAN):
+                spans += address(fields), first, min(node.width - first, _SPAN)
+        listed = np.empty(len(spans) + 3 * sum(map(len, stamps)), np.int64)
+        listed[: len(spans)], links = spans, np.array([len(sparse) // 3, *sparse], np.int64)
+        self._listed = tensors, listed, links, stamps
+        run[stepping.FIXED_SPANS], run[stepping.SPANS] = len(spans) // 3, address(listed)
+        run[stepping.IS_WIDE], run[stepping.SPARSE] = sum(spans[2::3]) > 2 * _SPAN, address(links)
+        for worker in self._workers:
+            worker.slots[HEADER : HEADER + len(inputs)] = [each.data_ptr() for each in inputs]
+
+    def begin(self, queries: Ints, bounds: Ints, scales: Floats, seed: int) -> list[Floats]:
+        """Take the steps of an epoch. Gives the arrays that they fill, a row for each query.
+
+        `queries` are rows of the output, `bounds` those of each part among them, and `scales` has
+        for each step the gradient of a query's loss.
+        """
+        run, plan, itemsize = self._run, self.routine.plan, self.routine.machine.itemsize
+        results = [np.zeros((len(queries), node.width), f"f{itemsize}") for node in plan.outputs]
+        starts = np.array([own.ctypes.data for own in results], np.int64)
+        self._epoch = queries, bounds, scales, results, starts
+        run[stepping.QUERIES], run[stepping.PART_BOUNDS] = address(queries), address(bounds)
+        run[stepping.SCALES], run[stepping.RESULTS] = scales.ctypes.data, address(starts)
+        run[stepping.STEP], run[stepping.FIRST_SEED] = 0, seed
+        self._job[jobs.THREADS] = jobs.thread_count() if len(self._workers) > 1 else 1
+        return results
+
+    @property
+    def step(self) -> int:
+        """The number of the next step. One may be skipped by setting it."""
+        return self._run.item(stepping.STEP)
+
+    @step.setter
+    def step(self, number: int) -> None:
+        self._run[stepping.STEP] = number
+
+    def run(self, last: int) -> bool:
+        """Take the steps before `last`; but stop, and give False, at one that is not finite."""
+        while (status := stepping.take_steps(self._run, last)) != stepping.FINE:
+            self._gradients.zero_()
+            if status == stepping.NOT_FINITE:
+                return False
+            for worker in self._workers:
+                self._provide(worker, *worker.fields[[stepping.STATUS, stepping.NEED]].tolist())
+        return True
+
+    def _provide(self, worker: _Worker, status: int, need: int) -> None:
+        if status == stepping.NEEDS_MEMORY:
+            worker.enlarge(need + need // 4)
+        elif status == stepping.NEEDS_CODE:
+            courses = (self.routine.course(backward, need) for backward in (False, True))
+            self._courses[2 * need : 2 * need + 2] = [address(each.fields) for each in courses]
+
+    def places(self, number: int) -> Iterable[tuple[int, int]]:
+        """The slots that are fixed for a worker, each with its address."""
+        routine, gradient = self.routine, self._gradients[number]
+        for table, values in self._tables.items():
+            yield routine.slots["table", table], values.data_ptr()
+        for node, start in zip(routine.plan.wanted, self._starts, strict=True):
+            yield routine.slots["gradient", node], gradient[start:].data_ptr()
+
+    def sums_of(self, number: int) -> tuple[int, int]:
+        """The addresses of a worker's gradient, and of the sum of its squares."""
+        squares = self._verdict[updates.SQUARES + number * stepping.VERDICT_STRIDE :]
+        return self._gradients[number].data_ptr(), squares.ctypes.data
+
+
+class _Worker:
+    def __init__(self, trainer: Trainer, cutter: Cutter, number: int, run: int) -> None:
+        self._cutter, self._record = cutter, np.zeros(cutter.record_size, np.int64)
+        self.slots = np.zeros(trainer.routine.slot_count, np.int64)
+        self.slots[RECORD] = address(self._record)
+        for slot, start in trainer.places(number):
+            self.slots[slot] = start
+        # Padded, so that no two threads write to one line of the cache.
+        self.fields = np.zeros(stepping.NEED + 1 + LINE // 8, np.int64)
+        self.fields[: stepping.GRADIENT] = run, number, address(self.slots), address(cutter.state)
+        self.fields[[stepping.GRADIENT, stepping.SQUARES_AT]] = trainer.sums_of(number)
+
+    def enlarge(self, size: int) -> None:
+        self._memory = np.empty(size // 8 + LINE, np.int64)
+        self.fields[stepping.MEMORY] = (address(self._memory) + LINE - 1) & -LINE
+        self.fields[stepping.ROOM] = size
