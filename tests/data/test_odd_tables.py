@@ -84,6 +84,7 @@ def test_arrow_text_that_is_not_unicode_is_refused():
         ("Year,2024\n\nid,n\na,1\n", ["a"]),
         ("By,Ann\nAt,Home\n\nid,name\na,b\n", ["a"]),
         ('n,id\n1, "a" b\n', [' "a" b']),
+        ("id,note\na,x\0y\n", ["a"]),
         ("[[page]],id\nx,a\n", ["a"]),
     ],
 )
@@ -170,6 +171,11 @@ def test_times_beyond_microseconds_do_not_wrap_round():
 def test_parts_of_a_time_are_not_joined_into_a_number():
     with pytest.raises(DataError, match="'1 100' is not a date"):
         gaps({"day": [1, 2], "start": [100, 200]}, ["day", "start"])
+
+
+def test_a_count_of_days_from_a_spreadsheet_is_pointed_out():
+    with pytest.warns(NscWarning, match="looks like a date"):
+        gaps({"When": [45306.5, 45307]}, "When")
 
 
 def test_a_month_after_a_year_needs_no_leading_zero():

@@ -1,5 +1,6 @@
 """Cells as times: dates in UTC, or plain numbers."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -78,7 +79,8 @@ def _parse(text: Text, reading: Reading) -> NDArray[Any] | Zoned:
 def _doubt_numbers(numbers: NDArray[Any], reading: Reading) -> None:
     """Point out numbers that look like a spreadsheet's count of days, or like 20240304."""
     problem = f"{numbers[0]} looks like a date, but is read as a number"
-    if "date" in reading.name.lower() and 25_000 < numbers.min() <= numbers.max() < 60_000:
+    named = re.search("(?i)date|when|created", reading.name)
+    if named and 25_000 < numbers.min() <= numbers.max() < 60_000:
         hint = 'format the column as dates in the spreadsheet, or pass decimal="." for numbers'
         reading.doubt(problem, 0, hint)
     if 19e6 < numbers.min() <= numbers.max() < 21e6 and to_text(numbers[:1000]).every(_DAY):

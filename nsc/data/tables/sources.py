@@ -24,7 +24,7 @@ from nsc.language.files import as_text, plain_line_ends
 _OTHER_KINDS = {
     "JSON": r'[\s\[]*\{\s*["}]|\s*\[(\s*\[\s*[-\d"\[]| *[-\d"][^\]\n]*,|\s*\]\s*$|\n)',
     "HTML or XML": r"(?i)\s*<(\?xml|!doctype|html|table)",
-    "a binary file": r"%PDF-|BZh.1AY|\(\ufffd/\ufffd|[^\0]*\0",
+    "a binary file": r"%PDF-|BZh.1AY|\(\ufffd/\ufffd|[^\0\n]*\0|[^\0]*\0\0",
 }
 
 
