@@ -80,7 +80,7 @@ class Dispatcher:
         self._loads = PerFrame[None, tuple[Load, ...]]()
         self._executables: dict[Hashable, Executable] = {}
         self._routines: dict[Hashable, Routine] = {}
-        self._fitted = WeakKeyDictionary[Variant, _Fitted]()
+        self._fitted = [WeakKeyDictionary[Variant, _Fitted]() for _by_sample in (False, True)]
         self._heaviest = WeakKeyDictionary[Variant, float]()
 
     @cached_property
@@ -113,7 +113,7 @@ class Dispatcher:
         if not (self._fuse and self.is_worth_a_kernel(batch) and torch.is_grad_enabled()):
             return Bound(self.plain, batch.frame, batch.tables)
         if is_large and variant and not self.obstacle and not self.is_heavy(variant, len(batch)):
-            return self._fitted_to(variant, batch.tables).bind(batch)
+            return self._fitted_to(batch).bind(batch)
         frame = batch.frame
         loads = self._loads.get(frame, None, lambda: self._loads_in(frame))
         if (key := (batch.is_whole, is_large, loads)) not in self._executables:
@@ -149,20 +149,27 @@ class Dispatcher:
             self._routines[key] = routine_for(region, wanted, self.setting.dtype, seeded=1)
         return self._routines[key]
 
-    def tailored(self, variant: Variant, tables: Sequence[ValueTable]) -> Tailored:
-        return self._fitted_to(variant, tables).tailored
+    def tailored(self, batch: Batch) -> Tailored:
+        """For all the batches that are cut in the same way from the same variant."""
+        return self._fitted_to(batch).tailored
 
-    def _fitted_to(self, variant: Variant, tables: Sequence[ValueTable]) -> _Fitted:
-        if (fitted := self._fitted.get(variant)) is None:
-            wiring = variant.layout.wiring
+    def _fitted_to(self, batch: Batch) -> _Fitted:
+        variant, tables, known = batch.cut.variant, batch.tables, self._fitted[batch.by_sample]
+        assert variant is not None and batch.selection is not None
+        if (fitted := known.get(variant)) is None:
+            (plan, wiring, _), queries = variant.layout, batch.selection.full.queries
+            groups = {
+                plan.layers[output].space: queries.samples[queries.output == number]
+                for number, output in enumerate(plan.outputs * batch.by_sample)
+            }
             loads = self._loads_in(Frame(wiring.sizes, wiring.links, {}))
             sides = tuple(load.weight_first for load in loads)
             program, _ = settle_sides(self.program, dict(zip(self._sized, sides, strict=True)))
-            tailored = tailor(program, variant.layout, tables, self.setting, self.live)
+            tailored = tailor(program, variant.layout, tables, self.setting, self.live, groups)
             tailored = tailored._replace(key=(key := (sides, len(tables), tailored.key)))
             if key not in self._executables:
                 self._executables[key] = self._as_one_kernel(tailored.program)
-            fitted = self._fitted[variant] = _Fitted(tailored, self._executables[key])
+            fitted = known[variant] = _Fitted(tailored, self._executables[key])
         return fitted
 
     def _loads_in(self, frame: Frame) -> tuple[Load, ...]:

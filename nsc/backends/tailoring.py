@@ -13,12 +13,14 @@ from typing import NamedTuple
 
 import torch
 
+from nsc.arrays import Ints
 from nsc.backends.context import Context, Setting
 from nsc.backends.executable import Executable, fixed_nodes
 from nsc.batching.blocks import blocks_of, owners_in
 from nsc.batching.cutting import Cutter
 from nsc.batching.frame import Frame
 from nsc.batching.tables import ValueTable
+from nsc.batching.tiles import Tiles
 from nsc.compiler import ir
 from nsc.compiler.checker import checked
 from nsc.compiler.ir import Node, Program, Route
@@ -26,7 +28,7 @@ from nsc.compiler.passes.common import merge_equal_nodes
 from nsc.compiler.rewriting import rewrite
 from nsc.compiler.schedule import schedule
 from nsc.graph.layout import GraphLayout
-from nsc.indices.index import Listed, Pool
+from nsc.indices.index import Listed, Pool, identity
 from nsc.indices.link import Link
 from nsc.indices.wiring import TABLE, Wiring
 from nsc.language.shapes import size
@@ -49,8 +51,9 @@ def tailor(
     tables: Sequence[ValueTable],
     setting: Setting,
     live: Collection[int],
+    groups: Mapping[int, Ints],
 ) -> Tailored:
-    """`program` has no `LinearSum`."""
+    """`program` has no `LinearSum`. `groups` are as for `owners_in`; no batch may part one."""
     wiring, nodes = layout.wiring, program.nodes()
     whole = Frame(wiring.sizes, wiring.links, {})
     folded = _foldable(program, whole, tables, live)
@@ -76,7 +79,10 @@ def tailor(
     used = {link for node in program.nodes() for link in _links_of(node)} | {*queries.values()}
     composed = links.wiring(sorted(used))
 
-    owners, apart = owners_in(composed), {*roots, *(s for own in layout.recursions for s in own)}
+    owners, apart = (
+        owners_in(composed, groups),
+        {*roots, *(s for own in layout.recursions for s in own)},
+    )
     first: dict[Hashable, int] = {}
     twin = {TABLE: TABLE} | {
         space: first.setdefault(space if space in apart else Listed(own), space)
@@ -99,7 +105,13 @@ def tailor(
     pointers = frozenset(number for number, link in enumerate(final.links) if link.is_pointer)
     program = replace(program, pointers=pointers, narrow=pointers, ends=final.ends)
     key = (*map(nodes.index, folded), -1), tuple(twin.values()), tuple(links.log + merged.log)
-    cutter = Cutter(final, layout.recursions, list(map(blocks_of, owners)))
+    bounds = [
+        identity(len(own) + 1) if space in roots else blocks_of(own)
+        for space, own in enumerate(owners)
+    ]
+    root, *others = (space or 0 for space in roots)
+    tiles = None if others else Tiles.of(final, layout.recursions, root)
+    cutter = Cutter(final, layout.recursions, bounds, tiles=tiles)
     return Tailored(checked(merge_equal_nodes(program)), cutter, made, queries, (key, pointers))
 
 

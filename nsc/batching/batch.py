@@ -30,6 +30,7 @@ class Batch:
     cut: Cut
     tables: Sequence[ValueTable]
     is_whole: bool  # all of a ground dataset, so likely to be used again
+    by_sample: bool  # whether it has all the queries of its samples, and some have several
     outputs: Ints  # per query, its output in the plan, or -1
     positions: Ints
     labels: Floats | Ints | DataError

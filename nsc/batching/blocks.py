@@ -8,7 +8,7 @@ the row just if it needs the owner, and neighbouring rows with one owner are a b
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -26,10 +26,15 @@ def single_rows(wiring: Wiring) -> list[Index]:
     return [identity(size + 1) for size in wiring.sizes]
 
 
-def owners_in(wiring: Wiring) -> list[Ints]:
-    """For each space, a number for the owner of each row."""
+def owners_in(wiring: Wiring, groups: Mapping[int, Ints] | None = None) -> list[Ints]:
+    """For each space, a number for the owner of each row.
+
+    For spaces that no link leads to, `groups` may tell which rows are always needed together.
+    """
     records, firsts = LinkRecords(wiring), offsets_of(np.array(wiring.sizes, np.int64))
     readers, owners = np.zeros((2, firsts[-1]), np.int64)
+    for space, numbers in (groups or {}).items():
+        owners[firsts[space] : firsts[space + 1]] = -1 - numbers
     stack = np.empty(2 * firsts[-1], np.int64)
     _find_owners(records.links, records.starts, firsts, len(wiring.sizes), readers, owners, stack)
     return np.split(owners, firsts[1:-1])
@@ -66,7 +71,8 @@ def _find_owners(
 ) -> None:
     """Rows are counted through all spaces, and each is visited after all its readers.
 
-    An owner is such a number plus one. `readers` has how many of a row's are still to come.
+    An owner is such a number plus one, or a group's, below 0. `readers` has how many of a row's
+    are still to come, and -1 once it was visited.
     """
     for space in range(spaces):
         size = firsts[space + 1] - firsts[space]
@@ -76,9 +82,10 @@ def _find_owners(
                     readers[firsts[links[k][TARGET]] + item(links[k], TARGETS, entry)] += 1
     for root in range(spaces - 1, -1, -1):
         for start in range(firsts[root], firsts[root + 1]):
-            if readers[start] or owners[start]:
+            if readers[start]:
                 continue
-            owners[start] = start + 1
+            if not owners[start]:
+                owners[start] = start + 1
             stack[0] = root
             stack[1] = start
             top = 2
@@ -86,6 +93,7 @@ def _find_owners(
                 top -= 2
                 space = stack[top]
                 owner = owners[stack[top + 1]]
+                readers[stack[top + 1]] = -1
                 row = stack[top + 1] - firsts[space]
                 for k in range(starts[space], starts[space + 1]):
                     link = links[k]

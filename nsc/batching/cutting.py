@@ -23,6 +23,7 @@ from nsc.batching.frame import (
 )
 from nsc.batching.frame import OFFSETS as CUT_OFFSETS
 from nsc.batching.frame import TARGETS as CUT_TARGETS
+from nsc.batching.tiles import Stencil, Tiles, stamp
 from nsc.indices.index import RECORD, Index, Listed, identity, item
 from nsc.indices.link import Link
 from nsc.indices.wiring import (
@@ -69,10 +70,12 @@ class Cutter:
         recursions: Sequence[Mapping[int, Index]],
         bounds: Sequence[Index],
         blocks: Wiring | None = None,
+        tiles: Tiles | None = None,
     ) -> None:
         is_plain = all(own.is_identity for own in bounds)
         blocks = blocks or (wiring if is_plain else between_blocks(wiring, bounds))
-        self._arguments, self._lock = (wiring, recursions, bounds, blocks), threading.Lock()
+        self._arguments, self._lock = (wiring, recursions, bounds, blocks, tiles), threading.Lock()
+        self._tiles = tiles
         self.wiring, self._walker = wiring, Walker(blocks)
         records = self._walker.records if is_plain else LinkRecords(wiring)
         numbers = {space: n for n, spaces in enumerate(recursions) for space in spaces}
@@ -101,13 +104,32 @@ class Cutter:
 
     def cut(self, seeds: Mapping[int, Ints]) -> Frame:
         """`seeds` are rows, maybe repeated, of the spaces that no link leads to."""
+        cut = self._stamped(seeds) or self._walked(seeds)
+        return _CutFrame(self.wiring.ends, len(self.wiring.sizes), cut)
+
+    def stencil(self, seeds: int) -> Stencil | None:
+        """What `stamp` takes for so many seeds, if they can be whole tiles."""
+        if (tiles := self._tiles) is None:
+            return None
+        return tiles.stencil(seeds, lambda rows: self._walked({tiles.root: rows}))
+
+    def _stamped(self, seeds: Mapping[int, Ints]) -> Recorded | None:
+        if not self._tiles or not (stencil := self.stencil(len(rows := seeds[self._tiles.root]))):
+            return None
+        record, memory = (
+            np.empty(n, np.int64) for n in (self.record_size, stencil.room + len(rows))
+        )
+        is_whole = stamp(stencil.fields, rows, len(rows), record, memory)
+        return Recorded(record, memory, stencil) if is_whole else None
+
+    def _walked(self, seeds: Mapping[int, Ints]) -> Recorded:
         record = np.zeros(self.record_size, np.int64)
         state, start = address(self.state), address(record)
         with self._lock:
             self._walker.seed(seeds)
             memory = np.empty(measure(state, start), np.int64)
             write(state, start, memory)
-        return _CutFrame(self.wiring.ends, len(self.wiring.sizes), Recorded(record, memory))
+        return Recorded(record, memory)
 
 
 class _CutFrame(Frame):
@@ -124,16 +146,9 @@ class _CutFrame(Frame):
         return self.cut.record.reshape(-1, FIELDS).tolist()
 
     @cached_property
-    def _start(self) -> int:
-        return address(self.cut.memory)
-
-    def _array(self, start: int, length: int) -> Ints:
-        return self.cut.memory[(start - self._start) >> 3 :][:length]
-
-    @cached_property
     def links(self) -> list[Link]:  # type: ignore[override]
         def index(start: int, size: int) -> Index:
-            return Listed(self._array(start, size)) if start else identity(size)
+            return Listed(self.cut.array(start, size)) if start else identity(size)
 
         return [
             Link(
@@ -146,7 +161,7 @@ class _CutFrame(Frame):
     @cached_property
     def levels(self) -> dict[int, Ints]:  # type: ignore[override]
         with_levels = ((space, own) for space, own in enumerate(self._fields) if own[LEVELS])
-        return {space: self._array(own[LEVELS], own[DEPTH] + 1) for space, own in with_levels}
+        return {space: self.cut.array(own[LEVELS], own[DEPTH] + 1) for space, own in with_levels}
 
 
 @native

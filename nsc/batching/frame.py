@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from nsc.arrays import Ints
 from nsc.indices.link import Link
+from nsc.jit.loops import address
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
@@ -29,6 +30,14 @@ V = TypeVar("V")
 class Recorded(NamedTuple):
     record: Ints
     memory: Ints  # which it points into
+    stencil: Any = None  # or it points into the memory of this
+
+    def array(self, start: int, length: int) -> Ints:
+        """The one at an address of the record."""
+        at = (start - address(self.memory)) >> 3
+        if self.stencil is not None and not 0 <= at < len(self.memory):
+            return self._replace(memory=self.stencil.memory, stencil=None).array(start, length)
+        return self.memory[at : at + length]
 
 
 class Frame:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any
@@ -145,7 +145,9 @@ class Ground:
         """
         if isinstance(size, bool) or not isinstance(size, Integral) or size < 1:
             raise ArgumentError(f"the size of a batch must be a positive integer, not {size!r}")
-        return Batches(self, int(size), *self._groups(by), generator(seed) if shuffle else None)
+        by_sample = isinstance(by, str) and by == "sample" and self._has_whole_samples
+        rng = generator(seed) if shuffle else None
+        return Batches(self, int(size), *self._groups(by), rng, by_sample)
 
     @cached_property
     def whole(self) -> Batch:
@@ -174,7 +176,17 @@ class Ground:
         labels = queries.targets(rows, self.order)
         return labels if any(queries.shapes) else labels.astype(np.float64, copy=False)
 
-    def _batch(self, positions: Ints, whole: Selection | None = None) -> Batch:
+    @cached_property
+    def _has_whole_samples(self) -> bool:
+        """And several queries in some."""
+        samples, absent = self.full.queries.samples, np.ones(len(self.full.queries), bool)
+        absent[self.rows] = False
+        counts = np.bincount(samples[~absent], minlength=samples.max(initial=0) + 1)
+        return counts.max() > 1 and not counts[samples[absent]].any()
+
+    def _batch(
+        self, positions: Ints, whole: Selection | None = None, by_sample: bool = False
+    ) -> Batch:
         selection = whole or Selection(self.full, self.rows[positions])
         queries, rows, cut = self.full.queries, selection.rows, selection.cut(self._live)
         labels: Floats | Ints | DataError
@@ -186,6 +198,7 @@ class Ground:
             cut=cut,
             tables=self.tables,
             is_whole=whole is not None,
+            by_sample=by_sample,
             outputs=np.zeros(len(rows), np.int64)
             if queries.is_one_output
             else queries.output[rows],
@@ -209,9 +222,16 @@ class Batches:
     """A sequence of batches, each cut when it is asked for. Each pass shuffles them anew."""
 
     def __init__(
-        self, ground: Ground, size: int, groups: Ints, count: int, rng: np.random.Generator | None
+        self,
+        ground: Ground,
+        size: int,
+        groups: Ints,
+        count: int,
+        rng: np.random.Generator | None,
+        by_sample: bool,
     ) -> None:
-        self._ground, self._size, self._rng = ground, size, rng
+        self._size, self._rng = size, rng
+        self._cut = partial(ground._batch, by_sample=by_sample)
         self._groups, self._count = groups, count
         self._passes = 0
         self._arrange()
@@ -230,11 +250,11 @@ class Batches:
 
     def __getitem__(self, number: int) -> Batch:
         number = range(len(self))[number]
-        return self._ground._batch(self._order[self._bounds[number] : self._bounds[number + 1]])
+        return self._cut(self._order[self._bounds[number] : self._bounds[number + 1]])
 
     def __iter__(self) -> Iterator[Batch]:
         order, bounds = self.next_pass(), self._bounds
-        return (self._ground._batch(order[a:b]) for a, b in pairwise(bounds))
+        return (self._cut(order[a:b]) for a, b in pairwise(bounds))
 
     def next_pass(self) -> Ints:
         """The positions of the queries, batch after batch. Indexing then gives those batches."""

@@ -53,6 +53,14 @@ class Index(ABC):
         """The same items as a formula, if they have one."""
         return self
 
+    def repeats(self, length: int) -> int:
+        """Of how many copies of one run, each a stride higher, its first items are known to be."""
+        return 1
+
+    def rise(self, length: int) -> int:
+        """The sum of the strides of those copies."""
+        return 0
+
     def covers(self, rows: int) -> bool:
         """Whether it is known to be each of so many rows in turn."""
         return self.is_identity and self.size == rows
@@ -97,6 +105,12 @@ class Affine(Index):
     def record(self) -> tuple[int, int, int]:
         return self.start, _AFFINE, self.step
 
+    def repeats(self, length: int) -> int:
+        return length
+
+    def rise(self, length: int) -> int:
+        return self.step * length
+
     def take(self, positions: Index) -> Index:
         if self.size == 1 or not self.step:
             return Affine(self.start, 0, positions.size)
@@ -140,6 +154,12 @@ class Tiled(Index):
 
     def record(self) -> tuple[int, int, int]:
         return address(self.pattern.array()), self.pattern.size, self.stride
+
+    def repeats(self, length: int) -> int:
+        return 1 if length % self.pattern.size else length // self.pattern.size
+
+    def rise(self, length: int) -> int:
+        return self.stride * (length // self.pattern.size)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is Tiled and self._key == other._key

@@ -80,7 +80,7 @@ class NativeSteps:
 
     @cached_property
     def _sample(self) -> Batch:
-        return self.train.batches(None)[0]
+        return self.train.grouped(None)[0]
 
     def _of_loss(self) -> str | None:
         objective, data = self.train.objective, self.train.data
@@ -131,9 +131,8 @@ class NativeSteps:
 
     def _made(self, wanted: Sequence[bool], threads: int, is_sparse: Sequence[bool]) -> Trainer:
         data, sample, like = self.train.data, self._sample, self._core.like
-        dispatcher, variant = self._core.dispatcher(sample), sample.cut.variant
-        assert variant is not None
-        tailored = dispatcher.tailored(variant, sample.tables)
+        dispatcher = self._core.dispatcher(sample)
+        tailored = dispatcher.tailored(sample)
         tables = [*sample.tables, *tailored.tables]
         number = sample.outputs.item(0)
         values, kept = tailored.program.outputs[number], 1 + bool(self.train.metrics)

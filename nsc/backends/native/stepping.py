@@ -26,6 +26,7 @@ from nsc.backends.native.walk import (
 )
 from nsc.batching.cutting import WALKER, measure, write
 from nsc.batching.frame import ENTRIES, FIELDS, TARGETS
+from nsc.batching.tiles import STAMPED_SIZE, stamp
 from nsc.indices.wiring import FOUND, SEEDS
 from nsc.jit.loops import native
 
@@ -45,6 +46,7 @@ from nsc.jit.loops import native
     JOB,
     QUERIES,  # of all steps, as rows of the root space
     PART_BOUNDS,  # among those
+    STENCILS,  # their count, and for each its number of queries and its address
     SCALES,  # for each step, the gradient of a query's loss
     COURSES,  # for each kind of long sums, the forward and the backward one; 0 if not compiled
     WATCHED,
@@ -55,7 +57,7 @@ from nsc.jit.loops import native
     RULES,
     VERDICT,
     *_FUNCTIONS,
-) = range(RUN_SIZE := 31)
+) = range(RUN_SIZE := 32)
 WORK, COLLECT_ALL, UPDATE_ALL, SET, COPY, SEED_LOSSES, COLLECT, JUDGE = _FUNCTIONS
 
 # The fields of a worker, and those of a tensor.
@@ -101,15 +103,11 @@ def _differentiate(run: Any, worker: Any, part: int) -> int:
     record = slots[RECORD]
     first = run[PART_BOUNDS][part]
     count = run[PART_BOUNDS][part + 1] - first
-    worker[CUTTER][WALKER][FOUND][run[ROOT_SPACE]] = run[QUERIES] + 8 * first
-    worker[CUTTER][WALKER][SEEDS][run[ROOT_SPACE]] = count
-    size = (8 * measure(worker[CUTTER], record) + LINE - 1) & -LINE
+    size = _cut(run, worker, run[QUERIES] + 8 * first, count)
+    if not size:
+        return NEEDS_MEMORY
     if not count:
         return FINE
-    worker[NEED] = 2 * size  # the rest is more than `long_sums` needs
-    if worker[NEED] > worker[ROOM]:
-        return NEEDS_MEMORY
-    write(worker[CUTTER], record, worker[MEMORY])
     slots[SCRATCH] = worker[MEMORY] + size
 
     worker[NEED] = long_sums(record, run[WATCHED], slots[SCRATCH])
@@ -141,6 +139,34 @@ def _differentiate(run: Any, worker: Any, part: int) -> int:
     slots[COURSE] = backward
     walk(slots)
     return FINE
+
+
+@native
+def _cut(run: Any, worker: Any, queries: int, count: int) -> int:
+    """Make the record of these queries, and give its bytes; or 0 if there is no room."""
+    record = worker[SLOTS][RECORD]
+    for k in range(run[STENCILS][0]):
+        if run[STENCILS][2 * k + 1] == count:
+            stencil = run[STENCILS][2 * k + 2]
+            size = _taken(worker, stencil[STAMPED_SIZE] + count)
+            if not size or stamp(stencil, queries, count, record, worker[MEMORY]):
+                return size
+    worker[CUTTER][WALKER][FOUND][run[ROOT_SPACE]] = queries
+    worker[CUTTER][WALKER][SEEDS][run[ROOT_SPACE]] = count
+    size = _taken(worker, measure(worker[CUTTER], record))
+    if size:
+        write(worker[CUTTER], record, worker[MEMORY])
+    return size
+
+
+@native
+def _taken(worker: Any, integers: int) -> int:
+    """Their bytes, if the worker has room for them, and for `long_sums` after them; else 0."""
+    size = (8 * integers + LINE - 1) & -LINE
+    worker[NEED] = 2 * size
+    if worker[NEED] > worker[ROOM]:
+        return 0
+    return size
 
 
 @native

@@ -57,7 +57,7 @@ class Trainer:
         workers: int,
     ) -> None:
         plan, machine = routine.plan, routine.machine
-        self.routine, self.parts, self._tables = routine, parts, tables
+        self.routine, self.parts, self._tables, self._cutter = routine, parts, tables, cutter
         self._library = library = updates.arithmetic(machine)
         line = LINE // machine.itemsize
         *self._starts, size = accumulate(
@@ -138,7 +138,13 @@ class Trainer:
         run, plan, itemsize = self._run, self.routine.plan, self.routine.machine.itemsize
         results = [np.zeros((len(queries), node.width), f"f{itemsize}") for node in plan.outputs]
         starts = np.array([own.ctypes.data for own in results], np.int64)
-        self._epoch = queries, bounds, scales, results, starts
+        sizes = (bounds[1 : self.parts + 1] - bounds[: self.parts]).tolist()
+        sizes += (bounds[-self.parts :] - bounds[-self.parts - 1 : -1]).tolist()
+        stencils = {size: own for size in set(sizes) if (own := self._cutter.stencil(size))}
+        pairs = (each for size, own in stencils.items() for each in (size, address(own.fields)))
+        listed = np.array([len(stencils), *pairs], np.int64)
+        self._epoch = queries, bounds, scales, results, starts, stencils, listed
+        run[stepping.STENCILS] = address(listed)
         run[stepping.QUERIES], run[stepping.PART_BOUNDS] = address(queries), address(bounds)
         run[stepping.SCALES], run[stepping.RESULTS] = scales.ctypes.data, address(starts)
         run[stepping.STEP], run[stepping.FIRST_SEED] = 0, seed
