@@ -39,8 +39,8 @@ class RuleGraph:
         # Lower strata first: every component follows all that it reads.
         self.components = _components(self.graph)
         written = self.graph.subgraph(set(self.graph) - {DOMAIN})
-        parts = _components(written) if DOMAIN in self.graph else self.components
-        self.recursive = {p for part in parts if part.recursive for p in part.predicates}
+        components = _components(written) if DOMAIN in self.graph else self.components
+        self.recursive = {p for own in components if own.recursive for p in own.predicates}
         for component in self.components:
             for predicate in component.predicates if component.recursive else ():
                 for clause in clauses[predicate]:

@@ -1,1 +1,1 @@
-"""How values flow: from a `Solution` to a `GroundGraph`, and from that to a `Layout`."""
+"""How values flow: from a `Solution` to a `GroundGraph`, and from that to a `GraphLayout`."""

@@ -1,4 +1,4 @@
-"""Part a ground graph into a plan, which the compiler takes, and a wiring, which batches cut."""
+"""Split a ground graph into a plan, which the compiler takes, and a wiring, which batches cut."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """A ground graph as text, a line a layer.
 
-`L3: 40 x [8, 1] = SUM(L2[blocks])` is a layer with 40 rows of that shape, each the sum of a block
+`L3: 40 x [8, 1] = SUM(L2[runs])` is a layer with 40 rows of that shape, each the sum of a run
 of rows of layer 2. A source without brackets is read row for row. A pointer shows its targets,
 where `i` is the reader's row.
 """

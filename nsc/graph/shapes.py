@@ -1,4 +1,4 @@
-"""Infer the shape of every row, and split the layers into parts of one shape.
+"""Infer the shape of every row, and split each layer into layers of one shape.
 
 Nearly always a layer has one shape already, and then nothing here looks at its rows.
 """

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 
 def strong_components(count: int, edges: Iterable[tuple[int, int]]) -> list[tuple[list[int], bool]]:
-    """The strongly connected parts, each after those that it leads to, and if it has a cycle."""
+    """The components, each after those that it leads to, and whether it has a cycle."""
     return _strong_components(count, tuple(edges))
 
 
@@ -22,5 +22,5 @@ def _strong_components(
     graph.add_edges_from(edges)
     condensed = nx.condensation(graph)
     order = reversed(list(nx.topological_sort(condensed)))
-    parts = [sorted(condensed.nodes[part]["members"]) for part in order]
-    return [(part, len(part) > 1 or graph.has_edge(part[0], part[0])) for part in parts]
+    components = [sorted(condensed.nodes[own]["members"]) for own in order]
+    return [(own, len(own) > 1 or graph.has_edge(own[0], own[0])) for own in components]

@@ -64,7 +64,7 @@ class Link(NamedTuple):
     def kind(self) -> str:
         """What is known of its structure, once it is `pooled`."""
         if self.targets.is_identity:
-            return "identity" if self.is_pointer else "blocks"
+            return "identity" if self.is_pointer else "runs"
         if isinstance(self.offsets, Affine) and isinstance(self.targets, Affine):
             return "affine"
         formulas = all(isinstance(index, Affine | Tiled) for index in self)

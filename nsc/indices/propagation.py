@@ -1,4 +1,4 @@
-"""One pass over a graph, each node after those that it waits for."""
+"""One walk over a graph, each node after those that it waits for."""
 
 from collections.abc import Iterable
 from typing import NamedTuple

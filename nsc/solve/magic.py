@@ -33,18 +33,18 @@ class Pushdown:
         own = [rule for predicate in predicates for rule in rules.by_head[predicate]]
         # A head's share of a softmax needs the other heads of its group.
         self._closed = {position for rule in own for position in rule.clause.group_positions}
-        self.parting = _unchanged(own, predicates) - self._closed
+        self.unchanged = _unchanged(own, predicates) - self._closed
         self.rules: list[Inference] = []  # rewritten, for all the positions so far
         self.positions: dict[Predicate, tuple[int, ...]] = {}  # of each `wanted` predicate
 
     def useful(self, predicate: Predicate, known: Iterable[int]) -> tuple[int, ...]:
         """The known positions by which to restrict the recursion.
 
-        Those that are `parting` cost nothing. Any other makes keys of its own, and keys for all
+        Those that are `unchanged` cost nothing. Any other makes keys of its own, and keys for all
         of an atom's terms could outnumber the true atoms. So one term is always left free.
         """
         known = sorted(set(known) - self._closed)
-        chosen = [position for position in known if position in self.parting]
+        chosen = [position for position in known if position in self.unchanged]
         for position in known:
             if position not in chosen and sum(p != SAMPLE for p in chosen) < predicate.arity - 1:
                 chosen.append(position)
@@ -69,7 +69,7 @@ class Pushdown:
 
 
 def _unchanged(rules: Sequence[Inference], predicates: Collection[Predicate]) -> set[int]:
-    """The positions that part a component's atoms into sets that never need each other."""
+    """The positions that divide a component's atoms into sets that never need each other."""
     positions = set.intersection(*(set(rule.head.arguments) for rule in rules))
     for rule in rules:
         for goal in (rule.goals[number] for number in rule.reads(predicates)):

@@ -106,15 +106,17 @@ class Solver:
                     relation.add(key, count)
             return
         pushdown = self._pushdown(component)
-        parting = tuple(position for position in known if position in pushdown.parting)
+        unchanged = tuple(position for position in known if position in pushdown.unchanged)
         if not component.recursive:
-            if new := self._new_keys(predicate, parting, demand):
+            if new := self._new_keys(predicate, unchanged, demand):
                 for rule in self.rules.by_head[predicate]:
                     conclude(self.database, rule, relation, new.start(rule.head))
-        elif self._sweep_order(component) is None and pushdown.useful(predicate, known) != parting:
+        elif (
+            self._sweep_order(component) is None and pushdown.useful(predicate, known) != unchanged
+        ):
             self._by_magic(component, predicate, pushdown.useful(predicate, known), demand)
-        elif new := self._new_keys(component.predicates[0], parting, demand):
-            self._in_part(component, new)
+        elif new := self._new_keys(component.predicates[0], unchanged, demand):
+            self._for_keys(component, new)
 
     def _new_keys(
         self, predicate: Predicate, positions: Sequence[int], demand: Demand
@@ -130,7 +132,7 @@ class Solver:
         keys.add(*demand)
         return Demand(keys.since(before), len(keys) - before) if len(keys) > before else None
 
-    def _in_part(self, component: Component, demand: Demand) -> None:
+    def _for_keys(self, component: Component, demand: Demand) -> None:
         """Solve a recursion for keys that all its rules pass on unchanged."""
         growing = {predicate: self._growing[predicate] for predicate in component.predicates}
         if (order := self._sweep_order(component)) is not None:
@@ -181,7 +183,7 @@ class Solver:
             elif self._sweep_order(component) is None:
                 is_lazy = True
             else:
-                is_lazy = bool(below and self._pushdown(component).parting)
+                is_lazy = bool(below and self._pushdown(component).unchanged)
             if is_lazy and below < TUNING.deepest_demand:
                 depths |= dict.fromkeys(predicates, below + 1)
                 lazy |= dict.fromkeys(predicates, component)

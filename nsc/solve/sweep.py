@@ -2,7 +2,7 @@
 
 Without the literals that close the cycle, such rules still bind every variable. So one join each
 gives a superset of the true atoms, the *candidates*. The firings among the candidates form a
-graph, and one pass over it finds the atoms that have a proof.
+graph, and one walk over it finds the atoms that have a proof.
 """
 
 from __future__ import annotations

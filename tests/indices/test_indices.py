@@ -73,7 +73,7 @@ def test_equal_indices_are_kept_once():
     ("rows", "kind"),
     [
         ([[0], [1], [2]], "identity"),
-        ([[0, 1], [], [2]], "blocks"),
+        ([[0, 1], [], [2]], "runs"),
         ([[1], [3], [5]], "affine"),
         ([[n + 1] for n in range(900) if n % 3], "tiled"),
         ([[2], [0], [1, 1]], "general"),
