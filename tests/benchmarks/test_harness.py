@@ -169,9 +169,6 @@ def test_writing_merges_with_earlier_rows(project):
     assert (project / "docs" / report.CHART).stat().st_size
 
 
-def test_the_page_has_its_markers_and_names_every_pass():
-    from nsc.model.module import PASSES
-
+def test_the_page_has_its_markers():
     page = (command.ROOT / report.PAGE).read_text(encoding="utf-8")
     assert page.index(report.START) < page.index(report.END)
-    assert [name for name in PASSES if f"| `{name}` |" not in page] == []

@@ -140,12 +140,11 @@ def inputs_of(loop, frame, dtype=torch.float64, seed=0):
 FUNCTIONS = {
     "step": lambda x: torch.where(x.isnan(), x, x > 0).detach(),
     "hardsigmoid": lambda x: torch.nn.functional.relu6(x + 3) / 6,  # torch's slope is a float32
-    **{name: getattr(torch, name) for name in ("exp", "log", "sqrt", "reciprocal")},
 }
 
 
 def function_of(name):
-    return FUNCTIONS.get(name) or getattr(torch.nn.functional, name)
+    return FUNCTIONS.get(name) or vars(torch.nn.functional).get(name) or getattr(torch, name)
 
 
 def sparsemax(x):
