@@ -1,1 +1,1 @@
-"""nsc beside hand-written torch, PyG and PyNeuraLogic. See docs/performance.md."""
+"""nsc beside hand-written torch, JAX, PyG and PyNeuraLogic. See docs/performance.md."""

@@ -21,6 +21,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     given = parser.parse_args(arguments)
     if given.data and not given.data.is_dir():
         parser.error(f"{given.data} is not a folder")
+    checkout = given.beside and given.beside.resolve()
+    if checkout and not all((checkout / name).exists() for name in ("nsc", "pyproject.toml")):
+        parser.error(f"{given.beside} is no checkout of nsc")
     if given.write and given.quick:
         parser.error("the figures of --quick mean nothing, so they cannot be written")
     try:
@@ -36,7 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = Options(data, given.quick, given.threads, 0.01 if given.quick else given.seconds)
     context = environment() | {"command": _command(given), "quick": given.quick}
     for row in () if given.load else rows:
-        records[row.name] = measure(row, options, memory=not given.no_memory) | context
+        record = measure(row, options, memory=not given.no_memory, checkout=checkout)
+        records[row.name] = record | context
         print(report.headline(row, records[row.name]), flush=True)
         given.output.parent.mkdir(parents=True, exist_ok=True)
         given.output.write_text(json.dumps(records, indent=1) + "\n")
@@ -54,11 +58,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--rows", metavar="S1,G", help=f"names, or how they start, of: {', '.join(ROWS)}")
     add("--threads", type=thread_counts, default=[1, 2], metavar="1,2")
     add("--seconds", type=float, default=SECONDS, help="how long to time each row, at least")
+    add("--beside", type=Path, metavar="FOLDER", help="another checkout of nsc, to time in turn")
     add("--quick", action="store_true", help="tiny sizes, only to see that the rows work")
     add("--no-memory", action="store_true", help="leave out the contests' memory and cold times")
     add("--output", type=Path, default=ROOT / "build" / "benchmarks.json", metavar="FILE")
     add("--load", type=Path, metavar="FILE", help="take an earlier --output, and measure nothing")
-    add("--write", action="store_true", help="merge the rows into docs/performance.md")
+    add("--write", action="store_true", help="merge the rows into the manual and the README")
     return parser
 
 
@@ -73,6 +78,7 @@ def _command(given: argparse.Namespace) -> str:
     """The options that shape the figures."""
     parts = {
         "--data FOLDER": given.data,
+        "--beside FOLDER": given.beside,
         f"--rows {given.rows}": given.rows,
         f"--threads {','.join(map(str, given.threads))}": given.threads != [1, 2],
         f"--seconds {given.seconds:g}": given.seconds != SECONDS,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,6 +26,17 @@ def settle() -> int | None:
 def peak_over(base: int | None) -> int | None:
     """By how much the peak since the last `settle` exceeds `base`."""
     return None if base is None else max(_status("VmHWM") - base, 0)
+
+
+def peak() -> int | None:
+    """That of the whole process, since it started or last settled."""
+    return _status("VmHWM") if _PROCESS.exists() else None
+
+
+def of_llvm() -> int:
+    """The pages of LLVM's library that are resident. What LLVM allocates is not among them."""
+    text = (_PROCESS / "smaps").read_text()
+    return 1024 * sum(map(int, re.findall(r"libllvmlite.*\n(?:.*\n)*?Rss: +(\d+)", text)))
 
 
 def _status(key: str) -> int:

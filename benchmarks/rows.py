@@ -19,7 +19,8 @@ FILES = {
 class Row:
     """A contest times nsc beside baselines, a growth times it at two sizes, a cost times it once.
 
-    `target` is a contest's least speed-up, a growth's largest factor, or a cost's most seconds.
+    `target` is a contest's least speed-up (in training, that of the own loop), a growth's largest
+    factor, or a cost's most seconds.
     """
 
     name: str
@@ -32,9 +33,23 @@ class Row:
     _: KW_ONLY
     data: str | None = None  # a key of FILES
     needs: str | None = None  # a package
+    trains: bool = True  # whether a contest is an epoch, with `fit` as one more side
+    fit_target: float | None = None
+    baseline: str | None = None  # the library that the targets are about, if not the fastest
     memory_target: float | None = None  # the most training memory, over the baseline's
     grows: tuple[str, ...] = ()  # the sizes that a growth's smaller run divides by ten
-    time_targets: Mapping[str, float] = field(default_factory=dict)  # by phase, if not `target`
+    time_targets: Mapping[str, float | None] = field(default_factory=dict)  # see `limit`
+    event_bytes: int | None = None  # the most memory of grounding, per step of a sequence
+    most_bytes: int | None = None  # of a cost's whole process
+    beside_targets: Mapping[str, float] | None = field(default_factory=dict)  # see `speed_up`
+
+    def limit(self, part: str) -> float | None:
+        """The target of a phase or of a cost, which `time_targets` may give by its name's end."""
+        return next((v for end, v in self.time_targets.items() if part.endswith(end)), self.target)
+
+    def speed_up(self, part: str) -> float:
+        """The least over release 0.1. Where `beside_targets` is None, nothing is compared."""
+        return (self.beside_targets or {}).get(part, 1)
 
     def sized(self, quick: bool) -> dict[str, Any]:
         return {**self.sizes, **(self.quick if quick else {})}
@@ -61,8 +76,11 @@ class Row:
 
 
 _STEPS = "{count:,} × {steps:,} steps, {inputs} → {hidden}, batch {batch}"  # noqa: RUF001
-_S1 = {"count": 1024, "steps": 50, "inputs": 8, "hidden": 32, "batch": 32}
+_S1 = {"count": 1024, "steps": 50, "inputs": 8, "hidden": 32, "batch": 32, "search": True}
 _FEW = {"count": 6, "steps": 7, "batch": 4}
+_FEW_SCANS = {"count": 8, "steps": 7, "batch": 4, "search": False}  # JAX's batches are all full
+_ATTENTION = {"count": 256, "steps": 32, "width": 32, "heads": 4, "batch": 32}
+_SCALARS = "an epoch of {rules} scalar rules, {facts} facts a sample, an update per sample"
 _B2 = {"count": 256, "steps": 50, "inputs": 8, "hidden": 32}
 _FEW_SAMPLES = {"count": 3, "steps": 4}
 _MOLECULES = "three message-passing layers on mutagenesis, width {width}"
@@ -70,52 +88,75 @@ _PYG, _PEER = "torch_geometric", "neuralogic"
 
 # fmt: off
 ROWS = {row.name: row for row in [
-    Row("S1", "contest", f"GRU, {_STEPS}", "sequences:gru", 3, _S1, _FEW),
-    Row("S2", "contest", f"GRU, {_STEPS}", "sequences:gru", 25,
-        _S1 | {"count": 8, "steps": 1000, "batch": 1}, {"count": 2, "steps": 20}),
+    Row("S1", "contest", f"GRU, {_STEPS}", "sequences:gru", 1.5, _S1, _FEW_SCANS,
+        fit_target=3.5, baseline="JAX"),
+    Row("S2", "contest", f"GRU, {_STEPS}", "sequences:gru", 3,
+        _S1 | {"count": 8, "steps": 1000, "batch": 1}, {"count": 2, "steps": 20, "search": False},
+        fit_target=6, baseline="JAX"),
     Row("S3", "contest", f"GRU, {_STEPS}", "sequences:gru", 1.4,
-        {"count": 512, "steps": 100, "inputs": 32, "hidden": 128, "batch": 64}, _FEW,
-        memory_target=2),
-    Row("S4", "contest", f"LSTM as rules, {_STEPS}", "sequences:lstm", 1, _S1, _FEW),
+        _S1 | {"count": 512, "steps": 100, "inputs": 32, "hidden": 128, "batch": 64}, _FEW_SCANS,
+        fit_target=1.4, baseline="torch.nn.GRU", memory_target=2),
+    Row("S4", "contest", f"LSTM as rules, {_STEPS}", "sequences:lstm", 1.2, _S1, _FEW_SCANS,
+        fit_target=2.5, baseline="torch.nn.LSTM"),
     Row("S5", "contest", "GRU, {count} sequences of {shortest} to {steps} steps, batch {batch}",
         "sequences:ragged_gru", 3, _S1 | {"count": 512, "shortest": 5, "steps": 200},
-        _FEW | {"shortest": 1}),
+        _FEW_SCANS | {"shortest": 1}, fit_target=3, baseline="torch.nn.GRU"),
     Row("S6", "contest", "tree network on SST, width {width}, batch {batch}", "trees:sentiment", 2,
-        {"count": None, "width": 32, "batch": 128}, {"count": 12, "batch": 5}, data="sst"),
+        {"count": None, "width": 32, "batch": 128}, {"count": 12, "batch": 5}, data="sst",
+        fit_target=4),
+    Row("S7", "contest", f"a gated cell of one's own, {_STEPS}", "sequences:own_cell", 1.3,
+        _S1 | {"inputs": 10, "hidden": 20}, _FEW_SCANS, fit_target=3, baseline="JAX"),
+    Row("S8", "contest", f"LSTM as rules, {_STEPS}", "sequences:lstm", 1,
+        {"count": 192, "steps": 50, "inputs": 128, "hidden": 512, "batch": 64},
+        _FEW | {"inputs": 5, "hidden": 9}, fit_target=1.1),
+    Row("S9", "contest", f"GRU, {_STEPS}", "sequences:gru", None,
+        _S1 | {"steps": 6, "inputs": 3, "hidden": 5, "batch": 1}, {"count": 4, "search": False},
+        fit_target=1, baseline="JAX"),
     Row("P1", "contest", "HONU, {inputs} inputs, order {order}, {count:,} rows, batch {batch:,}",
-        "polynomials:honu", 10, {"count": 8192, "inputs": 32, "order": 3, "batch": 1024},
-        {"count": 40, "inputs": 12, "batch": 16}),
+        "polynomials:honu", 12, {"count": 8192, "inputs": 32, "order": 3, "batch": 1024},
+        {"count": 40, "inputs": 12, "batch": 16}, fit_target=20),
     Row("G1", "contest", "two GCN layers, {nodes:,} nodes, {edges:,} edges, width {width}",
         "graphs:gcn", 2.5, {"nodes": 100_000, "edges": 1_000_000, "width": 64},
-        {"nodes": 200, "edges": 600}, needs=_PYG, memory_target=2),
+        {"nodes": 200, "edges": 600}, needs=_PYG, fit_target=2.5, memory_target=2),
     Row("G2a", "contest", f"{_MOLECULES}, full batch", "molecules:message_passing", 4,
-        {"width": 32, "batch": None}, data="mutagenesis", needs=_PYG),
-    Row("G2b", "contest", f"{_MOLECULES}, batch {{batch}}", "molecules:message_passing", 1.5,
-        {"width": 32, "batch": 32}, data="mutagenesis", needs=_PYG),
+        {"width": 32, "batch": None}, data="mutagenesis", needs=_PYG, fit_target=4),
+    Row("G2b", "contest", f"{_MOLECULES}, batch {{batch}}", "molecules:message_passing", 2.5,
+        {"width": 32, "batch": 32}, data="mutagenesis", needs=_PYG, fit_target=6),
     Row("T1", "contest", f"GConvGRU, {{nodes}} nodes, {{edges:,}} edges, {_STEPS}",
-        "graph_sequences:graph_gru", None,
+        "graph_sequences:graph_gru", 2,
         {"nodes": 200, "edges": 1000, "count": 32, "steps": 24, "inputs": 4, "hidden": 32,
-         "batch": 8}, _FEW | {"nodes": 9, "edges": 14}),
+         "batch": 8}, _FEW | {"nodes": 9, "edges": 14}, fit_target=2.5, memory_target=2),
     Row("A1", "contest", "self-attention, {count} sequences of {steps}, width {width}, "
-        "{heads} heads, batch {batch}", "attention:self_attention", None,
-        {"count": 256, "steps": 32, "width": 32, "heads": 4, "batch": 32}, _FEW),
+        "{heads} heads, batch {batch}", "attention:self_attention", 1, _ATTENTION, _FEW,
+        fit_target=1.2, memory_target=2),
+    Row("A2", "contest", "causal self-attention, {count} sequences of {shortest} to {steps}, "
+        "width {width}, {heads} heads, batch {batch}", "attention:self_attention", None,
+        _ATTENTION | {"shortest": 4, "steps": 64}, _FEW | {"shortest": 1}),
     Row("B1", "contest", "files to first batch, mutagenesis", "peer:read_molecules", 20,
-        {"width": 3}, data="mutagenesis", needs=_PEER),
+        {"width": 3}, data="mutagenesis", needs=_PEER, trains=False),
     Row("B2", "contest", "Python samples to first batch, GRU, {count} sequences of {steps}",
-        "peer:read_sequences", 30, _B2, _FEW_SAMPLES, needs=_PEER),
+        "peer:read_sequences", 30, _B2, _FEW_SAMPLES, needs=_PEER, trains=False),
     Row("B3a", "contest", "an epoch of B2's model, an update per sequence",
         "peer:train_sequences", None, _B2, _FEW_SAMPLES, needs=_PEER),
     Row("B3b", "contest", "an epoch of mutagenesis, width {width}, an update per molecule",
-        "peer:train_molecules", None, {"width": 3}, data="mutagenesis", needs=_PEER),
+        "peer:train_molecules", None, {"width": 3}, data="mutagenesis", needs=_PEER, fit_target=2),
     Row("B3c", "contest", "ground and predict one sequence of {steps} steps",
-        "peer:predict_sequence", None, {"steps": 5, "inputs": 8, "hidden": 32}, needs=_PEER),
+        "peer:predict_sequence", None, {"steps": 5, "inputs": 8, "hidden": 32}, needs=_PEER,
+        trains=False),
+    Row("B3d", "contest", _SCALARS, "peer:train_scalar_rules", None,
+        {"rules": 200, "count": 256, "facts": 5}, {"rules": 8, "count": 12}, needs=_PEER,
+        fit_target=1),
+    Row("B3e", "contest", _SCALARS, "peer:train_scalar_rules", None,
+        {"rules": 200, "count": 64, "facts": 200}, {"rules": 8, "count": 12, "facts": 8},
+        needs=_PEER, fit_target=1),
     Row("L1", "growth", "GRU, {count:,} samples of {steps} steps", "scale:sequences", 12,
-        {"count": 20_000, "steps": 50, "batch": 32}, {"count": 40, "steps": 5}, grows=("count",)),
+        {"count": 20_000, "steps": 50, "batch": 32}, {"count": 40, "steps": 5}, grows=("count",),
+        event_bytes=250, beside_targets={"grounding": 4}),
     Row("L2", "growth", "GRU, one sequence of {steps:,} steps", "scale:sequences", 12,
         {"count": 1, "steps": 100_000, "batch": 1}, {"steps": 100}, grows=("steps",)),
     Row("L3", "growth", "two GCN layers, {nodes:,} nodes, {edges:,} edges, width {width}",
         "scale:graph", 12, {"nodes": 500_000, "edges": 5_000_000, "width": 16},
-        {"nodes": 200, "edges": 600}, grows=("nodes", "edges")),
+        {"nodes": 200, "edges": 600}, grows=("nodes", "edges"), beside_targets={"grounding": 3}),
     Row("L4", "growth", "link prediction, {entities:,} entities, {relations} relations, "
         "{queries:,} queries", "scale:links", 12,
         {"entities": 10_000, "relations": 100, "queries": 200_000},
@@ -127,12 +168,21 @@ ROWS = {row.name: row for row in [
     Row("L7", "growth", "{batches} batches of {batch} from {count:,} linked customers",
         "scale:customers", 12, {"count": 100_000, "steps": 10, "batch": 64, "batches": 100},
         {"count": 200, "batch": 4, "batches": 3}, grows=("count",), time_targets={"epoch": 2}),
-    Row("C1", "cost", "generating code", "costs:kernels", 1,
+    Row("C1a", "cost", "generating a template's code", "costs:kernels", 1,
         {"hidden": 32}, {"hidden": 4}),
+    Row("C1b", "cost", "generating a whole step's code", "costs:steps", 2,
+        {"hidden": 32}, {"hidden": 4}, time_targets={"set-up": None}, beside_targets=None),
     Row("C2", "cost", "start-up", "costs:importing", None,
         {"repeats": 3}, {"repeats": 1}),
     Row("C3", "cost", "an `Embedding` of width {width}", "costs:embedding", 1,
         {"few": 100, "many": 100_000, "width": 32}, {"many": 1000}),
+    Row("C4", "cost", "the transitive closure of a chain of {nodes:,}", "costs:closure", None,
+        {"nodes": 5000}, {"nodes": 50}),
+    Row("C5", "cost", "rings of {atoms} atoms in two molecules", "costs:ring", None,
+        {"atoms": 10}, {"atoms": 4}),
+    Row("C6", "cost", "GRU, {count:,} samples of {steps} steps", "costs:many_events", None,
+        {"count": 200_000, "steps": 50, "batch": 32}, _FEW, most_bytes=4 * 10**9,
+        beside_targets=None),
 ]}
 # fmt: on
 

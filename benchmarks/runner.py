@@ -8,26 +8,29 @@ import platform
 import subprocess
 import sys
 import tempfile
+import tomllib
 from contextlib import suppress
 from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from benchmarks.contest import OURS
+from benchmarks.contest import baselines, library
 from benchmarks.jobs import Options
 from benchmarks.rows import Row
 
 ROOT = Path(__file__).parent.parent
-PATIENCE = 600  # seconds for one process
-PACKAGES = ("nsc", "torch", "numpy", "llvmlite", "torch_geometric", "neuralogic")
+PATIENCE = 900  # seconds for one process
+PACKAGES = ("nsc", "torch", "numpy", "llvmlite", "jax", "torch_geometric", "neuralogic")
 
 
 class Failure(Exception):
     """A process gave no answer."""
 
 
-def measure(row: Row, options: Options, *, memory: bool = True) -> dict[str, Any]:
+def measure(
+    row: Row, options: Options, *, memory: bool = True, checkout: Path | None = None
+) -> dict[str, Any]:
     """The row's record. It has `skipped` or `failed` in place of figures that it lacks."""
     record: dict[str, Any] = {"title": row.title.format(**row.sized(options.quick))}
     if reason := row.obstacle(options.folder):
@@ -39,12 +42,27 @@ def measure(row: Row, options: Options, *, memory: bool = True) -> dict[str, Any
             record["small"], record["large"] = (_ask("grow", row, options, n) for n in (10, 1))
         else:
             record |= _ask("compare", row, options)
-            baseline = record["threads"][str(options.threads[0])]["baseline"]
             if memory:
-                record["alone"] = {s: _ask("alone", row, options, s) for s in (OURS, baseline)}
+                record["alone"] = {s: _ask("alone", row, options, s) for s in _weighed(record)}
+        if checkout and row.beside_targets is not None:
+            job = "cost" if row.kind == "cost" else "beside"
+            record["beside"] = _ask(job, row, options, str(checkout))
+            record["checkout"] = _version(checkout)
     except Failure as failure:
         record["failed"] = str(failure).replace(options.data or "\0", "FOLDER")
     return record
+
+
+def _weighed(record: dict[str, Any]) -> list[str]:
+    """nsc's sides and the fastest baseline but JAX, whose process holds its whole search."""
+    first = next(iter(record["threads"].values()))
+    others = (name for name in baselines(first["seconds"]) if library(name) != "JAX")
+    return [*first["ratios"], min(others, key=first["seconds"].get)]
+
+
+def _version(checkout: Path) -> str:
+    project = tomllib.loads((checkout / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    return f"nsc {project['version']}"
 
 
 def _ask(job: str, row: Row, options: Options, *arguments: Any) -> Any:

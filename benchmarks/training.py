@@ -1,10 +1,12 @@
-"""The training loop that nsc and the torch baselines share."""
+"""The training loop that nsc and the torch baselines share, and `nsc.fit` beside it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from time import perf_counter
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,20 +14,21 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, mse_loss
 
 import nsc
+from benchmarks.contest import FIT, LEARNING_RATE, OURS, Contest, Side
+
+PLANNED_EPOCHS = 100  # by these `fit` judges whether generating code repays
 
 Steps = Callable[[bool], Iterable[tuple[Tensor, Tensor]]]  # shuffle? -> outputs and targets
 Place = tuple[Tensor, Any]  # a parameter, and an index into it
 Loss = Callable[[Tensor, Tensor], Tensor]
 
 
-class Trainer:
+class Trainer(Side):
     """A side whose work is an epoch. `places` hold the weights of the template, in its order.
 
     Each place is filled from its own number, so all sides start from the same weights. What no
     place covers, such as torch's second bias of a gate, starts at zero.
     """
-
-    threaded = True
 
     def __init__(self, places: Sequence[Place], steps: Steps, loss: Loss = mse_loss) -> None:
         self.places, self.steps, self.loss = places, steps, loss
@@ -42,10 +45,10 @@ class Trainer:
 
     @cached_property
     def optimiser(self) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.parameters, lr=1e-3, fused=True)
+        return torch.optim.Adam(self.parameters, lr=LEARNING_RATE, fused=True)
 
-    def run(self) -> None:
-        for output, target in self.steps(True):
+    def run(self, shuffle: bool = True) -> None:
+        for output, target in self.steps(shuffle):
             self.optimiser.zero_grad()
             self.loss(output, target).backward()
             self.optimiser.step()
@@ -53,6 +56,8 @@ class Trainer:
     def values(self) -> dict[str, Tensor]:
         """The outputs of an epoch in order and without updates, and the sum of its gradients."""
         outputs, targets = [], []
+        for parameter in self.parameters:
+            parameter.grad = None
         for output, target in self.steps(False):
             self.loss(output, target).backward()
             outputs.append(output.detach())
@@ -77,16 +82,86 @@ def draws(count: int, size: int, shuffle: bool) -> Sequence[Tensor]:
     return (torch.randperm(count) if shuffle else torch.arange(count)).split(size)
 
 
-def nsc_trainer(
-    model: nsc.Model, ground: Any, batch: int | None, by: str = "query", loss: Loss = mse_loss
-) -> Trainer:
-    """As in `nsc.fit`: every batch is cut anew, unless it is the whole dataset."""
+class Problem(NamedTuple):
+    """What nsc is to train."""
 
-    def steps(shuffle: bool) -> Iterator[tuple[Tensor, Tensor]]:
-        for part in [ground] if batch is None else ground.batches(batch, by=by, shuffle=shuffle):
-            yield model(part), part.targets
+    model: nsc.Model
+    ground: Any
+    batch: int | None
+    by: str = "query"
+    loss: str = "mse"
 
-    return Trainer(whole(*model.parameters()), steps, loss)
+
+def ours(problem: Callable[..., Problem], *arguments: Any) -> Contest:
+    return {
+        FIT: lambda: Fit(problem(*arguments)),
+        OURS: lambda: OwnLoop(problem(*arguments)),
+    }
+
+
+class OwnLoop(Trainer):
+    """Every batch is cut anew, unless it is the whole dataset."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = model, ground, batch, by, loss = problem
+
+        def steps(shuffle: bool) -> Iterator[tuple[Tensor, Tensor]]:
+            parts = [ground] if batch is None else ground.batches(batch, by=by, shuffle=shuffle)
+            for part in parts:
+                yield model(part), part.targets
+
+        function = {"mse": mse_loss, "cross_entropy": class_loss}[loss]
+        super().__init__(whole(*model.parameters()), steps, function)
+
+    def move(self) -> np.ndarray:
+        before = [parameter.detach().clone() for parameter in self.parameters]
+        self.run(shuffle=False)
+        vars(self).pop("optimiser", None)
+        with torch.no_grad():
+            pairs = list(zip(self.parameters, before, strict=True))
+            move = torch.cat([(new - old).ravel() for new, old in pairs])
+            for new, old in pairs:
+                new.copy_(old)
+        return move.numpy()
+
+
+class Fit(OwnLoop):
+    """Epochs from the start of a long `nsc.fit`, which its callback then ends."""
+
+    def run(self, shuffle: bool = True) -> None:
+        self._ends(1, shuffle)
+
+    def seconds(self, repeats: int) -> float:
+        """From callback to callback, so the first epoch and its set-up do not count."""
+        first, *_, last = self._ends(1 + repeats, shuffle=True)
+        return (last - first) / repeats
+
+    def _ends(self, epochs: int, shuffle: bool) -> list[float]:
+        model, ground, batch, by, loss = self.problem
+        ends = []
+
+        def callback(history: Any) -> None:
+            ends.append(perf_counter())
+            if len(ends) == epochs:
+                self.note = getattr(history, "path", "")  # release 0.1 has only one
+                raise _Enough
+
+        with suppress(_Enough):
+            nsc.fit(
+                model,
+                ground,
+                loss=loss,
+                epochs=max(epochs, PLANNED_EPOCHS),
+                batch_size=batch,
+                batch_by=by,
+                shuffle=shuffle,
+                callback=callback,
+            )
+        return ends
+
+
+class _Enough(Exception):
+    pass
 
 
 def members(offsets: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 
 import nsc
-from benchmarks.contest import OURS, Contest
-from benchmarks.training import Trainer, draws, nsc_trainer, whole
+from benchmarks.contest import Contest
+from benchmarks.training import Problem, Trainer, draws, ours, whole
 from benchmarks.workloads.sequences import gru_places
 from benchmarks.workloads.synthetic import columns, normal, random_edges
 from nsc.modules import GConvGRU, Linear
@@ -25,13 +25,13 @@ def graph_gru(
     signal, targets = normal(count, nodes, steps, inputs), normal(count, nodes, seed=1)
     given = signal, targets, random_edges(nodes, edges), hidden, batch
     return {
-        OURS: partial(_ours, *given),
+        **ours(_ours, *given),
         "torch, dense adjacency": partial(_theirs, *given, csr=False),
         "torch, CSR": partial(_theirs, *given, csr=True),
     }
 
 
-def _ours(x: np.ndarray, y: np.ndarray, edges: np.ndarray, hidden: int, batch: int) -> Trainer:
+def _ours(x: np.ndarray, y: np.ndarray, edges: np.ndarray, hidden: int, batch: int) -> Problem:
     template = nsc.Template(GConvGRU(x.shape[3], hidden, "h", "x", "edge", bias=True, final="last"))
     template += Linear(hidden, 1, "y", "last", bias=True)
     (window, node), steps = np.indices(y.shape).reshape(2, -1), x.shape[2]
@@ -43,7 +43,7 @@ def _ours(x: np.ndarray, y: np.ndarray, edges: np.ndarray, hidden: int, batch: i
     data.add_facts("edge", edges.T, terms=[0, 1])
     data.add_queries("y", labels, terms="node", target="y", sample="window")
     model = nsc.compile(template, backend="native")
-    return nsc_trainer(model, model.ground(data), batch, by="sample")
+    return Problem(model, model.ground(data), batch, by="sample")
 
 
 def _theirs(

@@ -17,24 +17,24 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import to_torch_csr_tensor
 
 import nsc
-from benchmarks.contest import OURS, Contest
-from benchmarks.training import Trainer, class_loss, nsc_trainer, whole
+from benchmarks.contest import Contest
+from benchmarks.training import Problem, Trainer, class_loss, ours, whole
 from benchmarks.workloads.synthetic import gcn_template, graph_dataset, random_graph
 
 
 def gcn(nodes: int, edges: int, width: int) -> Contest:
     graph = random_graph(nodes, edges, width)
     return {
-        OURS: partial(_ours, graph),
+        **ours(_ours, graph),
         "PyG, edge_index": partial(_theirs, graph, csr=False),
         "PyG, CSR": partial(_theirs, graph, csr=True),
     }
 
 
-def _ours(graph: dict[str, np.ndarray]) -> Trainer:
+def _ours(graph: dict[str, np.ndarray]) -> Problem:
     model = nsc.compile(gcn_template(graph["x"].shape[1]))
     ground = model.ground(graph_dataset(graph)).with_values("x", torch.from_numpy(graph["x"]))
-    return nsc_trainer(model, ground, None, loss=class_loss)
+    return Problem(model, ground, None, loss="cross_entropy")
 
 
 def _theirs(graph: dict[str, np.ndarray], csr: bool) -> Trainer:

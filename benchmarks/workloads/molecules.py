@@ -16,8 +16,8 @@ from torch_geometric.loader import DataLoader
 from torch_geometric.nn import GraphConv, global_mean_pool
 
 import nsc
-from benchmarks.contest import OURS, Contest
-from benchmarks.training import Trainer, draws, members, nsc_trainer, whole
+from benchmarks.contest import Contest
+from benchmarks.training import Problem, Trainer, draws, members, ours, whole
 from benchmarks.workloads.peer import ELEMENTS
 from nsc import Aggregation, R, Transformation, V, Weight
 from nsc.modules import AvgPooling, Linear
@@ -35,13 +35,13 @@ def message_passing(examples: Path, queries: Path, width: int, batch: int | None
         "PyG, EdgeIndex": partial(_by_offsets, _sorted_index),
         **({"PyG, DataLoader": _by_data_loader} if batch else {}),
     }
-    return {OURS: partial(_ours, examples, queries, width, batch)} | {
+    return {**ours(_ours, examples, queries, width, batch)} | {
         name: partial(_theirs, loader, examples, queries, width, batch)
         for name, loader in loaders.items()
     }
 
 
-def _ours(examples: Path, queries: Path, width: int, batch: int | None) -> Trainer:
+def _ours(examples: Path, queries: Path, width: int, batch: int | None) -> Problem:
     template = nsc.Template(R.h0(V.X)[width,] <= R.get(name)(V.X) for name in ELEMENTS)
     for layer in range(LAYERS):
         below, above, matrix = R.get(f"h{layer}"), R.get(f"h{layer + 1}"), (width, width)
@@ -54,7 +54,7 @@ def _ours(examples: Path, queries: Path, width: int, batch: int | None) -> Train
     template += AvgPooling("molecule", f"h{LAYERS}")
     template += Linear(width, 1, "predict", "molecule", arity=0, bias=True)
     model = nsc.compile(template)
-    return nsc_trainer(model, model.ground(nsc.Dataset.from_files(examples, queries)), batch)
+    return Problem(model, model.ground(nsc.Dataset.from_files(examples, queries)), batch)
 
 
 def _theirs(

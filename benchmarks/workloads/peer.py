@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.contest import OURS, Contest
+from benchmarks.contest import FIT, LEARNING_RATE, OURS, Contest, Side
 
 ELEMENTS = ("c", "o", "br", "i", "f", "h", "n", "cl")
 BONDS = ("b_1", "b_2", "b_3", "b_4", "b_5", "b_7")
@@ -51,8 +51,39 @@ def predict_sequence(steps: int, inputs: int, hidden: int) -> Contest:
     return _contest("predict", _sequence_task(1, steps, inputs, hidden))
 
 
+def train_scalar_rules(rules: int, count: int, facts: int) -> Contest:
+    """Each rule has a predicate and a weight of its own. A sample has facts of some of them."""
+
+    def entries(language: Any) -> Iterator[Any]:
+        return (language.R.y <= language.R.get(f"f{number}")[1,] for number in range(rules))
+
+    def atoms(language: Any) -> Atoms:
+        R, rng = language.R, np.random.default_rng(0)
+        return [
+            (
+                R.y[rng.normal()],
+                [R.get(f"f{n}")[rng.normal()] for n in rng.permutation(rules)[:facts]],
+            )
+            for _ in range(count)
+        ]
+
+    return _contest("train", Task(entries, atoms))
+
+
 def _contest(work: str, task: Task) -> Contest:
-    return {OURS: partial(_Nsc, work, task), "PyNeuraLogic": partial(_Peer, work, task)}
+    sides = {OURS: partial(_Nsc, work, task)}
+    if work == "train":
+        sides = {FIT: partial(_trainer, "Fit", task), OURS: partial(_trainer, "OwnLoop", task)}
+    return sides | {"PyNeuraLogic": partial(_Peer, work, task)}
+
+
+def _trainer(kind: str, task: Task) -> Side:
+    from benchmarks import training
+
+    reader = _Nsc("predict", task)
+    side = getattr(training, kind)(training.Problem(reader.model, reader.read(), batch=1))
+    reader.draw_weights()
+    return side
 
 
 def _molecule_rules(width: int, language: Any) -> Iterator[Any]:
@@ -91,7 +122,7 @@ def _weight(number: int, size: int) -> np.ndarray:
 
 
 @dataclass
-class _Side:
+class _Side(Side):
     """The model and the Python atoms are made beforehand. `work` names the method to time."""
 
     work: str
@@ -107,7 +138,8 @@ class _Side:
             self.ground = latest
 
     def values(self) -> dict[str, Any]:
-        return {"the outputs": self.outputs(self.ground or self.read())}
+        self.ground = self.ground or self.read()
+        return {"the outputs": self.outputs(self.ground)}
 
     def predict(self) -> list[Any]:
         return self.outputs(self.read())
@@ -123,21 +155,20 @@ class _Side:
 
 
 class _Nsc(_Side):
-    threaded = True
-
     def prepare(self) -> None:
         import torch
 
         import nsc
 
-        self.nsc, self.loss = nsc, torch.nn.functional.mse_loss
-        self.atoms = self.task.atoms and self.task.atoms(nsc)
+        self.nsc, self.atoms = nsc, self.task.atoms and self.task.atoms(nsc)
         self.model = nsc.compile(nsc.Template(self.task.rules(nsc)), dtype=torch.float64)
-        with torch.no_grad():
-            for number, weight in enumerate(self.model.weights.values()):
-                weight.copy_(torch.from_numpy(_weight(number, weight.numel())).view_as(weight))
-        if self.work == "train":
-            self.optimiser = torch.optim.Adam(self.model.parameters(), lr=1e-3, fused=True)
+        self.draw_weights()
+
+    def draw_weights(self) -> None:
+        for number, weight in enumerate(self.model.weights.values()):
+            weight.detach().copy_(
+                weight.new_tensor(_weight(number, weight.numel())).view_as(weight)
+            )
 
     def read(self) -> Any:
         if self.atoms:
@@ -154,12 +185,6 @@ class _Nsc(_Side):
     def outputs(self, ground: Any) -> list[Any]:
         return self.model.predict(ground).tolist()
 
-    def train(self) -> None:
-        for batch in self.ground.batches(1, shuffle=True):
-            self.optimiser.zero_grad()
-            self.loss(self.model(batch), batch.targets).backward()
-            self.optimiser.step()
-
 
 class _Peer(_Side):
     threaded = False  # its JVM may use every core
@@ -175,7 +200,9 @@ class _Peer(_Side):
         self.model: Any = core.Model()
         self.model.add_rules(list(self.task.rules(core)))
         # Its default pruning of chains changes the values of its own GRU.
-        settings = core.Settings(optimizer=Adam(lr=1e-3), prune_only_identities=bool(self.atoms))
+        settings = core.Settings(
+            optimizer=Adam(lr=LEARNING_RATE), prune_only_identities=bool(self.atoms)
+        )
         self.model.build(settings)
         weights = sorted(self.model.state_dict()["weights"].items())
         drawn = {key: _weight(n, np.size(old)).tolist() for n, (key, old) in enumerate(weights)}

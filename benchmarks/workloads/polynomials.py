@@ -15,8 +15,8 @@ import torch
 from torch import Tensor, nn
 
 import nsc
-from benchmarks.contest import OURS, Contest
-from benchmarks.training import Trainer, draws, nsc_trainer, whole
+from benchmarks.contest import Contest
+from benchmarks.training import Problem, Trainer, draws, ours, whole
 from benchmarks.workloads.synthetic import columns, normal
 from nsc.modules import HONU
 
@@ -24,19 +24,19 @@ from nsc.modules import HONU
 def honu(count: int, inputs: int, order: int, batch: int) -> Contest:
     given = normal(count, inputs), normal(count, seed=1), order, batch
     return {
-        OURS: partial(_ours, *given),
+        **ours(_ours, *given),
         "torch, a monomial per column": partial(_theirs, 1, *given),
         "torch, a monomial per row": partial(_theirs, 0, *given),
     }
 
 
-def _ours(x: np.ndarray, y: np.ndarray, order: int, batch: int) -> Trainer:
+def _ours(x: np.ndarray, y: np.ndarray, order: int, batch: int) -> Problem:
     values = columns(x)
     table = {"id": np.arange(len(x)), "y": y, **values}
     data = nsc.Dataset().add_facts("x", table, terms="id", values=list(values))
     data.add_queries("y", table, terms="id", target="y")
     model = nsc.compile(nsc.Template(HONU(x.shape[1], order, "y", "x")))
-    return nsc_trainer(model, model.ground(data), batch)
+    return Problem(model, model.ground(data), batch)
 
 
 def _theirs(axis: int, x: np.ndarray, y: np.ndarray, order: int, batch: int) -> Trainer:

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, nn
 
 import nsc
-from benchmarks.contest import OURS, Contest
-from benchmarks.training import Trainer, class_loss, draws, members, nsc_trainer, whole
+from benchmarks.contest import Contest
+from benchmarks.training import Problem, Trainer, class_loss, draws, members, ours, whole
 from nsc.modules import Embedding, Linear
 
 CLASSES = 5
@@ -56,10 +56,10 @@ class Forest(NamedTuple):
 
 def sentiment(file: Path, count: int | None, width: int, batch: int) -> Contest:
     given = Forest.read(file, count), width, batch
-    return {OURS: partial(_ours, *given), "torch, by level": partial(_by_level, *given)}
+    return {**ours(_ours, *given), "torch, by level": partial(_by_level, *given)}
 
 
-def _ours(forest: Forest, width: int, batch: int) -> Trainer:
+def _ours(forest: Forest, width: int, batch: int) -> Problem:
     template = nsc.Template(Embedding(int(forest.word.max()) + 1, width, "leaf", "word"))
     template += nsc.Template.parse(f"""
         h(P) :- leaf(P).
@@ -77,7 +77,7 @@ def _ours(forest: Forest, width: int, batch: int) -> Trainer:
     data.add_facts("children", parents, terms=["node", "left", "right"], sample="tree")
     data.add_queries("y", nodes, terms="node", target="label", sample="tree")
     model = nsc.compile(template)
-    return nsc_trainer(model, model.ground(data), batch, by="sample", loss=class_loss)
+    return Problem(model, model.ground(data), batch, by="sample", loss="cross_entropy")
 
 
 def _by_level(forest: Forest, width: int, batch: int) -> Trainer:

@@ -4,11 +4,13 @@ import json
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 import torch
 
-from benchmarks.contest import OURS, Disagreement, check
+from benchmarks import training
+from benchmarks.contest import FIT, OURS, Disagreement, check, library
 from benchmarks.rows import ROWS, select
 from benchmarks.runner import ROOT
 from benchmarks.workloads.trees import Forest
@@ -32,21 +34,49 @@ print(json.dumps(errors))
 """
 
 
-def sides_of(name, folder=None):
+def sides_of(name, folder=None, is_wanted=lambda side: library(side) != "JAX"):
     row = ROWS[name]
     if reason := row.obstacle(folder):
         pytest.skip(reason)
-    return {side: build() for side, build in row.load(row.sized(True), folder).items()}
+    contest = row.load(row.sized(True), folder)
+    return {side: build() for side, build in contest.items() if is_wanted(side)}
+
+
+def difference(sides):
+    return check(sides, [torch.get_num_threads()])
 
 
 @pytest.mark.parametrize("name", BESIDE_TORCH)
 def test_sides_agree_and_an_epoch_moves_every_weight(name, folder):
     sides = sides_of(name, folder)
-    assert check(sides) < 1e-4
+    assert difference(sides) < 1e-4
     for side in sides.values():
         before = [parameter.detach().clone() for parameter in side.parameters]
         side.run()
         assert not any(map(torch.equal, before, side.parameters))
+
+
+@pytest.mark.skipif(not find_spec("jax"), reason="needs JAX")
+@pytest.mark.parametrize(
+    ("name", "jax"), [("S4", "JAX"), ("S5", "JAX"), ("S7", "JAX, loops compiled whole")]
+)
+def test_jax_agrees_in_values_gradients_and_updates(name, jax):
+    sides = sides_of(name, is_wanted=[OURS, jax].__contains__)
+    assert difference(sides) < 1e-4
+    assert sides[jax].move().any()
+
+
+def test_fit_is_timed_from_its_second_epoch_on_its_native_path(monkeypatch):
+    side = sides_of("S9", is_wanted=FIT.__eq__)[FIT]
+    monkeypatch.setattr(training, "perf_counter", iter([10, 11, 13, 16]).__next__)
+    assert (side.seconds(3), side.note) == (2, "native steps")
+
+
+def test_a_fit_with_other_updates_is_refused():
+    sides = sides_of("P1")
+    sides[FIT].problem = sides[FIT].problem._replace(batch=8)
+    with pytest.raises(Disagreement, match="in their updates"):
+        difference(sides)
 
 
 def test_sides_agree_with_the_peer_and_it_logs_nothing(folder, tmp_path):
@@ -63,14 +93,14 @@ def test_a_side_with_another_weight_is_refused(change):
     with torch.no_grad():
         sides[OURS].parameters[0].view(-1)[3] += change
     with pytest.raises(Disagreement, match="in the outputs"):
-        check(sides)
+        difference(sides)
 
 
 def test_a_side_with_other_gradients_is_refused():
     sides = sides_of("P1")
     sides[OURS].parameters[0].register_hook(lambda gradient: 2 * gradient)
     with pytest.raises(Disagreement, match="gradient of weight 0"):
-        check(sides)
+        difference(sides)
 
 
 @pytest.mark.parametrize("name", [row.name for row in select(["L"])])
