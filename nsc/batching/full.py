@@ -72,13 +72,13 @@ class Variant:
     def frame(self, seeds: Mapping[int, Ints]) -> Frame:
         _, wiring, recursions = self.layout
         if not all(_is_all(own, wiring.sizes[space]) for space, own in seeds.items()):
-            return self._cutter.cut(seeds)
+            return self.cutter.cut(seeds)
         if recursions:  # once only, so blocks would not repay finding them
             return Cutter(wiring, recursions, single_rows(wiring)).cut(seeds)
         return Frame(wiring.sizes, wiring.links, {})
 
     @cached_property
-    def _cutter(self) -> Cutter:
+    def cutter(self) -> Cutter:
         _, wiring, recursions = self.layout
         return Cutter(wiring, recursions, list(map(blocks_of, owners_in(wiring))))
 

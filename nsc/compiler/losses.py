@@ -5,6 +5,7 @@ Each takes a row of values and a row of targets, and gives that query's loss.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -16,6 +17,8 @@ from nsc.compiler.ir import Constant, Node, Simplex
 
 RowLoss: TypeAlias = Callable[[Builder, Node, Node], Node]
 
+_TINY = math.exp(-100)  # so that log 0 counts as -100
+
 
 def squared_error(make: Builder, values: Node, targets: Node) -> Node:
     difference = make.binary("sub", values, targets)
@@ -23,7 +26,7 @@ def squared_error(make: Builder, values: Node, targets: Node) -> Node:
 
 
 def binary_entropy(make: Builder, logits: Node, targets: Node) -> Node:
-    if_false = make.binary("mul", make.binary("sub", make.number(1), targets), logits)
+    if_false = make.binary("mul", _complement(make, targets), logits)
     return make.total(make.binary("sub", if_false, make.unary("logsigmoid", logits)))
 
 
@@ -33,6 +36,40 @@ def cross_entropy(make: Builder, logits: Node, targets: Node) -> Node:
         classes = Constant(Frozen(np.arange(logits.width, dtype=np.float64)))
         distance = make.binary("sub", Node(classes, (), None, logits.width, make.origin), targets)
         is_other = make.unary("step", make.binary("mul", distance, distance))
-        targets = make.binary("sub", make.number(1), is_other)
+        targets = _complement(make, is_other)
     logarithms = make.rowwise(Simplex("log_softmax"), [logits], logits.width)
+    return _surprise(make, logarithms, targets)
+
+
+def entropy_of_logits(make: Builder, logits: Node, targets: Node) -> Node:
+    """A row of one element tells of two classes, and a longer one has an element for each."""
+    return (binary_entropy if logits.width == 1 else cross_entropy)(make, logits, targets)
+
+
+def entropy_of_probabilities(make: Builder, chances: Node, targets: Node) -> Node:
+    """As `entropy_of_logits`, after `as_probabilities`."""
+    if chances.width == 1:
+        chances, targets = (
+            make.concat([own, _complement(make, own)]) for own in (chances, targets)
+        )
+    tiny = make.number(_TINY)
+    bounded = make.binary("add", make.unary("relu", make.binary("sub", chances, tiny)), tiny)
+    return _surprise(make, make.unary("log", bounded), targets)
+
+
+def as_probabilities(make: Builder, values: Node, are_logits: Node) -> Node:
+    """The sigmoid of one element, or the softmax of several, in the rows where the flag is 1."""
+    if values.width == 1:
+        squashed = make.unary("sigmoid", values)
+    else:
+        squashed = make.rowwise(Simplex("softmax"), [values], values.width)
+    kept = make.binary("mul", _complement(make, are_logits), values)
+    return make.binary("add", make.binary("mul", are_logits, squashed), kept)
+
+
+def _surprise(make: Builder, logarithms: Node, targets: Node) -> Node:
     return make.binary("sub", make.number(0), make.total(make.binary("mul", targets, logarithms)))
+
+
+def _complement(make: Builder, share: Node) -> Node:
+    return make.binary("sub", make.number(1), share)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
@@ -83,10 +82,17 @@ class Updates:
             rate, decay, betas = group["lr"], group["weight_decay"], group.get("betas", (0, 0))
             is_apart = group.get("decoupled_weight_decay", type(self._optimizer) is AdamW)
             damping = group.get("dampening", 0) * bool(steps) + betas[0]
-            rule[: updates.STEP] = (
-                *(rate, 0 if is_apart else decay, 1 - rate * decay if is_apart else 1, math.inf),
-                *(group.get("momentum", betas[0]), 1 - damping, group.get("nesterov", 0)),
-                *(betas[1], group.get("eps", 0), *(beta**steps for beta in betas), *betas),
+            rule[:] = updates.rule_of(
+                rate,
+                decay=0 if is_apart else decay,
+                shrinking=1 - rate * decay if is_apart else 1,
+                momentum=group.get("momentum", betas[0]),
+                gain=1 - damping,
+                ahead=group.get("nesterov", False),
+                smoothing=betas[1],
+                epsilon=group.get("eps", 0),
+                powers=[beta**steps for beta in betas],
+                ageing=betas,
             )
 
     def close(self) -> None:

@@ -159,7 +159,7 @@ class Stepper:
         if not math.isfinite(norm):
             fault = gradient_fault(self._train.module, self._train.model)
             stop_at_fault(f"a gradient is NaN or infinite {self._place()}", [fault])
-        if self._clip is not None and norm > self._clip:
+        if self._clip is not None and norm + 1e-6 > self._clip:
             for gradient in gradients:
                 gradient.mul_(self._clip / (norm + 1e-6))
 

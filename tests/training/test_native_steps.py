@@ -17,7 +17,7 @@ from nsc import Dataset, F, R, V
 from nsc.backends.native.trainer import Trainer
 from nsc.errors import TrainingError
 from nsc.modules import GRU, Embedding, GCNConv, Linear
-from nsc.training import native
+from nsc.training import trainers
 from nsc.tuning import tuned
 from tests.core.support import model_of
 from tests.oracle import OracleError
@@ -136,7 +136,7 @@ def test_each_optimiser_ends_as_if_it_had_taken_the_steps(linked, name):
 @pytest.mark.parametrize("name", ["adam", "sgd"])
 def test_any_parts_on_any_threads_with_clipping(monkeypatch, linked, way, name):
     model, ground = linked
-    monkeypatch.setattr(native, "best_parts", lambda *_, **__: way)
+    monkeypatch.setattr(trainers, "best_parts", lambda *_, **__: way)
     monkeypatch.setattr("nsc.backends.native.trainer._SPAN", 7)
     twin = by_torch(model)
     torch.set_num_threads(way[1])

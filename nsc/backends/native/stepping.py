@@ -3,6 +3,9 @@
 A step's queries come in *parts*. Each part is cut and differentiated on its own, by one of some
 *workers*, into that worker's copy of the gradient. So threads share nothing until the update, and
 a part's values can stay in the cache.
+
+Weights are updated in *spans*. Some weights move only where the step's queries read them. The
+workers' own cuts show where that is, or else a *scout* cuts the step once more, on another wiring.
 """
 
 from __future__ import annotations
@@ -25,7 +28,7 @@ from nsc.backends.native.walk import (
     walk,
 )
 from nsc.batching.cutting import WALKER, measure, write
-from nsc.batching.frame import ENTRIES, FIELDS, TARGETS
+from nsc.batching.frame import FIELDS, ROWS, TARGETS
 from nsc.batching.tiles import STAMPED_SIZE, stamp
 from nsc.indices.wiring import FOUND, SEEDS
 from nsc.jit.loops import native
@@ -53,12 +56,14 @@ from nsc.jit.loops import native
     OUTPUTS,  # their buffers: the loss's gradient, the loss and any others
     RESULTS,  # for each of those but the first, where the rows of all steps go
     SPANS,  # of weights to update: for each a tensor, a start and a length
-    SPARSE,  # the count of links into tables of weights, and for each its number, tensor and width
+    READINGS,  # their count, and for each its tensor, space, link (-1: all is read) and width
+    RECORDS,  # their count, and those of the cuts in which to look for readings
+    SCOUT,  # a worker, if there is a SCOUT_STEP
     RULES,
     VERDICT,
     *_FUNCTIONS,
-) = range(RUN_SIZE := 32)
-WORK, COLLECT_ALL, UPDATE_ALL, SET, COPY, SEED_LOSSES, COLLECT, JUDGE = _FUNCTIONS
+) = range(RUN_SIZE := 35)
+WORK, COLLECT_ALL, UPDATE_ALL, SET, COPY, SEED_LOSSES, COLLECT, JUDGE, SCOUT_STEP = _FUNCTIONS
 
 # The fields of a worker, and those of a tensor.
 RUN, NUMBER, SLOTS, CUTTER, GRADIENT, SQUARES_AT, MEMORY, ROOM, STATUS, NEED = range(10)
@@ -73,12 +78,15 @@ def take_steps(run: Any, last: int) -> int:
     """From `run[STEP]` up to `last`, or to the first step with another status than FINE."""
     job = run[JOB]
     judge = run[JUDGE]
+    scout = run[SCOUT_STEP]
     while run[STEP] < last:
+        if scout and scout(run[SCOUT]) != FINE:
+            return run[SCOUT][STATUS]
         launch(job, run[WORK], 1)
         for k in range(job[COUNT]):
             if job[ARGUMENTS + k][STATUS] != FINE:
                 return job[ARGUMENTS + k][STATUS]
-        _list_spans(run, job)
+        _list_spans(run)
         launch(job, run[COLLECT_ALL], run[IS_WIDE])
         if judge(run[VERDICT], run[RULES], job[COUNT], VERDICT_STRIDE, run[RULE_COUNT]):
             return NOT_FINITE
@@ -95,6 +103,17 @@ def work(worker: Any) -> None:
     while part < (run[STEP] + 1) * run[PARTS_PER_STEP] and worker[STATUS] == FINE:
         worker[STATUS] = _differentiate(run, worker, part)
         part += run[JOB][COUNT]
+
+
+@native
+def scout_step(worker: Any) -> int:
+    run = worker[RUN]
+    first = run[PART_BOUNDS][run[STEP] * run[PARTS_PER_STEP]]
+    count = run[PART_BOUNDS][(run[STEP] + 1) * run[PARTS_PER_STEP]] - first
+    worker[STATUS] = FINE
+    if not _walked(run, worker, run[QUERIES] + 8 * first, count):
+        worker[STATUS] = NEEDS_MEMORY
+    return worker[STATUS]
 
 
 @native
@@ -151,6 +170,13 @@ def _cut(run: Any, worker: Any, queries: int, count: int) -> int:
             size = _taken(worker, stencil[STAMPED_SIZE] + count)
             if not size or stamp(stencil, queries, count, record, worker[MEMORY]):
                 return size
+    return _walked(run, worker, queries, count)
+
+
+@native
+def _walked(run: Any, worker: Any, queries: int, count: int) -> int:
+    """As `_cut`, with no stencil."""
+    record = worker[SLOTS][RECORD]
     worker[CUTTER][WALKER][FOUND][run[ROOT_SPACE]] = queries
     worker[CUTTER][WALKER][SEEDS][run[ROOT_SPACE]] = count
     size = _taken(worker, measure(worker[CUTTER], record))
@@ -170,24 +196,33 @@ def _taken(worker: Any, integers: int) -> int:
 
 
 @native
-def _list_spans(run: Any, job: Any) -> None:
-    """Add a span for each row of a sparse table that the workers' one part each has read."""
+def _list_spans(run: Any) -> None:
+    """After the fixed spans, one for each weight or row of a table that the step has read."""
     run[SPAN_COUNT] = run[FIXED_SPANS]
     run[STAMP] += 1
-    for k in range(run[SPARSE][0]):
-        at = FIELDS * run[SPARSE][3 * k + 1]
-        tensor = run[SPARSE][3 * k + 2]
-        width = run[SPARSE][3 * k + 3]
-        for number in range(job[COUNT]):
-            record = job[ARGUMENTS + number][SLOTS][RECORD]
-            for entry in range(record[at + ENTRIES]):
-                row = record[at + TARGETS][entry]
-                if tensor[STAMPS][row] != run[STAMP]:
-                    tensor[STAMPS][row] = run[STAMP]
-                    run[SPANS][3 * run[SPAN_COUNT]] = tensor
-                    run[SPANS][3 * run[SPAN_COUNT] + 1] = row * width
-                    run[SPANS][3 * run[SPAN_COUNT] + 2] = width
-                    run[SPAN_COUNT] += 1
+    readings = run[READINGS]
+    for k in range(readings[0]):
+        tensor = readings[4 * k + 1]
+        link = readings[4 * k + 3]
+        width = readings[4 * k + 4]
+        for number in range(run[RECORDS][0]):
+            record = run[RECORDS][number + 1]
+            rows = record[FIELDS * readings[4 * k + 2] + ROWS]
+            if link >= 0:
+                for entry in range(rows):
+                    _list_row(run, tensor, record[FIELDS * link + TARGETS][entry], width)
+            elif rows:
+                _list_row(run, tensor, 0, width)
+
+
+@native
+def _list_row(run: Any, tensor: Any, row: int, width: int) -> None:
+    if tensor[STAMPS][row] != run[STAMP]:
+        tensor[STAMPS][row] = run[STAMP]
+        run[SPANS][3 * run[SPAN_COUNT]] = tensor
+        run[SPANS][3 * run[SPAN_COUNT] + 1] = row * width
+        run[SPANS][3 * run[SPAN_COUNT] + 2] = width
+        run[SPAN_COUNT] += 1
 
 
 @native

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
+from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +18,12 @@ from nsc.backends.native.machine import LINE
 from nsc.backends.native.routine import Routine
 from nsc.backends.native.walk import HEADER, RECORD
 from nsc.batching.cutting import Cutter
-from nsc.compiler.ir import Lookup, Node
+from nsc.compiler.ir import Lookup, Node, Parameter
+from nsc.errors import BackendError
 from nsc.jit.loops import address, entry
 
 _SPAN = 1 << 13  # weights that are updated at a time, and by one thread
+_MOMENT = 0.05  # seconds of one native call, so that Ctrl-C and a progress bar need not wait
 
 
 class Learner(NamedTuple):
@@ -32,20 +35,46 @@ class Learner(NamedTuple):
     is_sparse: bool = False  # whether a row that no query reads stays as it is
 
 
-def looked_up(routine: Routine) -> dict[Node, list[Node]]:
-    """The wanted inputs that are read only by look-ups of one width, with those."""
-    readers = {node: routine.plan.readers[node] for node in routine.plan.wanted}
-    return {
-        node: own
-        for node, own in readers.items()
-        if all(isinstance(each.op, Lookup) and each.width == own[0].width for each in own)
-    }
+class WeightReading(NamedTuple):
+    """Each row of a space reads a parameter: all of it, or the row of it that a link names."""
+
+    parameter: int
+    space: int
+    link: int | None
+    width: int  # of what is read
+
+
+class Reach(NamedTuple):
+    """All the readings in a cutter's frames, whose queries are the same rows as a trainer's."""
+
+    cutter: Cutter
+    readings: Sequence[WeightReading]
+
+
+def parameter_number(node: Node) -> int:
+    assert isinstance(node.op, Parameter)
+    return node.op.number
+
+
+def looked_up(routine: Routine) -> list[WeightReading]:
+    """Of the wanted parameters that are read only by look-ups of one width."""
+    found: list[WeightReading] = []
+    for node in routine.plan.wanted:
+        readers = routine.plan.readers[node]
+        own = [
+            WeightReading(parameter_number(node), each.space or 0, each.op.link, each.width)
+            for each in readers
+            if isinstance(each.op, Lookup) and each.width == readers[0].width
+        ]
+        found += own if len(own) == len(readers) else ()
+    return found
 
 
 class Trainer:
     """For a routine whose first output is each query's loss, on the frames of a cutter.
 
-    It updates the given tensors in place, and keeps nothing else from step to step.
+    It updates the given tensors in place, and keeps nothing else from step to step. With a
+    `reach`, a step updates only the weights that its queries read there.
     """
 
     def __init__(
@@ -55,9 +84,12 @@ class Trainer:
         tables: Mapping[int, Tensor],
         parts: int,
         workers: int,
+        reach: Reach | None = None,
     ) -> None:
         plan, machine = routine.plan, routine.machine
         self.routine, self.parts, self._tables, self._cutter = routine, parts, tables, cutter
+        self.learned = list(map(parameter_number, plan.wanted))
+        self.steps_per_moment, self._reach = 1, reach
         self._library = library = updates.arithmetic(machine)
         line = LINE // machine.itemsize
         *self._starts, size = accumulate(
@@ -71,6 +103,9 @@ class Trainer:
         self._workers = [
             _Worker(self, cutter.twin(), number, address(run)) for number in range(workers)
         ]
+        self._scouts = [_Worker(self, reach.cutter.twin(), 0, address(run))] if reach else []
+        cutting = self._scouts or self._workers
+        self._records = np.array([len(cutting), *(worker.slots[RECORD] for worker in cutting)])
         self._job = jobs.job_of([address(worker.fields) for worker in self._workers])
         slots = [("gradient", plan.outputs[0]), *(("values", node) for node in plan.outputs)]
         sizes = [(routine.slots[k, n], n.space, n.width * machine.itemsize) for k, n in slots]
@@ -82,52 +117,75 @@ class Trainer:
         run[stepping.WATCHED] = address(routine.watched)
         run[stepping.OUTPUTS] = address(self._outputs)
         run[stepping.VERDICT] = self._verdict.ctypes.data
-        run[stepping.WORK :] = (
+        run[stepping.RECORDS] = address(self._records)
+        run[stepping.WORK : stepping.SCOUT_STEP] = (
             *map(entry, (stepping.work, stepping.collect_all, stepping.update_all)),
             *(ctypes.cast(f, ctypes.c_void_p).value or 0 for f in (ctypes.memset, ctypes.memmove)),
             *map(library.address, ("seed", "collect", "judge")),
         )
+        for scout in self._scouts:
+            run[stepping.SCOUT] = address(scout.fields)
+            run[stepping.SCOUT_STEP] = entry(stepping.scout_step)
 
     def hold(
-        self, inputs: Sequence[Tensor], learners: Sequence[Learner], rules: Floats, clip: float
+        self, parameters: Sequence[Tensor], learners: Sequence[Learner], rules: Floats, clip: float
     ) -> None:
-        """Take a tensor for each input, and a learner for each that is wanted.
+        """Take all the parameters, and a learner for each of those that are `learned`.
 
         Each step reads the `rules` afresh, and ages them. `clip` bounds the gradient's norm.
         """
         self._verdict[updates.LARGEST_NORM] = clip
         self._run[[stepping.RULE_COUNT, stepping.RULES]] = len(rules), rules.ctypes.data
-        tensors = [*inputs, *(moment for learner in learners for moment in learner.moments)]
+        tensors = [*parameters, *(moment for learner in learners for moment in learner.moments)]
         key = [t.data_ptr() for t in tensors], [each._replace(moments=()) for each in learners]
         if key != self._key:
-            self._list(inputs, learners)
+            self._list(parameters, learners)
         self._key, self._given = key, (tensors, rules)
 
-    def _list(self, inputs: Sequence[Tensor], learners: Sequence[Learner]) -> None:
+    def _list(self, parameters: Sequence[Tensor], learners: Sequence[Learner]) -> None:
         plan, run, itemsize = self.routine.plan, self._run, self.routine.machine.itemsize
+        inputs = [parameters[parameter_number(node)] for node in plan.region.inputs]
+        for node, own in zip(plan.region.inputs, inputs, strict=True):
+            if own.numel() != node.width:
+                raise BackendError(
+                    f"a weight of {node.origin} has {own.numel()} elements, not {node.width}"
+                )
         methods = {name: self._library.address(name) for name in updates.METHODS}
-        given, tables = dict(zip(plan.region.inputs, inputs, strict=True)), looked_up(self.routine)
-        tensors = np.zeros((len(learners), stepping.STAMPS + 1), np.int64)
-        spans, sparse, stamps = list[int](), list[int](), list[Ints]()
-        for node, learner, start, fields in zip(plan.wanted, learners, self._starts, tensors):  # noqa: B905
+        readings = self._readings(dict(zip(self.learned, learners, strict=True)))
+        widths = {reading.parameter: reading.width for reading in readings}
+        tensors = dict(
+            zip(self.learned, np.zeros((len(learners), stepping.STAMPS + 1), np.int64), strict=True)
+        )
+        spans, stamps = list[int](), list[Ints]()
+        for number, learner, start in zip(self.learned, learners, self._starts, strict=True):
+            fields, weights = tensors[number], parameters[number]
             means, squares, *_ = (*(moment.data_ptr() for moment in learner.moments), 0, 0)
             rule, method = 8 * updates.RULE_SIZE * learner.rule, methods[learner.method]
-            fields[:-1] = given[node].data_ptr(), start * itemsize, means, squares, rule, method
-            if learner.is_sparse and node in tables and self.parts == len(self._workers):
-                stamps.append(np.zeros(node.width // tables[node][0].width, np.int64))
+            fields[:-1] = weights.data_ptr(), start * itemsize, means, squares, rule, method
+            if number in widths:
+                stamps.append(np.zeros(weights.numel() // widths[number], np.int64))
                 fields[stepping.STAMPS] = address(stamps[-1])
-                for each in tables[node]:
-                    sparse += each.op.link, address(fields), each.width  # type: ignore[attr-defined]
                 continue
-            for first in range(0, node.width, _SPAN):
-                spans += address(fields), first, min(node.width - first, _SPAN)
+            for first in range(0, weights.numel(), _SPAN):
+                spans += address(fields), first, min(weights.numel() - first, _SPAN)
         listed = np.empty(len(spans) + 3 * sum(map(len, stamps)), np.int64)
-        listed[: len(spans)], links = spans, np.array([len(sparse) // 3, *sparse], np.int64)
-        self._listed = tensors, listed, links, stamps
+        listed[: len(spans)], read = spans, [len(readings)]
+        for number, space, link, width in readings:
+            read += address(tensors[number]), space, -1 if link is None else link, width
+        self._listed = tensors, listed, (watched := np.array(read, np.int64)), stamps
         run[stepping.FIXED_SPANS], run[stepping.SPANS] = len(spans) // 3, address(listed)
-        run[stepping.IS_WIDE], run[stepping.SPARSE] = sum(spans[2::3]) > 2 * _SPAN, address(links)
+        run[stepping.IS_WIDE] = sum(spans[2::3]) > 2 * _SPAN
+        run[stepping.READINGS] = address(watched)
         for worker in self._workers:
             worker.slots[HEADER : HEADER + len(inputs)] = [each.data_ptr() for each in inputs]
+
+    def _readings(self, learners: Mapping[int, Learner]) -> list[WeightReading]:
+        """Those of the parameters that move only where they are read."""
+        if self._reach:
+            return [each for each in self._reach.readings if each.parameter in learners]
+        if self.parts > len(self._workers):  # a worker's record is that of its last part alone
+            return []
+        return [each for each in looked_up(self.routine) if learners[each.parameter].is_sparse]
 
     def begin(self, queries: Ints, bounds: Ints, scales: Floats, seed: int) -> list[Floats]:
         """Take the steps of an epoch. Gives the arrays that they fill, a row for each query.
@@ -162,12 +220,14 @@ class Trainer:
 
     def run(self, last: int) -> bool:
         """Take the steps before `last`; but stop, and give False, at one that is not finite."""
+        first, start = self.step, perf_counter()
         while (status := stepping.take_steps(self._run, last)) != stepping.FINE:
             self._gradients.zero_()
             if status == stepping.NOT_FINITE:
                 return False
-            for worker in self._workers:
+            for worker in *self._scouts, *self._workers:
                 self._provide(worker, *worker.fields[[stepping.STATUS, stepping.NEED]].tolist())
+        self.steps_per_moment = int((last - first) * _MOMENT / (perf_counter() - start + 1e-6)) + 1
         return True
 
     def _provide(self, worker: _Worker, status: int, need: int) -> None:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 
+import numpy as np
+
+from nsc.arrays import Floats
 from nsc.backends.native.machine import Machine
 from nsc.jit.code import Cell, Code, Pointer, Type, Unit, Value
 from nsc.jit.engine import Library
@@ -31,6 +34,47 @@ from nsc.jit.engine import Library
 # The *verdict* on a gradient is a row of doubles too, ending in each thread's sum of squares.
 LARGEST_NORM, SCALE, SQUARES = range(3)
 METHODS = ("plain", "momentum", "adam")
+
+
+def rule_of(
+    rate: float,
+    *,
+    decay: float = 0,
+    shrinking: float = 1,
+    bound: float = math.inf,
+    momentum: float = 0,
+    gain: float = 1,
+    ahead: bool = False,
+    smoothing: float = 0,
+    epsilon: float = 0,
+    powers: Iterable[float] = (0, 0),
+    ageing: Iterable[float] = (0, 0),
+) -> tuple[float, ...]:
+    """The fields of a rule. By default it is plain gradient descent."""
+    moments = momentum, gain, ahead, smoothing, epsilon
+    return rate, decay, shrinking, bound, *moments, *powers, *ageing, 0, 0
+
+
+def apply(method: str, rule: Sequence[float], clip: float, state: Floats) -> bool:
+    """One update from Python, on four rows of doubles: weights, gradient and two moments.
+
+    `clip` bounds the gradient's norm. If that is to be done and is not finite, it gives False.
+    """
+    assert state.dtype == np.float64 and state.flags.c_contiguous and len(state) == 4
+    settings = np.array([*rule, clip, 1, 0], np.float64)
+    start, count, at = state.ctypes.data, state.shape[1], settings.ctypes.data
+    rows, verdict = [start + 8 * count * row for row in range(4)], at + 8 * RULE_SIZE
+    if clip < math.inf:
+        _on_doubles("collect", 5)(rows[1], verdict + 8 * SQUARES, count, 1, 0)
+    if _on_doubles("judge", 5)(verdict, at, 1, 0, 1):
+        return False
+    _on_doubles(method, 7)(*rows, at, verdict, count)
+    return True
+
+
+@cache
+def _on_doubles(name: str, arity: int) -> Callable[..., int]:
+    return arithmetic(Machine.host("double")).function(name, arity)
 
 
 @cache
@@ -93,7 +137,7 @@ def _judge(unit: Unit, machine: Machine) -> None:
     norm, largest = squares.get().intrinsic("sqrt"), (verdict + LARGEST_NORM).load(1)
     with code.when(~(norm < math.inf)):
         code.give(1)
-    verdict[SCALE] = (norm > largest).select(largest / (norm + 1e-6), 1)
+    verdict[SCALE] = (largest / (norm + 1e-6)).at_most(1)
     for number in code.range(0, count):
         rule = rules + number * RULE_SIZE
         rule[POWER] = powers = (rule + POWER).load(2) * (rule + AGEING).load(2)

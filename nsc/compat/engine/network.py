@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -13,10 +14,11 @@ from torch import Tensor
 
 import nsc
 from nsc.analysis.expressions import Given
-from nsc.arrays import Floats
+from nsc.arrays import Floats, Ints
 from nsc.batching.batch import Batch
+from nsc.compat.engine.epochs import NativeEpochs, Result
 from nsc.compat.engine.numbering import NumberedWeights, as_written, with_defaults
-from nsc.compat.engine.source import GroundData, QueryGroup, Rows, TrainingBatch, cuts_of
+from nsc.compat.engine.source import GroundData, QueryGroup, Rows, TrainingBatch, by_source, cuts_of
 from nsc.compat.engine.truth import Neuron, Truth
 from nsc.compat.engine.updates import Updater
 from nsc.compat.environment import next_seed
@@ -31,7 +33,6 @@ from nsc.seeds import generator
 if TYPE_CHECKING:
     from nsc.compat.core.settings import Settings
 
-Result = tuple[Any, Any, float]  # target, output, error
 Cuts = list[tuple[TrainingBatch, list[int]]]
 
 
@@ -83,6 +84,7 @@ class Network:
             for entry in (self.model.template if gives_probabilities else entries)
             if isinstance(entry, PredicateSettings) and entry.settings.transformation
         }
+        self._native = NativeEpochs(Core(self.model), settings, self._transformed)
         self._restart()
 
     def reset(self) -> None:
@@ -118,6 +120,7 @@ class Network:
         return torch.cat(parts)[torch.tensor(order).argsort()]
 
     def validate(self, samples: Sequence[BuiltQuery]) -> tuple[list[Result], float]:
+        _checked(samples)
         self.model.eval()
         with torch.no_grad(), np.errstate(all="ignore"):
             score = self._score(_cuts(samples))
@@ -128,21 +131,31 @@ class Network:
         if not isinstance(epochs, int | np.integer) or epochs < 0:
             raise ArgumentError(f"epochs must be an integer, 0 or more, not {epochs!r}")
         samples, size = chosen.samples, chosen.batch_size
-        steps = [_cuts(samples[start : start + size]) for start in range(0, len(samples), size)]
-        for cuts in steps:
-            for cut, _ in cuts:
-                _ = cut.labels  # a bad target is an error before any weight moves
+        sources = _checked(samples)  # a bad target is an error before any weight moves
+        if not (epochs := 1 if chosen.is_single else epochs):
+            return []
         self.model.train()
-        results: list[Result] = []
-        with torch.enable_grad(), np.errstate(all="ignore"):  # a step reports what is not finite
-            for _ in range(1 if chosen.is_single else epochs):
-                if not chosen.is_single:
-                    self._epochs += 1
-                    self.settings.optimizer._decay(self._epochs)
-                if size > 1:
-                    self.updater.start_batched_epoch()
-                results = [result for cuts in steps for result in self._step(cuts, size > 1)]
-        return results
+        for source, rows in sources.items():
+            source.steps += int(epochs) * -(-len(rows) // size)
+        native = self._native.over(*sources.popitem(), size) if len(sources) == 1 else None
+        firsts = range(0, len(samples), size)
+        cuts = cache(lambda first: _cuts(samples[first : first + size]))
+
+        def by_torch(first: int) -> list[Result]:
+            with torch.enable_grad(), np.errstate(all="ignore"):  # it reports what is not finite
+                return self._step(cuts(first), size > 1)
+
+        for _ in range(epochs):
+            if not chosen.is_single:
+                self._epochs += 1
+                self.settings.optimizer._decay(self._epochs)
+            if size > 1:
+                self.updater.start_batched_epoch()
+            if native:
+                native.run(self.updater, by_torch)
+            else:
+                results = [result for first in firsts for result in by_torch(first)]
+        return native.results() if native else results
 
     def trained(self, cuts: Sequence[TrainingBatch]) -> list[tuple[Tensor, Rows]]:
         """The tensors that an update on these cuts changes, and which of their rows."""
@@ -177,7 +190,7 @@ class Network:
         for part in cut.parts:
             values = outputs[part.output].reshape(len(outputs[part.output]), -1)
             if loss._takes_probabilities:
-                kept = torch.tensor([[p in self._transformed] for p in part.predicates])
+                kept = torch.from_numpy(cut.source.are_among(self._transformed, part.rows))[:, None]
                 squashed = values.sigmoid() if values.shape[1] == 1 else values.softmax(1)
                 values = torch.where(kept, values, squashed)
             yield part, values
@@ -186,16 +199,19 @@ class Network:
         loss, elements = self.settings.error_function, 0
         score = _Score([None] * sum(len(positions) for _, positions in cuts))
         for cut, positions in cuts:
-            for (part, values), labels in zip(self.run(cut), cut.labels, strict=True):
+            source = cut.source
+            for part, values in self.run(cut):
                 rows = values.detach().numpy()
-                errors, slopes = loss._errors(rows, labels.targets)
-                if (importance := labels.importance) is not None:
+                errors, slopes = loss._errors(rows, source.labels[part.output][part.rows])
+                if source.queries.importance is not None:
+                    importance = source.queries.importance[part.rows]
                     errors, slopes = errors * importance, slopes * importance[:, None]
                 if values.requires_grad:
                     score.outputs.append(values)
                     score.slopes.append(torch.from_numpy(slopes))
                 elements += rows.size
-                own = zip(labels.values, _listed(rows, part), errors.tolist(), strict=True)
+                targets = [source.targets[row] for row in part.rows]
+                own = zip(targets, _listed(rows, part), errors.tolist(), strict=True)
                 for position, result in zip(part.positions, own, strict=True):
                     score.results[positions[position]] = result
         if loss.reduction == "mean" and elements:
@@ -223,6 +239,15 @@ class Network:
 
 def _cuts(samples: Sequence[BuiltQuery]) -> Cuts:
     return cuts_of([sample._place for sample in samples])
+
+
+def _checked(samples: Sequence[BuiltQuery]) -> dict[GroundData, Ints]:
+    """The rows of the samples in each of their datasets. All have fitting targets."""
+    places = [sample._place for sample in samples]
+    found = {s: np.array([places[n][1] for n in own]) for s, own in by_source(places).items()}
+    for source, rows in found.items():
+        source.check_targets(rows)
+    return found
 
 
 def _listed(rows: Floats, part: QueryGroup) -> list[Any]:

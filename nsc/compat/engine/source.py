@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,8 +19,8 @@ from nsc.data.columns import Columns, Facts
 from nsc.data.live import as_live
 from nsc.errors import DataError, GroundingError, warn
 from nsc.graph.layers import Fold
-from nsc.graph.layout import PlannedLayer
-from nsc.language.shapes import Shape, describe, tensor_shape
+from nsc.graph.layout import Plan
+from nsc.language.shapes import Shape, describe, size, tensor_shape
 from nsc.language.syntax import Literal
 from nsc.language.terms import ConstantTerm, Predicate
 from nsc.model.core import Core
@@ -57,7 +57,7 @@ class GroundData:
                 self.learned[number] = values, mask
                 tables[number] = replace(tables[number], values=values)
         self.ground = replace(ground, tables=tables)
-        self.warned = False
+        self.steps, self._warned = 0, False  # the updates so far, on its queries
         self._cuts: dict[tuple[int, ...], TrainingBatch] = {}
         self._kept = 0
 
@@ -86,6 +86,46 @@ class GroundData:
         if bundle.targets is None:
             return 1.0
         return bundle.targets[self.queries.row[row]].reshape(tensor_shape(bundle.shape)).tolist()
+
+    @cached_property
+    def targets(self) -> list[Any]:
+        return list(map(self.target, range(len(self.queries))))
+
+    @cached_property
+    def labels(self) -> Sequence[Floats]:
+        """For each output a flat row per query, which has its target if it fits there."""
+        found = [np.zeros((len(self.queries), size(shape))) for shape in self.queries.shapes]
+        for bundle in self.queries.bundles:
+            for labels in (own for own in found if own.shape[1] == size(bundle.shape)):
+                labels[bundle.positions] = 1 if bundle.targets is None else bundle.targets
+        return found
+
+    @cached_property
+    def _fits(self) -> Mask:
+        """Whether each query's target has the shape of its output, but for transposition."""
+        queries = self.queries
+        targets = [[n for n in bundle.shape if n > 1] for bundle in queries.bundles]
+        outputs = [[n for n in shape if n > 1] for shape in queries.shapes]
+        pairs = np.array([[target == output for output in outputs] for target in targets])
+        return pairs[queries.bundle, queries.output]
+
+    def check_targets(self, rows: Ints) -> None:
+        queries = self.queries
+        if not self._warned and len(bare := queries.unlabelled(rows)):
+            self._warned = True
+            warn(f"the query {queries.describe(bare[0])} has no label, so its target is 1")
+        for row in rows[~self._fits[rows]]:
+            shape = queries.bundles[queries.bundle[row]].shape
+            raise DataError(
+                f"the query {queries.describe(row)} has {describe(shape)} as its target, "
+                f"but its output is {describe(queries.shapes[queries.output[row]])}",
+                hint="give a target for each element; classes are one-hot vectors",
+            )
+
+    def are_among(self, predicates: Container[Predicate], rows: Ints) -> Mask:
+        """For each of these queries, whether its predicate is one of those."""
+        flags = np.array([bundle.predicate in predicates for bundle in self.queries.bundles])
+        return flags[self.queries.bundle[rows]]
 
     def keys(self, bundle: Facts, rows: Rows = slice(None)) -> Iterator[FactKey]:
         samples = np.zeros(len(bundle), int) if bundle.samples is None else bundle.samples
@@ -117,14 +157,7 @@ class QueryGroup:
     output: int
     shape: Shape
     positions: list[int]  # in the cut
-    predicates: list[Predicate]
-
-
-@dataclass(frozen=True)
-class Targets:
-    values: list[Any]
-    targets: Floats  # a row each
-    importance: Floats | None
+    rows: Ints  # in the dataset
 
 
 class TrainingBatch:
@@ -136,70 +169,61 @@ class TrainingBatch:
         self.parts = []
         for output in np.unique(self.batch.outputs).tolist():
             positions = np.flatnonzero(self.batch.outputs == output)
-            predicates = [queries.bundles[n].predicate for n in queries.bundle[rows[positions]]]
-            self.parts.append(
-                QueryGroup(output, queries.shapes[output], positions.tolist(), predicates)
-            )
-
-    @cached_property
-    def labels(self) -> list[Targets]:
-        """For each part."""
-        source, queries, found = self.source, self.source.queries, []
-        if not source.warned and len(bare := queries.unlabelled(self.rows)):
-            source.warned = True
-            warn(f"the query {queries.describe(bare[0])} has no label, so its target is 1")
-        for part in self.parts:
-            rows = self.rows[part.positions]
-            for row in rows:
-                shape = queries.bundles[queries.bundle[row]].shape
-                if [n for n in shape if n > 1] != [n for n in part.shape if n > 1]:
-                    raise DataError(
-                        f"the query {queries.describe(row)} has {describe(shape)} as its target, "
-                        f"but its output is {describe(part.shape)}",
-                        hint="give a target for each element; classes are one-hot vectors",
-                    )
-            values = [source.target(row) for row in rows]
-            targets = np.array([np.ravel(value) for value in values])
-            weights = queries.importance
-            found.append(Targets(values, targets, None if weights is None else weights[rows]))
-        return found
+            shape = queries.shapes[output]
+            self.parts.append(QueryGroup(output, shape, positions.tolist(), rows[positions]))
 
     @cached_property
     def reached(self) -> dict[Learned | Given, Rows]:
         """The weights and tables that the queries depend on, with the rows that they read."""
-        frame = self.batch.frame
-        found: dict[Learned | Given, Rows] = {}
-        for bundle in _computed(self.batch):
-            for part in () if isinstance(bundle.op, Fold) else walk(bundle.op):
-                if isinstance(part, Learned):
-                    found[part] = slice(None)
-                elif isinstance(part, Pick) and self._learns(part):
-                    table: Any = part.table
-                    assert bundle.picks is not None
-                    rows = frame.links[bundle.picks].targets.array()
-                    if isinstance(table, Given):
-                        rows = rows[self.source.learned[table.table][1][rows]]
-                    found[table] = np.union1d(rows, found.get(table, rows))  # type: ignore[arg-type]
+        frame, learned = self.batch.frame, self.source.learned
+        found: dict[Learned | Given, Any] = {}
+        for table, space, link in uses_in(self.batch.plan):
+            if not frame.sizes[space] or (isinstance(table, Given) and table.table not in learned):
+                continue
+            if link is None:
+                found[table] = slice(None)
+                continue
+            rows = frame.links[link].targets.array()
+            if isinstance(table, Given):
+                rows = rows[learned[table.table][1][rows]]
+            found[table] = np.union1d(rows, found.get(table, rows))
         return found
 
-    def _learns(self, pick: Pick) -> bool:
-        if isinstance(pick.table, Given):
-            return pick.table.table in self.source.learned
-        return isinstance(pick.table, Learned)
+
+class TableUse(NamedTuple):
+    """Each row of a space needs all of a weight, or the row of a table that a link names."""
+
+    table: Learned | Given
+    space: int
+    link: int | None
 
 
-def _computed(batch: Batch) -> Iterator[PlannedLayer]:
-    """The layers that have rows, and those that they read with no link, which need none."""
-    read: set[int] = set()
-    for number, layer in reversed(list(enumerate(batch.plan.layers))):
-        if number in read or batch.frame.sizes[layer.space]:
-            read.update(wire.source for wire in layer.inputs if wire.link is None)
-            yield layer
+@lru_cache(maxsize=16)
+def uses_in(plan: Plan) -> list[TableUse]:
+    """A layer that is read with no link needs no rows of its own: its readers' rows count too."""
+    spaces, found = [{layer.space} for layer in plan.layers], list[TableUse]()
+    for number, layer in reversed(list(enumerate(plan.layers))):
+        for wire in layer.inputs:
+            if wire.link is None:
+                spaces[wire.source] |= spaces[number]
+        for part in () if isinstance(layer.op, Fold) else walk(layer.op):
+            if isinstance(part, Learned):
+                found += (TableUse(part, space, None) for space in spaces[number])
+            elif isinstance(part, Pick) and isinstance(part.table, Learned | Given):
+                found.append(TableUse(part.table, layer.space, layer.picks))
+    return list(dict.fromkeys(found))
 
 
-def cuts_of(places: Sequence[tuple[GroundData, int]]) -> list[tuple[TrainingBatch, list[int]]]:
-    """A cut for each dataset that these queries come from, with their positions among them."""
+def by_source(places: Sequence[tuple[GroundData, int]]) -> dict[GroundData, list[int]]:
+    """The datasets that these queries come from, each with the positions of its own among them."""
     positions: dict[GroundData, list[int]] = {}
     for position, (source, _) in enumerate(places):
         positions.setdefault(source, []).append(position)
-    return [(s.cut(tuple([places[n][1] for n in own])), own) for s, own in positions.items()]
+    return positions
+
+
+def cuts_of(places: Sequence[tuple[GroundData, int]]) -> list[tuple[TrainingBatch, list[int]]]:
+    """A cut for each of those datasets, with those positions."""
+    return [
+        (s.cut(tuple([places[n][1] for n in own])), own) for s, own in by_source(places).items()
+    ]

@@ -1,4 +1,4 @@
-"""One step of an optimiser.
+"""The state of an optimiser, and its rule for the native updates.
 
 torch's optimisers will not do. PyNeuraLogic steps only the weights that the queries reach, down
 to single embeddings, and leaves the decay and the moments of all others as they are. Yet Adam's
@@ -12,10 +12,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from nsc.arrays import Floats
+from nsc.backends.native import updates
 from nsc.compat.engine.source import Rows
+from nsc.errors import TrainingError
 
 if TYPE_CHECKING:
     from nsc.compat.core.settings import Settings
@@ -24,10 +26,29 @@ if TYPE_CHECKING:
 class Updater:
     def __init__(self) -> None:
         self._steps = self._batched_epochs = 0
-        self._moments: dict[Tensor, Floats] = {}
+        self._moments: dict[Tensor, tuple[Tensor, Tensor]] = {}
 
     def start_batched_epoch(self) -> None:
         self._batched_epochs += 1
+
+    def count(self, steps: int, batched: bool) -> None:
+        """So many steps have been taken."""
+        self._steps += 0 if batched else steps
+
+    def rule(self, settings: Settings, batched: bool) -> tuple[float, ...]:
+        """For the next steps."""
+        optimizer, bound = settings.optimizer, _limit(settings.clip_grad_value)
+        counting = (self._batched_epochs, 0) if batched else (self._steps, 1)
+        moments = optimizer._of_moments(*counting)
+        return updates.rule_of(optimizer.lr, decay=optimizer.weight_decay, bound=bound, **moments)
+
+    def moments(self, settings: Settings, weight: Tensor) -> Sequence[Tensor]:
+        if settings.optimizer._method == "plain":
+            return ()
+        if weight not in self._moments:
+            zeros = torch.zeros(weight.shape, dtype=torch.float64, device="cpu")
+            self._moments[weight] = zeros, zeros.clone()
+        return self._moments[weight]
 
     def step(
         self,
@@ -37,35 +58,33 @@ class Updater:
         scale: float = 1.0,
         batched: bool = False,
     ) -> None:
-        """`scale` multiplies the gradients, of which None is zero."""
-        weights = [np.atleast_1d(tensor.detach().numpy()) for tensor, _ in trained]
-        slopes = [
-            np.zeros_like(weight[rows])
-            if slope is None
-            else np.atleast_1d(slope.numpy())[rows] * scale
-            for weight, (_, rows), slope in zip(weights, trained, gradients, strict=True)
-        ]
-        optimizer = settings.optimizer
-        self._steps += not batched
-        count = self._batched_epochs if batched else self._steps
-        for weight, (tensor, rows), slope in zip(
-            weights, trained, _clipped(slopes, settings), strict=True
-        ):
-            if optimizer.weight_decay:
-                slope += optimizer.weight_decay * weight[rows]
-            if (moments := self._moments.get(tensor)) is None:
-                moments = self._moments[tensor] = np.zeros((2, *weight.shape))
-            own = moments[:, rows]
-            weight[rows] -= optimizer.lr * optimizer._direction(slope, own, count)
-            if not isinstance(rows, slice):
-                moments[:, rows] = own
+        """A step with gradients from autograd, of which None is zero. `scale` multiplies them."""
+        places, end = [], 0
+        for (weight, rows), gradient in zip(trained, gradients, strict=True):
+            tensors = enumerate([weight.detach(), gradient, *self.moments(settings, weight)])
+            arrays = {n: np.atleast_1d(own.numpy()) for n, own in tensors if own is not None}
+            shape = arrays[0][rows].shape
+            places.append((arrays, rows, shape, slice(end, end := end + math.prod(shape))))
+        state = np.zeros((4, end))
+        for arrays, rows, _, span in places:
+            for kind, array in arrays.items():
+                state[kind, span] = array[rows].ravel()
+        state[1] *= scale
+        method, rule = settings.optimizer._method, self.rule(settings, batched)
+        if not updates.apply(method, rule, largest_norm(settings), state):
+            raise TrainingError(
+                "the norm of a gradient is not finite, so it cannot be clipped",
+                hint="lower the learning rate, or set clip_grad_value in place of clip_grad_norm",
+            )
+        for arrays, rows, shape, span in places:
+            for kind in arrays.keys() - {1}:
+                arrays[kind][rows] = state[kind, span].reshape(shape)
+        self.count(1, batched)
 
 
-def _clipped(slopes: list[Floats], settings: Settings) -> list[Floats]:
-    """As torch.nn.utils clips them: by their joint norm, then by value."""
-    if settings.clip_grad_norm is not None:
-        norm = math.sqrt(sum(float(np.vdot(slope, slope)) for slope in slopes))
-        slopes = [slope * min(1.0, settings.clip_grad_norm / (norm + 1e-6)) for slope in slopes]
-    if (bound := settings.clip_grad_value) is not None:
-        slopes = [slope.clip(-bound, bound) for slope in slopes]
-    return slopes
+def largest_norm(settings: Settings) -> float:
+    return _limit(settings.clip_grad_norm)
+
+
+def _limit(setting: float | None) -> float:
+    return math.inf if setting is None else setting

@@ -1,21 +1,23 @@
-"""The error of a query's output against its target.
-
-Each loss gives its own gradient, since autograd would cost an update on one query a fifth more.
-"""
+"""The error of a query's output against its target."""
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cache
 
-import numpy as np
+import torch
+from torch import Tensor
 
 from nsc.arrays import Floats
+from nsc.backends.context import Setting
+from nsc.backends.operations import operation
+from nsc.compiler import ir, losses
+from nsc.compiler.build import Builder
 from nsc.errors import ArgumentError
+from nsc.language.terms import Predicate
 
 __all__ = ["MSE", "CrossEntropy", "ErrorFunction", "SoftEntropy"]
-
-_TINY = math.exp(-100)  # so that log 0 counts as -100
 
 
 class ErrorFunction(ABC):
@@ -34,26 +36,32 @@ class ErrorFunction(ABC):
     def _takes_probabilities(self) -> bool:
         return False
 
+    @property
     @abstractmethod
+    def _loss(self) -> losses.RowLoss: ...
+
     def _errors(self, outputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
         """The error of each row, and its gradient with respect to that row."""
+        with torch.inference_mode(False), torch.enable_grad():
+            values = torch.from_numpy(outputs).requires_grad_()
+            errors = _by_torch(self._loss, values.shape[1])(values, torch.from_numpy(targets))
+            (slopes,) = torch.autograd.grad(errors, values, torch.ones_like(errors))
+        return errors.detach().numpy()[:, 0], slopes.numpy()
 
 
 class MSE(ErrorFunction):
-    def _errors(self, outputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
-        difference = outputs - targets
-        return (difference * difference).sum(1), 2 * difference
+    @property
+    def _loss(self) -> losses.RowLoss:
+        return losses.squared_error
 
 
 class SoftEntropy(ErrorFunction):
     """Cross-entropy of the sigmoid of a scalar output, or of the softmax of a vector."""
 
-    def _errors(self, outputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
-        if outputs.shape[1] == 1:
-            if_true, if_false = np.logaddexp(0, -outputs), np.logaddexp(0, outputs)
-            return (targets * if_true + (1 - targets) * if_false)[:, 0], np.exp(-if_true) - targets
-        logs = outputs - np.logaddexp.reduce(outputs, 1, keepdims=True)
-        return -(targets * logs).sum(1), np.exp(logs) * targets.sum(1, keepdims=True) - targets
+    @property
+    def _loss(self) -> losses.RowLoss:
+        is_squashed = self._takes_probabilities
+        return losses.entropy_of_probabilities if is_squashed else losses.entropy_of_logits
 
 
 class CrossEntropy(SoftEntropy):
@@ -70,16 +78,20 @@ class CrossEntropy(SoftEntropy):
     def _takes_probabilities(self) -> bool:
         return not self.with_logits
 
-    def _errors(self, outputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
-        if self.with_logits:
-            return super()._errors(outputs, targets)
-        errors, slopes = _surprise(outputs, targets)
-        if outputs.shape[1] > 1:
-            return errors, slopes
-        if_false, falling = _surprise(1 - outputs, 1 - targets)
-        return errors + if_false, slopes - falling
 
+@cache
+def _by_torch(loss: losses.RowLoss, width: int) -> Callable[[Tensor, Tensor], Tensor]:
+    """As a function of the rows of values and of targets."""
+    make = Builder(0, Predicate("loss", 0))
+    given = [ir.Node(ir.Data(table, 0), (), make.space, width, make.origin) for table in (0, 1)]
+    nodes = ir.postorder([loss(make, *given)], dict.fromkeys(given))
+    setting = Setting(torch.float64, torch.device("cpu"), (), native=False)
+    steps = {node: operation(node, setting, ()) for node in nodes}
 
-def _surprise(chances: Floats, targets: Floats) -> tuple[Floats, Floats]:
-    bounded = np.maximum(chances, _TINY)
-    return -(targets * np.log(bounded)).sum(1), -targets / bounded * (chances >= _TINY)
+    def run(*inputs: Tensor) -> Tensor:
+        values = dict(zip(given, inputs, strict=True))
+        for node, step in steps.items():  # all stay within a row, so need no context
+            values[node] = step(None, *[values[source] for source in node.inputs])
+        return values[nodes[-1]]
+
+    return run

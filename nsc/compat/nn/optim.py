@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from typing import Any, ClassVar
 
-import numpy as np
-
-from nsc.arrays import Floats
 from nsc.errors import ArgumentError
 from nsc.language.parameters import real
 
@@ -63,6 +61,8 @@ class GeometricLR(LRDecay):
 
 
 class Optimizer(ABC):
+    _method: ClassVar[str]  # of the native update
+
     def __init__(
         self, lr: float, lr_decay: LRDecay | None = None, weight_decay: float = 0.0
     ) -> None:
@@ -83,8 +83,8 @@ class Optimizer(ABC):
         return f"{self.name()}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
 
     @abstractmethod
-    def _direction(self, gradient: Floats, moments: Floats, step: int) -> Floats:
-        """The change of a weight, per unit of rate. `moments` is the weight's to keep state in."""
+    def _of_moments(self, count: int, per_step: int) -> dict[str, Any]:
+        """Those fields of its rule. Each step first adds `per_step` to the `count` of steps."""
 
     def _decay(self, epoch: int) -> None:
         if self.lr_decay is not None:
@@ -96,16 +96,20 @@ class Optimizer(ABC):
 
 
 class SGD(Optimizer):
+    _method = "plain"
+
     def __init__(
         self, lr: float = 0.1, lr_decay: LRDecay | None = None, weight_decay: float = 0.0
     ) -> None:
         super().__init__(lr, lr_decay, weight_decay)
 
-    def _direction(self, gradient: Floats, moments: Floats, step: int) -> Floats:
-        return gradient
+    def _of_moments(self, count: int, per_step: int) -> dict[str, Any]:
+        return {}
 
 
 class Adam(Optimizer):
+    _method = "adam"
+
     def __init__(
         self,
         lr: float = 0.001,
@@ -119,8 +123,13 @@ class Adam(Optimizer):
             raise ArgumentError(f"betas must be two numbers from 0 to below 1, not {betas!r}")
         self.betas, self.eps = tuple(betas), real("eps", eps, least=0)
 
-    def _direction(self, gradient: Floats, moments: Floats, step: int) -> Floats:
-        (mean, square), (first, second) = moments, self.betas
-        mean += (1 - first) * (gradient - mean)
-        square += (1 - second) * (gradient * gradient - square)
-        return mean / ((np.sqrt(square / (1 - second**step)) + self.eps) * (1 - first**step))
+    def _of_moments(self, count: int, per_step: int) -> dict[str, Any]:
+        first, second = self.betas
+        return {
+            "momentum": first,
+            "gain": 1 - first,
+            "smoothing": second,
+            "epsilon": self.eps,
+            "powers": (first**count, second**count),
+            "ageing": (first**per_step, second**per_step),
+        }
