@@ -31,6 +31,8 @@ class Tuning:
     many_readers: int = 32  # pairs of distinct rows seldom repeat unless each has so many readers
     shortest_sampled: int = 1 << 16  # facts, from which a sample tells if any values repeat
     few_rows: int = 256  # so few rows cost less to compute again than to index
+    fewest_merged: int = 16  # rules of one form in a sum, from which they become one layer
+    largest_picked: int = 64  # elements of a matrix that each row of such a layer may pick
     large_dataset: int = 4096  # entries of all links, from which more kernels repay compiling
 
     # Cutting batches
@@ -49,8 +51,11 @@ class Tuning:
     heavy_sum: int = 1 << 24  # additions, from which torch's threads make up for its tensors
     shortest_region: int = 8  # nodes; fewer save less than a kernel's call costs
     longest_region: int = 127  # more take too long to compile
-    longest_program: int = 4000  # nodes, as one kernel; phases of one form share their code
+    longest_program: int = 1000  # nodes, as one kernel; phases of one form share their code
+    longest_phase: int = 64  # nodes; the time to compile a function grows faster than its length
     largest_folded: float = 1  # times the dataset's numbers, of a value that is computed once
+    fewest_in_lanes: int = 8  # entries a row, from which scalars are taken a vector at a time
+    longest_chain: int = 8  # element-wise nodes whose gradients are kept in registers together
     deepest_inlined: int = 12  # nodes inside each other
     most_recomputed: int = 2  # operations that the backward pass repeats, rather than save a value
     work_per_thread: int = 8_000_000  # multiply-adds; less does not repay waking a thread

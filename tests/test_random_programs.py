@@ -35,7 +35,10 @@ EXTREMES = {
     "many_readers": 1,
     "shortest_sampled": 2,
     "few_rows": 0,
+    "fewest_merged": 2,
+    "largest_picked": 1000,
     "large_dataset": 0,
+    "longest_phase": 3,
     "seeds_at_once": 1,
     "smallest_block": 1,
     "deepest_sum": 1,
@@ -49,6 +52,8 @@ EXTREMES = {
     "longest_region": 1000,
     "longest_program": 60,
     "largest_folded": 100,
+    "fewest_in_lanes": 0,
+    "longest_chain": 2,
     "deepest_inlined": 1,
     "most_recomputed": 0,
     "work_per_thread": 1,
@@ -100,6 +105,14 @@ def test_with_some_thresholds_at_their_extremes(scenario, random):
         chosen = {name: value for name, value in EXTREMES.items() if random.random() < 0.5}
         with tuned(**chosen):
             verify(partial(check_batching, size=random.randint(1, 5), seed=0), program)
+
+
+@each_backend
+def test_like_rules_merged(backend, random):
+    with tuned(fewest_merged=2, largest_picked=1000):
+        for program in programs(random, "siblings", count=2 * EXAMPLES):
+            with tuned(large_dataset=random.choice([0, 10**9])):
+                verify(partial(check_batching, size=2, seed=0, backend=backend), program)
 
 
 @pytest.mark.parametrize("left_out", PASSES)

@@ -40,10 +40,18 @@ class Given:
 
 
 @dataclass(frozen=True, slots=True)
+class WeightStack:
+    """A table of the weights of several rules, each of this shape."""
+
+    parts: tuple[Learned | Fixed, ...]
+    shape: Shape
+
+
+@dataclass(frozen=True, slots=True)
 class Pick:
     """One of the many values, each of its shape, that a table holds. Each row picks its own."""
 
-    table: Learned | Fixed | Given
+    table: Learned | Fixed | Given | WeightStack
 
 
 @dataclass(frozen=True, slots=True)

@@ -194,6 +194,8 @@ def fixed_nodes(
 
 
 def _end_to_end(call: Context, *weights: Tensor) -> Tensor:
+    if len({weight.shape for weight in weights}) == 1 and not weights[0].ndim:
+        return torch.stack(weights)
     alike = all(weight.ndim and weight.shape[1:] == weights[0].shape[1:] for weight in weights)
     return torch.cat(weights if alike else [weight.reshape(-1) for weight in weights])
 

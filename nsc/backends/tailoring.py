@@ -11,9 +11,10 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
-from nsc.arrays import Ints
+from nsc.arrays import Floats, Ints
 from nsc.backends.context import Context, Setting
 from nsc.backends.executable import Executable, fixed_nodes
 from nsc.batching.blocks import blocks_of, owners_in
@@ -28,7 +29,7 @@ from nsc.compiler.passes.common import merge_equal_nodes
 from nsc.compiler.rewriting import rewrite
 from nsc.compiler.schedule import schedule
 from nsc.graph.layout import GraphLayout
-from nsc.indices.index import Listed, Pool, identity
+from nsc.indices.index import Index, Listed, Pool, identity
 from nsc.indices.link import Link
 from nsc.indices.wiring import TABLE, Wiring
 from nsc.language.shapes import size
@@ -57,15 +58,17 @@ def tailor(
     wiring, nodes = layout.wiring, program.nodes()
     whole = Frame(wiring.sizes, wiring.links, {})
     folded = _foldable(program, whole, tables, live)
-    made = _computed(folded, program, Context(whole, tables, (), setting))
-    places = {node: len(tables) + number for number, node in enumerate(folded)}
+    computed = _computed(folded, program, Context(whole, tables, (), setting))
+    made = [table for table, _ in computed]
+    places = {node: number for number, node in enumerate(folded)}
 
     links = _Links(wiring, Pool())
     roots = dict.fromkeys(node.space for node in program.outputs)
 
     def direct(node: Node, old: Node) -> Node:
         if old in places:
-            return Node(ir.Data(places[old], links.own(node.space)), (), *_rest(node))
+            link = links.add(Link.pointer(computed[places[old]][1]), node.space, TABLE)
+            return Node(ir.Data(len(tables) + places[old], link), (), *_rest(node))
         data = node.inputs[0].op if isinstance(node.op, ir.Gather) else None
         if isinstance(data, ir.Data) and data.table not in live:
             link = links.add(
@@ -103,8 +106,14 @@ def tailor(
     queries = {space: moved(link)[0] for space, link in queries.items()}
     final = merged.wiring(range(len(merged.links)))
     pointers = frozenset(number for number, link in enumerate(final.links) if link.is_pointer)
-    program = replace(program, pointers=pointers, narrow=pointers, ends=final.ends)
-    key = (*map(nodes.index, folded), -1), tuple(twin.values()), tuple(links.log + merged.log)
+    broad = {
+        number: link.targets.is_identity
+        for number, link in enumerate(final.links)
+        if link.entries >= TUNING.fewest_in_lanes * link.rows and not link.is_pointer
+    }
+    program = replace(program, pointers=pointers, narrow=pointers, ends=final.ends, broad=broad)
+    choices = map(nodes.index, folded), twin.values(), links.log, merged.log, broad.items()
+    key: tuple[Hashable, ...] = pointers, *(tuple(own) for own in choices)
     bounds = [
         identity(len(own) + 1) if space in roots else blocks_of(own)
         for space, own in enumerate(owners)
@@ -112,7 +121,7 @@ def tailor(
     root, *others = (space or 0 for space in roots)
     tiles = None if others else Tiles.of(final, layout.recursions, root)
     cutter = Cutter(final, layout.recursions, bounds, tiles=tiles)
-    return Tailored(checked(merge_equal_nodes(program)), cutter, made, queries, (key, pointers))
+    return Tailored(checked(merge_equal_nodes(program)), cutter, made, queries, key)
 
 
 class _Links:
@@ -207,12 +216,24 @@ def _foldable(
     return list(found)
 
 
-def _computed(nodes: Sequence[Node], program: Program, call: Context) -> list[ValueTable]:
+def _computed(
+    nodes: Sequence[Node], program: Program, call: Context
+) -> list[tuple[ValueTable, Index]]:
+    """The values of each node, and each row's among those."""
     shapes = tuple((node.width, 1) for node in nodes)
     part = replace(program, outputs=tuple(nodes), shapes=shapes)
     with torch.no_grad():
         values = Executable(part, part.nodes(), call.setting, ())(call, is_reused=False)
-    return [
-        ValueTable(None, 0, len(own), shape, own.reshape(len(own), -1).numpy())
-        for own, shape in zip(values, shapes, strict=True)
-    ]
+    return [_without_repeats(own.reshape(len(own), -1).numpy()) for own in values]
+
+
+def _without_repeats(values: Floats) -> tuple[ValueTable, Index]:
+    """Scalars that come round again, as the norms of one graph do at every step, are kept once."""
+    picks: Index = identity(len(values))
+    if values.shape[1] == 1:
+        bits = Listed(values[:, 0].view(f"i{values.itemsize}").astype(np.int64)).compact()
+        if (copies := bits.repeats(bits.size)) > 1 and not bits.rise(bits.size):
+            first = bits.at(np.arange(bits.size // copies))
+            _, rows, numbers = np.unique(first, return_index=True, return_inverse=True)
+            values, picks = values[rows], Listed(np.tile(numbers, copies))
+    return ValueTable(None, 0, len(values), (values.shape[1], 1), values), picks

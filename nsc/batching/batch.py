@@ -89,6 +89,13 @@ class Batch:
         dtype, device = moved(self.dtype, self.device, arguments, options)
         return replace(self, dtype=dtype, device=device)
 
+    def to_run(self) -> Batch:
+        """The same with like rules merged, if there are any whose facts are still as they were."""
+        if not (cut := self.cut.merged) or any(self.tables[n].is_live for n in cut.specialised_on):
+            return self
+        assert cut.variant is not None
+        return replace(self, cut=cut, tables=[*self.tables, *cut.variant.tables])
+
     def fact_rows(self, name: str) -> Tensor:
         """Which facts of the predicate `name` this batch reads, counted in the order of adding."""
         numbers = tables_of(self.tables, name)

@@ -9,15 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from nsc.arrays import Ints
+from nsc.arrays import Floats, Ints
 from nsc.batching.blocks import blocks_of, owners_in, single_rows
 from nsc.batching.cutting import Cutter
 from nsc.batching.frame import Frame
 from nsc.batching.queries import QueryTable
 from nsc.batching.tables import ValueTable
+from nsc.graph.checker import checked
 from nsc.graph.layers import GroundGraph
-from nsc.graph.layout import GraphLayout, Plan
-from nsc.graph.optimiser import optimised_layout
+from nsc.graph.layout import GraphLayout, Plan, lay_out
+from nsc.graph.merging import merge_like_rules
+from nsc.graph.optimiser import ALIGN, MERGE, optimise
+from nsc.graph.pruning import prune
 
 
 class Cut:
@@ -44,6 +47,12 @@ class Cut:
         return Cut.having, (self.frame, self.plan, self.specialised_on)
 
     @cached_property
+    def merged(self) -> Cut | None:
+        """The same queries, with like rules merged."""
+        variant = self.variant and self.variant.merged
+        return variant.cut([*self.seeds.values()]) if variant else None
+
+    @cached_property
     def frame(self) -> Frame:
         assert self.variant is not None
         return self.variant.frame(self.seeds)
@@ -59,9 +68,12 @@ class Variant:
 
     layout: GraphLayout
     specialised_on: frozenset[int]
+    tables: Sequence[ValueTable] = ()  # of its own, which follow the dataset's
+    # The same with like rules merged, which is what runs. Errors name their rule through this one.
+    merged: Variant | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Variant, (self.layout, self.specialised_on)
+        return Variant, (self.layout, self.specialised_on, self.tables, self.merged)
 
     def cut(self, rows: Sequence[Ints]) -> Cut:
         """What these rows of each output reach."""
@@ -104,8 +116,20 @@ class FullGround:
             for number, table in enumerate(self.tables)
             if number not in varying and (table.values is None or type(table.values) is np.ndarray)
         }
-        variant = Variant(*optimised_layout(self.graph, fixed, self.passes, self.template))
+        graph, relied_on = optimise(self.graph, fixed, self.passes)
+        layout = lay_out(graph, self.template, aligned=ALIGN in self.passes)
+        variant = Variant(layout, relied_on, (), self._merged(graph, fixed))
         return self._variants.setdefault(varying, variant)
+
+    def _merged(self, graph: GroundGraph, fixed: Mapping[int, Floats | None]) -> Variant | None:
+        if MERGE not in self.passes or not (
+            found := merge_like_rules(graph, fixed, len(self.tables))
+        ):
+            return None
+        graph = checked(prune(checked(found.graph)), is_pruned=True)
+        tables = [ValueTable(None, 0, len(values), shape, values) for values, shape in found.tables]
+        layout = lay_out(graph, self.template, aligned=ALIGN in self.passes)
+        return Variant(layout, found.copied, tables)
 
 
 class Selection:

@@ -182,7 +182,7 @@ class Ground:
         samples, absent = self.full.queries.samples, np.ones(len(self.full.queries), bool)
         absent[self.rows] = False
         counts = np.bincount(samples[~absent], minlength=samples.max(initial=0) + 1)
-        return counts.max() > 1 and not counts[samples[absent]].any()
+        return bool(counts.max() > 1) and not counts[samples[absent]].any()
 
     def _batch(
         self, positions: Ints, whole: Selection | None = None, by_sample: bool = False

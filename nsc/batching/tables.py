@@ -28,6 +28,7 @@ class ValueTable:
     rows: int
     shape: Shape
     values: Floats | Tensor | Live | None  # None: all are 1
+    is_live: bool = field(init=False)  # whether the values may change, or take part in autograd
     _converted: dict[tuple[torch.device, torch.dtype], Tensor] = field(
         default_factory=dict, init=False
     )
@@ -35,10 +36,8 @@ class ValueTable:
     def __reduce__(self) -> tuple[Any, ...]:
         return ValueTable, (self.predicate, self.start, self.rows, self.shape, self.values)
 
-    @property
-    def is_live(self) -> bool:
-        """Whether the values may change, or take part in autograd."""
-        return isinstance(self.values, Tensor | Live)
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "is_live", isinstance(self.values, Tensor | Live))
 
     def _tensor(self) -> Tensor:
         values = np.ones((self.rows, 1)) if self.values is None else self.values

@@ -12,7 +12,7 @@ apart, and is only ever read at rows of an earlier level.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -357,6 +357,8 @@ class Program:
     pointers: frozenset[int]  # the links that give each row exactly one entry
     narrow: frozenset[int]  # those that give it at most one
     ends: Sequence[tuple[int, int]]  # per link, the space that it leads from and to
+    # The links that are known to give most rows many entries, and if no two have the same target.
+    broad: Mapping[int, bool] = field(default_factory=dict)
 
     def nodes(self) -> list[Node]:
         """All that the outputs need, each node after its inputs."""

@@ -14,6 +14,7 @@ from nsc.analysis.expressions import (
     Learned,
     Pick,
     Weigh,
+    WeightStack,
     is_pure,
 )
 from nsc.analysis.shapes import Mismatch, Shapes, product
@@ -114,15 +115,13 @@ class _Lowering:
                 )
             case Pick(table):
                 assert picks is not None
-                op: ir.Op = (
-                    ir.Data(table.table, picks) if isinstance(table, Given) else ir.Lookup(picks)
-                )
-                whole = (
-                    () if isinstance(table, Given) else (self.value(make, table, (), None).node,)
-                )
-                return Shaped(
-                    Node(op, whole, make.space, size(table.shape), make.origin), table.shape
-                )
+                where = make.space, size(table.shape), make.origin
+                if isinstance(table, Given):
+                    return Shaped(Node(ir.Data(table.table, picks), (), *where), table.shape)
+                parts = table.parts if isinstance(table, WeightStack) else [table]
+                nodes = [self.value(make, part, (), None).node for part in parts]
+                whole = make.concat(nodes) if len(nodes) > 1 else nodes[0]
+                return Shaped(Node(ir.Lookup(picks), (whole,), *where), table.shape)
             case Weigh(weight, operand):
                 left, right = (self.value(make, side, inputs, picks) for side in (weight, operand))
                 return Shaped(multiply(make, left, right), product(left.shape, right.shape))

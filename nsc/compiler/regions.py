@@ -9,7 +9,7 @@ from math import inf
 
 from nsc.compiler.build import Builder
 from nsc.compiler.checker import checked
-from nsc.compiler.ir import Concat, LinearSum, Node, Program, State, reads, reduction
+from nsc.compiler.ir import Concat, LinearSum, Node, Program, Route, State, reads, reduction
 from nsc.compiler.rewriting import rewrite
 from nsc.compiler.schedule import Loop, Step, schedule
 
@@ -23,6 +23,8 @@ class Region:
     outputs: tuple[Node, ...]  # those of its nodes that are read after it; none is uniform
     states: Mapping[Node, Node]  # each of its states, and the node that it stands for
     pointers: frozenset[int] = frozenset()  # the links that give each row exactly one entry
+    broad: frozenset[Route] = frozenset()  # the routes that give most rows many entries
+    crowded: frozenset[int | None] = frozenset()  # the spaces that have a row for each of those
 
     @staticmethod
     def of(steps: Sequence[Step], outputs: Iterable[Node], program: Program) -> Region:
@@ -30,7 +32,9 @@ class Region:
         states = {n: program.feedback[n.op.number] for n in nodes if isinstance(n.op, State)}
         inputs = dict.fromkeys(n for step in steps for n in inputs_of(step, program))
         outer = tuple(node for node in inputs if node not in nodes)
-        return Region(tuple(steps), outer, tuple(outputs), states, program.pointers)
+        broad = frozenset((link,) for link in program.broad)
+        crowded = frozenset(program.ends[link][1] for link, own in program.broad.items() if own)
+        return Region(tuple(steps), outer, tuple(outputs), states, program.pointers, broad, crowded)
 
     @property
     def body(self) -> list[Node]:

@@ -7,13 +7,12 @@ from collections.abc import Collection, Mapping
 from nsc.arrays import Floats
 from nsc.graph.checker import checked
 from nsc.graph.layers import GroundGraph
-from nsc.graph.layout import GraphLayout, lay_out
 from nsc.graph.pruning import prune
 from nsc.graph.sharing import share_equal_rows
 from nsc.graph.shortcuts import bypass_unions, copy_into_reader
 
-SHARE, ALIGN = "share_equal_rows", "align_spaces"
-GROUND_PASSES = (SHARE, ALIGN)
+SHARE, ALIGN, MERGE = "share_equal_rows", "align_spaces", "merge_like_rules"
+GROUND_PASSES = (SHARE, ALIGN, MERGE)
 
 
 def optimise(
@@ -28,10 +27,3 @@ def optimise(
     if SHARE in passes or ALIGN in passes:
         graph = checked(prune(checked(graph)), is_pruned=True)
     return graph, relied_on
-
-
-def optimised_layout(
-    graph: GroundGraph, tables: Mapping[int, Floats | None], passes: Collection[str], template: str
-) -> tuple[GraphLayout, frozenset[int]]:
-    graph, relied_on = optimise(graph, tables, passes)
-    return lay_out(graph, template, aligned=ALIGN in passes), relied_on

@@ -9,7 +9,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from nsc.analysis.expressions import Apply, Expression, Fixed, Given, Input, Learned, Pick, Weigh
+from nsc.analysis.expressions import (
+    Apply,
+    Expression,
+    Fixed,
+    Given,
+    Input,
+    Learned,
+    Pick,
+    Weigh,
+    WeightStack,
+)
 from nsc.graph.layers import Edge, Fold, GroundGraph, Layer
 from nsc.language.printer import brief
 from nsc.language.syntax import Rule
@@ -40,7 +50,9 @@ def _edge(edge: Edge) -> str:
     return f"L{source}[{link.targets if link.is_pointer else link.kind}]"
 
 
-def _expression(expression: Expression | Given, inputs: Sequence[str], picks: str) -> str:
+def _expression(
+    expression: Expression | Given | WeightStack, inputs: Sequence[str], picks: str
+) -> str:
     match expression:
         case Input(position):
             return inputs[position]
@@ -50,6 +62,8 @@ def _expression(expression: Expression | Given, inputs: Sequence[str], picks: st
             return repr(values)
         case Given(table):
             return f"facts{table}"
+        case WeightStack(parts):
+            return f"({', '.join(_expression(part, inputs, picks) for part in parts)})"
         case Pick(table):
             return f"{_expression(table, inputs, picks)}[{picks}]"
         case Weigh(weight, operand):

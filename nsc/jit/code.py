@@ -107,7 +107,10 @@ class Value:
 
     def select(self, yes: Number, no: Number) -> Value:
         first, second = self.code.alike(yes, no)
-        return self.code.emit(first.type, f"select {self}, {first}, {second}")
+        lanes = max(first.type.lanes or 0, self.type.lanes or 0) or None
+        first, second = first.spread(lanes), second.spread(lanes)
+        condition = self.spread(lanes) if self.type.lanes else self
+        return self.code.emit(first.type, f"select {condition}, {first}, {second}")
 
     def at_least(self, bound: Number) -> Value:
         """NaN stays, here and in `at_most`."""
@@ -144,9 +147,16 @@ class Value:
         return self.code.emit(Type(self.type.element, len(chosen)), shuffle)
 
     def vector(self) -> Value:
-        """A single number as a vector of one lane."""
+        """A single number as a vector of one lane; a vector as it is."""
         kind = Type(self.type.element, 1)
-        return self.code.emit(kind, f"bitcast {self} to {kind}")
+        return self if self.type.lanes else self.code.emit(kind, f"bitcast {self} to {kind}")
+
+    def lane(self, number: Whole) -> Value:
+        chosen = f"extractelement {self}, {self.code.index(number)}"
+        return self.code.emit(Type(self.type.element), chosen)
+
+    def any(self) -> Value:
+        return self.code.intrinsic(Type("i1"), f"vector.reduce.or.{self.type.suffix}", self)
 
     def spread(self, lanes: int | None) -> Value:
         return self if lanes is None or lanes == self.type.lanes else self.lanes([0] * lanes)
@@ -205,6 +215,19 @@ class Pointer:
         else:
             name = f"masked.store.{value.type.suffix}.p0"
             self.code.intrinsic(VOID, name, value, self, self._alignment, mask)
+
+    def gather(self, offsets: Value, mask: Value) -> Value:
+        kind, code = Type(self.element, mask.type.lanes), self.code
+        places = code.emit(
+            Type("ptr", kind.lanes), f"getelementptr {self.element}, {self}, {offsets}"
+        )
+        name = f"masked.gather.{kind.suffix}.v{kind.lanes}p0"
+        return code.intrinsic(kind, name, places, self._alignment, mask, code.constant(kind, 0))
+
+    def prefetch(self) -> None:
+        """For reading, into every level of the cache."""
+        options = (self.code.constant(Type("i32"), number) for number in (0, 3, 1))
+        self.code.intrinsic(VOID, "prefetch.p0", self, *options)
 
     @property
     def _alignment(self) -> Value:
@@ -366,6 +389,15 @@ class Code:
         end = self.fresh()
         self.unless(condition, end)
         yield
+        self.jump(end, end)
+
+    def branches(self, condition: Value) -> Iterator[bool]:
+        """True while the code for the condition is written, and then False for the other case."""
+        otherwise, end = self.fresh(), self.fresh()
+        self.unless(condition, otherwise)
+        yield True
+        self.jump(end, otherwise)
+        yield False
         self.jump(end, end)
 
     @contextmanager

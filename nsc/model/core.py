@@ -166,7 +166,7 @@ class Core:
         if torch.is_inference_mode_enabled():  # what the batch keeps must serve training too
             with torch.inference_mode(False), torch.no_grad():
                 return self.outputs(batch)
-        module = self.module
+        module, batch = self.module, batch.to_run()
         with as_set(module) if module._modules else nullcontext():
             tensors = module._tensors()
             like = tensors[0] if tensors else module._like

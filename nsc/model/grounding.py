@@ -24,6 +24,7 @@ from nsc.diagnose.values import check_values
 from nsc.errors import LimitError
 from nsc.graph.assembly import assemble
 from nsc.graph.checker import checked
+from nsc.graph.counting import without_counted_values
 from nsc.graph.layers import GroundGraph
 from nsc.graph.levels import Cycle
 from nsc.graph.pruning import prune
@@ -87,7 +88,10 @@ def _flow(
         warn_of_added_ones(logic, data, (rule for rule in origins if isinstance(rule, Rule)))
         depth, locate = partial(depth_of, needed, solution), partial(locate_row, solution)
         graph, root = split_by_shape(needed, shapes, depth, locate)
-        graph = checked(prune(graph) if len(graph.layers) > len(needed.layers) else graph)
+        if lighter := without_counted_values(graph):
+            depth()  # a cycle through a count is an error too
+        is_changed = lighter or len(graph.layers) > len(needed.layers)
+        graph = checked(prune(lighter or graph) if is_changed else graph)
         numbers[true] = np.searchsorted(list(root.parts), root.labels)
         rows[true] = np.arange(true.sum()) if root.places is None else root.places
     outputs = Outputs([graph.layers[root].shape or SCALAR for root in graph.roots], numbers, rows)

@@ -59,6 +59,7 @@ def summary(core: Core) -> str:
 
 
 def program(core: Core, batch: Batch, optimised: bool) -> str:
+    batch = batch.to_run() if optimised else batch
     executable = (
         core.dispatcher(batch).bind(batch).executable if optimised else _as_written(core, batch)
     )

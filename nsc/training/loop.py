@@ -170,7 +170,7 @@ def fit(
             history.path = stepper.choose_path(epochs)
             path = history.path.partition(",")[0]
             bar.set_description_str(f"epoch {epoch}/{epochs} ({path})", refresh=False)
-            scores = {"train": stepper.epoch(bar.update)}
+            scores = {"train": stepper.epoch(bar.update, is_watched=callback is not None)}
             ranks.copy_from_first(module.buffers())
             if valid is not None:
                 scores["valid"] = scorers["valid"].evaluate(f"after epoch {epoch}, the validation")

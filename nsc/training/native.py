@@ -95,8 +95,8 @@ class NativeSteps:
         return self._trainers[key]
 
     @contextmanager
-    def epoch(self, seed: int) -> Iterator[Epoch]:
-        """To be called after `obstacle` has found none."""
+    def epoch(self, seed: int, leaves_gradients: bool) -> Iterator[Epoch]:
+        """To be called after `obstacle` has found none. It can leave the last step's `.grad`."""
         batches, trainer, tensors = self._batches, self._trainer, self._core.tensors()
         assert isinstance(batches, Batches)
         positions, bounds = batches.next_pass(), batches.bounds(trainer.parts)
@@ -106,8 +106,12 @@ class NativeSteps:
         scales = 1 / (elements * np.diff(bounds[:: trainer.parts]))
         results = trainer.begin(self._criterion.rows[positions], bounds, scales, seed << 30)
         epoch = Epoch(self, trainer, tensors, positions, bounds, results, elements)
+        gradients = trainer.keep_gradient(len(scales) - 1) if leaves_gradients else None
         try:
             yield epoch
+            if gradients and not epoch.ended_in_torch:
+                for number, gradient in zip(trainer.learned, gradients(), strict=True):
+                    tensors[number].grad = gradient
         finally:
             epoch.close()
 
@@ -127,6 +131,7 @@ class Epoch:
     ) -> None:
         self._steps, self._trainer, self._elements = steps, trainer, elements
         self.positions, self._bounds, self._results = positions, bounds[:: trainer.parts], results
+        self.ended_in_torch = False
         self._tensors, self._learned = tensors, [tensors[number] for number in trainer.learned]
         self._open()
 
@@ -172,6 +177,7 @@ class Epoch:
         self._first, self._updates = self.step, Updates(self._steps.optimizer, ())
         yield
         self._trainer.step += 1
+        self.ended_in_torch = self.step == len(self._bounds) - 1
         self._open()
 
     def take(self, output: Tensor | None, loss: float) -> None:

@@ -55,11 +55,14 @@ class Stepper:
         self._obstacle = self._native.obstacle(epochs * self.count)
         return f"torch steps, as {self._obstacle}" if self._obstacle else "native steps"
 
-    def epoch(self, tick: Callable[[int], object]) -> dict[str, float]:
-        """The loss and the metrics of the batches, each as it was before its update."""
+    def epoch(self, tick: Callable[[int], object], is_watched: bool) -> dict[str, float]:
+        """The loss and the metrics of the batches, each as it was before its update.
+
+        If the epoch `is_watched`, it leaves the gradients of its last step in the parameters.
+        """
         self._epoch += 1
         if not self._obstacle:
-            return self._native_epoch(tick)
+            return self._native_epoch(tick, is_watched)
         outputs, positions, total, queries = [], [], 0.0, 0
         # A rank that has run out of batches still takes part in each update.
         for batch in islice(chain(self._batches, repeat(None)), self.count):
@@ -80,10 +83,10 @@ class Stepper:
         scores = self._train.scores(outputs, positions, self._train.metrics)
         return {"loss": total / queries} | scores
 
-    def _native_epoch(self, tick: Callable[[int], object]) -> dict[str, float]:
+    def _native_epoch(self, tick: Callable[[int], object], is_watched: bool) -> dict[str, float]:
         """Torch repeats a step that is not finite, and so finds the cause."""
         self._learns, is_scheduled = True, self._schedule.is_per_batch
-        with self._native.epoch(self._seed_of_step()) as epoch:
+        with self._native.epoch(self._seed_of_step(), is_watched) as epoch:
             while (first := epoch.step) < self.count:
                 if not epoch.run(1 if is_scheduled else None):
                     self._step = epoch.step

@@ -61,6 +61,7 @@ def obstacle_to_steps(core: Core, sample: Batch, steps: int) -> str | None:
         return "some facts are tensors"
     if reason := _obstacle_in_weights(core):
         return reason
+    sample = sample.to_run()
     dispatcher, variant = core.dispatcher(sample), sample.cut.variant
     if dispatcher.obstacle or variant is None:
         return dispatcher.obstacle
@@ -99,7 +100,7 @@ def trainer_for(
 
     It learns the `wanted` parameters. The learners of the `sparse` ones will be so.
     """
-    sample, like = batches[0], core.like
+    sample, like = batches[0].to_run(), core.like
     tailored = core.dispatcher(sample).tailored(sample)
     routine = _with_loss(core, sample, tailored, criterion, wanted)
     space = routine.plan.outputs[0].space or 0

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from nsc import Dataset, R
+from nsc import Dataset, NscWarning, R, Sample
 from nsc.model.core import Core
 from nsc.model.module import PASSES
 from nsc.modules import GRU, HONU, GATv2Conv, GCNConv, SAGEConv
@@ -103,3 +103,51 @@ def test_equal_atoms_are_computed_once_and_still_counted():
     two = model.ground(one_sample([R.h], [R.f(0)[0], R.f(1)[1]]))
     assert max(many.whole.frame.sizes) == 2
     assert_close(model(many), 500 * model(two))
+
+
+def many_rules(count, present):
+    random = np.random.default_rng(0)
+    rules = [R.y <= R.get(f"f{number}")[1,] for number in range(count)]
+    samples = [
+        Sample(R.y, [R.get(f"f{n}")[random.normal()] for n in random.permutation(count)[:present]])
+        for _ in range(30)
+    ]
+    model = model_of(rules, backend="torch")
+    return model, model.ground(Dataset(samples))
+
+
+@pytest.mark.filterwarnings("ignore:.*no fact or rule gives")
+@pytest.mark.parametrize("present", [5, 40])
+def test_many_rules_of_one_form_are_one_operation(present):
+    model, ground = many_rules(40, present)
+    lines = [line for line in model.program(ground).splitlines() if " = weight " not in line]
+    assert len(lines) < 12
+    plain = model_of(model.template, passes=False)
+    for part in (
+        ground,
+        ground[3:9],
+        ground.with_values("f3", np.ones(len(ground.tables[0].values)))
+        if present == 40
+        else ground,
+    ):
+        actual, expected = model(part), plain(part)
+        assert_close(actual, expected)
+        assert_close(gradients(model, actual), gradients(plain, expected))
+
+
+def test_a_fault_among_merged_rules_is_blamed_on_its_own():
+    model, ground = many_rules(40, 40)
+    list(model.parameters())[17].data.fill_(1e308)
+    with pytest.warns(NscWarning, match=r"y :- \{1\} f17\. first gave infinity"):
+        model.predict(ground)
+
+
+@pytest.mark.parametrize("passes", [True, False])
+@pytest.mark.parametrize("setting", ["combination", "aggregation"])
+def test_a_value_that_is_only_counted_cannot_spoil_a_gradient(setting, passes):
+    rules = f"""h(X) :- 2 @div_eval(X,X), *z(X). [transformation=tanh]
+        h(X) :- h(Y), *e(Y,X). [{setting}=count]
+        y :- 3 h(1)."""
+    model = model_of(rules, passes=passes)
+    output = model(model.ground(one_sample([R.y], [R.z(0), R.e(0, 1)])))
+    assert [g.item() for g in gradients(model, output)] == [0, 0.5]

@@ -157,6 +157,35 @@ def families(random):
     return b.finish()
 
 
+def siblings(random):
+    """Many rules of one form, each on a predicate of its own, and sometimes in a recursion."""
+    b = Builder(random, widths=[random.choice([1, 2, 3])])
+    nodes, shape = [[0, 1, 2, 3]] * len(b.examples), b.shape()
+    sources = [b.relation(f"f{number}", 1, shape) for number in range(random.randint(2, 5))]
+    for relation in sources:
+        b.fill(relation, nodes, b.pick([0.5, 1]))
+    for facts in b.examples:
+        facts += [b.literal("e", edge) for edge in forward_edges(b, 4, False)]
+    h = b.relation("h", 1)
+    others = b.pick([[], [(sources[0], "X")], [(h, "Y")]])
+    own = b.pick("XY")
+    tests = [b.hidden("e", "YX")] * (own == "Y" or (h, "Y") in others)
+    first = b.rule(b.literal("h", "X"), h.shape, [(sources[0], own), *others], tests, squash=True)
+
+    def drawn(weight):
+        if weight.name or weight.values is None or b.chance(0.2):
+            return weight
+        return written(weight.shape, b.numbers(weight.shape), fixed=weight.fixed)
+
+    def reading(relation):
+        body = [replace(x, name=relation.name) if x.name == "f0" else x for x in first.body]
+        return map_weights(replace(first, body=tuple(body)), drawn)
+
+    b.entries += map(reading, sources)
+    b.define(h, [("X", [(sources[-1], "X")], [])])
+    return b.finish()
+
+
 def learns(entry):
     return not isinstance(entry, Rule) or entry.settings.learnable is None
 
@@ -403,6 +432,7 @@ SCENARIOS = {
         sequences,
         graphs,
         closures,
+        siblings,
         ties,
         faults,
         gaps,

@@ -358,3 +358,17 @@ def test_random_programs(scenario, random):
         assert_close(ours.train_loss, theirs.train_loss, msg=program.origin)
         assert_same_weights(model, twin, 1e-7)
         compared += ours.path == "native steps"
+
+
+@pytest.mark.parametrize("clip", [None, 0.1])
+def test_a_callback_sees_the_gradients_of_the_last_step(linked, clip):
+    (model, ground), seen = linked, ([], [])
+    for each, own in zip((by_torch(model), model), seen, strict=True):
+        fit(
+            each,
+            ground,
+            clip=clip,
+            callback=lambda _, m=each, own=own: own.append([p.grad for p in m.parameters()]),
+        )
+    assert_close(*seen)
+    assert all(parameter.grad is None for parameter in model.parameters())

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from nsc.arrays import Ints
 from nsc.backends.native import jobs
 from nsc.backends.native.binding import Binding
 from nsc.backends.native.division import divide
-from nsc.backends.native.machine import LINE
+from nsc.backends.native.jobs import ARGUMENTS, COUNT, launch
 from nsc.backends.native.routine import Course, Routine
 from nsc.backends.native.walk import (
+    CARRIED,
+    COURSE,
     ROW_BUFFERS,
+    SAVED,
     SCRATCH,
+    SCRATCH_SIZE,
     UNIFORM_BUFFERS,
     allocate,
     long_sums,
@@ -25,7 +30,7 @@ from nsc.backends.native.walk import (
 )
 from nsc.batching.frame import ENTRIES, FIELDS, ROWS, Frame
 from nsc.compiler.ir import Node
-from nsc.jit.loops import address
+from nsc.jit.loops import address, entry, native
 
 _CPU = torch.device("cpu")
 
@@ -41,13 +46,12 @@ class Prepared:
     ) -> None:
         self.routine, self.plan = routine, routine.plan
         # The frame itself is not kept, as this object must not keep it alive.
-        has_all = all(len(route) == 1 for route in self.plan.links)
-        self._source = (has_all and frame.cut) or Binding(self.plan, frame, tables)
-        self.record = record = self._source.record
-        self._rows = record[ROWS::FIELDS].tolist()
+        self._source = (routine.follows_links and frame.cut) or Binding(self.plan, frame, tables)
+        record = self._source.record
+        self._record, self._rows = address(record), record[ROWS::FIELDS].tolist()
         self.division = divide(self.plan, record, threads)
         counts = np.empty(max(record[ENTRIES::FIELDS].tolist()) // 16 + 2, np.int64)
-        self._long = long_sums(record, routine.watched, counts)
+        self._long = long_sums(self._record, routine.watched, counts)
 
     def rows(self, node: Node) -> int:
         return 1 if node.space is None else self._rows[node.space]
@@ -55,67 +59,77 @@ class Prepared:
     def forward(self, tensors: Sequence[Tensor]) -> Tensor:
         """From the inputs, the outputs to fill and the tables: the bytes that `backward` needs."""
         course = self.routine.course(False, self._long)
-        parts = self._slots(course, tensors)
-        saved = self._placed(parts, course.saved, _bytes)
-        self._run(course, parts)
+        saved = _bytes(course.saved.bytes_for(self._rows, self.division.parts))
+        self._run(course, saved, [[tensor.data_ptr() for tensor in tensors]] * self.division.parts)
         return saved
 
     def backward(
         self, tensors: Sequence[Tensor | None], saved: Tensor, seeds: Sequence[Tensor]
     ) -> list[Tensor]:
         """The wanted gradients, from what `forward` had and gave, and the outputs' gradients."""
-        course, plan = self.routine.course(True, self._long), self.plan
-        doubled, private = course.direction.doubled, self.division.private
-        parts, given = self._slots(course, tensors), dict(zip(plan.region.inputs, tensors))  # noqa: B905
-        self._placed(parts, course.saved, lambda _: saved)
-        carried = self._placed(parts, course.carried, lambda size: _cleared(_bytes(size)))
-        gradients, steps = [], []
-        for node in plan.wanted:
-            value = given[node]
-            assert value is not None
-            is_copied = len(parts) > 1 and node in private
-            shape = (len(parts), *value.shape) if is_copied else value.shape
-            dtype = torch.float64 if node in doubled else value.dtype
-            gradients.append(_cleared(value.new_empty(shape, dtype=dtype)))
-            steps.append(is_copied * value.numel() * dtype.itemsize)
+        course, plan, parts = self.routine.course(True, self._long), self.plan, self.division.parts
+        doubled, dtype = course.direction.doubled, self.routine.machine.dtype
+        given: dict[Node, Any] = dict(zip(plan.region.inputs, tensors, strict=False))
+        # The uniform gradients lie side by side, so that they are one allocation.
+        groups = [self.routine.uniform, *([node] for node in plan.wanted if node.space is not None)]
+        buffers, places = list[Tensor](), dict[Node, tuple[int, int]]()
+        for nodes in filter(None, groups):
+            *starts, size = accumulate((given[node].numel() for node in nodes), initial=0)
+            copies = parts if nodes[0] in self.division.private else 1
+            own = torch.float64 if nodes[0] in doubled else dtype
+            buffers.append(buffer := _cleared(torch.empty(copies, size, dtype=own, device=_CPU)))
+            first, step = buffer.data_ptr(), (copies > 1) * size * own.itemsize
+            places |= {n: (first + at * own.itemsize, step) for n, at in zip(nodes, starts)}  # noqa: B905
         seeds = [  # the code adds to the gradient of an output that it reads itself
-            seed.to(torch.float64 if node in doubled else seed.dtype, copy=plan.is_read(node))
+            seed.to(torch.float64 if node in doubled else dtype, copy=plan.is_read(node))
             for node, seed in zip(plan.outputs, seeds, strict=True)
         ]
-        first = self.routine.slots["gradient", plan.wanted[0]]
-        starts = [tensor.data_ptr() for tensor in (*gradients, *seeds)]
-        for part, slots in enumerate(parts):
-            slots[first : first + len(starts)] = starts
-            if part:
-                slots[first : first + len(steps)] += part * np.array(steps)
-        self._run(course, parts)
-        del carried
-        sums = (each.sum(0) if step else each for each, step in zip(gradients, steps, strict=True))
-        return [each.to(self.routine.machine.dtype) for each in sums] if doubled else list(sums)
+        before = [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
+        after, wanted = (
+            [seed.data_ptr() for seed in seeds],
+            list(map(places.__getitem__, plan.wanted)),
+        )
+        each = [
+            [*before, *[at + part * step for at, step in wanted], *after] for part in range(parts)
+        ]
+        self._run(course, saved, each)
+        found: dict[Node, Tensor] = {}
+        for nodes, buffer in zip(filter(None, groups), buffers, strict=True):
+            flat = (buffer.sum(0) if len(buffer) > 1 else buffer[0]).to(dtype)
+            found.update(zip(nodes, _unflatten(flat, [given[node] for node in nodes]), strict=True))
+        return [found[node] for node in plan.wanted]
 
-    def _slots(self, course: Course, tensors: Sequence[Tensor | None]) -> list[Ints]:
-        starts = [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
-        parts = [np.zeros(self.routine.slot_count, np.int64) for _ in range(self.division.parts)]
-        for part, slots in enumerate(parts):
-            own = address(course.fields), address(self.record), 0, 0, part
-            slots[: len(own) + 1 + len(starts)] = *own, address(self.division.parts_at), *starts
-        return parts
+    def _run(self, course: Course, saved: Tensor, given: Sequence[list[int]]) -> None:
+        """`given` has for each part the slots that follow the header."""
+        parts, size = len(given), self.routine.slot_count
+        carried = course.carried.bytes_for(self._rows, parts) if course.direction.backward else 0
+        memory = _bytes(carried + parts * course.scratch_size)
+        ctypes.memset(start := memory.data_ptr(), 0, carried)
+        numbers, labels = jobs.fields_of([0] * parts), address(self.division.parts_at)
+        for part, own in enumerate(given):
+            header = [course.address, self._record, 0, 0, part, labels]
+            numbers += [*header, *own, *[0] * (size - len(header) - len(own))]
+        _start(np.array(numbers, np.int64), size, saved.data_ptr(), start, carried, entry(walk))
 
-    def _placed(self, parts: list[Ints], buffers: Ints, memory: Callable[[int], Tensor]) -> Tensor:
-        """The parts share the buffers with rows, and each has its own uniform ones."""
-        shared, own = (allocate(parts[0], buffers, 0, n) for n in (ROW_BUFFERS, UNIFORM_BUFFERS))
-        whole = memory(shared + len(parts) * own)
-        for part, slots in enumerate(parts):
-            end = allocate(slots, buffers, whole.data_ptr(), ROW_BUFFERS)
-            allocate(slots, buffers, end + part * own, UNIFORM_BUFFERS)
-        return whole
 
-    def _run(self, course: Course, parts: list[Ints]) -> None:
-        size = course.scratch_size + LINE
-        scratch = _bytes(len(parts) * size)
-        for part, slots in enumerate(parts):
-            slots[SCRATCH] = scratch.data_ptr() + part * size
-        jobs.run(walk, parts)
+@native
+def _start(job: Any, size: int, saved: int, memory: int, carried: int, function: int) -> None:
+    """The slots of the parts follow the job. They share the buffers with rows, but no others."""
+    own_saved = 0
+    own_carried = 0
+    for part in range(job[COUNT]):
+        slots = job + 8 * (ARGUMENTS + job[COUNT] + part * size)
+        job[ARGUMENTS + part] = slots
+        course = slots[COURSE]
+        slots[SCRATCH] = memory + carried + part * course[SCRATCH_SIZE]
+        own_saved = max(own_saved, allocate(slots, course[SAVED], saved, ROW_BUFFERS))
+        own_saved = allocate(slots, course[SAVED], own_saved, UNIFORM_BUFFERS)
+        own_carried = max(own_carried, allocate(slots, course[CARRIED], memory, ROW_BUFFERS))
+        own_carried = allocate(slots, course[CARRIED], own_carried, UNIFORM_BUFFERS)
+    launch(job, function, 1)
+
+
+_unflatten = torch._C._nn.unflatten_dense_tensors
 
 
 def _bytes(count: int) -> Tensor:

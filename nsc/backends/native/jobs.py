@@ -3,33 +3,27 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-import numpy as np
 import torch
 
-from nsc.arrays import Ints
 from nsc.backends.native.machine import Machine
 from nsc.forks import torch_is_inherited
 from nsc.jit.code import INDEX, Cell, Code, Unit, Value
 from nsc.jit.engine import Library
-from nsc.jit.loops import address, entry, native
+from nsc.jit.loops import native
 
 # The fields of a job. Threads claim its arguments by counting up CLAIMED.
 CLAIMED, COUNT, FUNCTION, THREADS, ENTER, PARALLEL, ARGUMENTS = range(7)
 
 
-def job_of(arguments: Sequence[int]) -> Ints:
-    """With more than one argument it takes the whole team, as torch does: OpenMP ends the threads
-    that a smaller team leaves out."""
+def fields_of(arguments: Sequence[int]) -> list[int]:
+    """Of a job. With more than one argument it takes the whole team, as torch does: OpenMP ends
+    the threads that a smaller team leaves out."""
     threads = thread_count() if len(arguments) > 1 else 1
-    return np.array([0, len(arguments), 0, threads, *_addresses(), *arguments], np.int64)
-
-
-def run(function: Callable[..., int], tables: Sequence[Ints]) -> None:
-    launch(job_of([address(table) for table in tables]), entry(function), 1)
+    return [0, len(arguments), 0, threads, *_addresses(), *arguments]
 
 
 @native

@@ -12,7 +12,7 @@ from nsc.backends.modes import is_transformed
 from nsc.backends.native import jobs
 from nsc.backends.native.calls import Prepared
 from nsc.backends.native.machine import Machine
-from nsc.backends.native.operations import OPERATIONS
+from nsc.backends.native.operations import supports
 from nsc.backends.native.plan import KernelPlan
 from nsc.backends.native.routine import Routine
 from nsc.batching.frame import Frame, PerFrame
@@ -23,10 +23,6 @@ from nsc.errors import BackendError
 Fallback: TypeAlias = Callable[..., Sequence[Tensor]]
 
 REALS = {torch.float32: "float", torch.float64: "double"}
-
-
-def supports(node: Node) -> bool:
-    return type(node.op) in OPERATIONS
 
 
 def obstacle(body: Sequence[Node]) -> str | None:

@@ -4,131 +4,155 @@ The weight's gradient is a product over rows, which is efficient only for many. 
 pass lets rows pile up in scratch, across levels, and `settle`s them when there is no more room.
 """
 
-from collections.abc import Iterator
+from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from nsc.backends.native.lanes import elements_of
 from nsc.backends.native.memory import PhaseCode
-from nsc.backends.native.products import TiledProduct
-from nsc.backends.native.rows import Strip, clear
+from nsc.backends.native.products import MatrixProduct, Strides
+from nsc.backends.native.rows import Spot
+from nsc.backends.native.strips import Strip, chunks, clear
 from nsc.backends.native.totals import Running
 from nsc.compiler.ir import Node
 from nsc.jit.code import Pointer, Value, Whole
 
-_BAND = 8  # columns that are transposed together, so that their sources stay in the cache
+
+class _Packed(NamedTuple):
+    """A matrix in scratch, a column of vectors after the other, as a product reads it."""
+
+    start: Pointer
+    rows: int
+    width: int
+    steps: Strides
+    size: int
+    is_transposed: bool  # of the weight
+
+    @staticmethod
+    def of(phase: PhaseCode, kind: str, node: Node, is_transposed: bool) -> _Packed:
+        rows, width = (node.width, node.inputs[1].width)[:: -1 if is_transposed else 1]
+        machine = phase.machine
+        steps = Strides(machine.lanes, machine.pitch(rows * machine.lanes))
+        start = phase.matrix((kind, node), machine.vectors(width), rows * machine.lanes)
+        size = machine.vectors(width) * steps.column
+        return _Packed(start, rows, width, steps, size, is_transposed)
+
+    def pieces(self, phase: PhaseCode) -> Iterator[tuple[Pointer, Whole, int]]:
+        """Each run of elements that are neighbours in the weight, with its offset and length."""
+        code, lanes = phase.code, phase.machine.lanes
+        for at in chunks(phase, self.width, lanes):
+            column = self.start + at.start * (self.steps.column // lanes)
+            for i in code.range(0, self.rows):
+                row = column + i * lanes
+                if not self.is_transposed:
+                    yield row, i * self.width + at.start, at.lanes
+                for j in code.range(0, at.lanes) if self.is_transposed else ():
+                    yield row + j, (at.start + j) * self.rows + i, 1
+
+
+def _weight(phase: PhaseCode, node: Node) -> _Packed:
+    return _Packed.of(phase, "weight", node, not phase.direction.backward)
+
+
+def _sums(phase: PhaseCode, node: Node) -> _Packed:
+    """The weight's gradient, transposed if that fills its vectors better."""
+    inner, vectors = node.inputs[1].width, phase.machine.vectors
+    return _Packed.of(
+        phase, "sums", node, inner * vectors(node.width) < node.width * vectors(inner)
+    )
 
 
 def prepare(phase: PhaseCode, node: Node) -> None:
-    """Copy the weight so that the products read it along its rows, and clear its gradient."""
+    """Copy the weight, and clear its gradient."""
     weight, operand = node.inputs
     backward = phase.direction.backward
     if not backward or operand in phase.plan.active:
-        for place, offset in _elements(phase, "weight", node, transposed=not backward):
-            place.store((phase.reals("values", weight) + offset).load(1))
+        for place, offset, count in _weight(phase, node).pieces(phase):
+            place.store((phase.reals("values", weight) + offset).load(count))
     if backward and weight in phase.plan.active:
-        rows, width = _shape(node, _sums_transposed(phase, node))
-        clear(phase, phase.matrix(("sums", node), rows, width), rows * phase.machine.pitch(width))
+        clear(phase, *running_sum(phase, node))
 
 
 def forward(strip: Strip, node: Node) -> None:
-    phase, inner = strip.phase, node.inputs[1].width
-    _load_operand(strip, node)
-    _multiply(
-        phase,
-        TiledProduct(None, inner, node.width, strip.machine.pitch(inner), 1),
-        strip.window("values", node, node.width),
-        strip.window("operand", node, inner),
-        phase.matrix(("weight", node), inner, node.width),
-        strip.count,
-    )
+    operand = _in_place(strip, node.inputs[1]) or _copied(strip, node)
+    _times_weight(strip, node, operand, strip.window("values", node, node.width))
     if node in strip.plan.stored:
-        for row, at in strip.elements(node.width):
-            row.store(node, at, (row.window("values", node) + at.start).load(at.lanes))
+        for row, at in elements_of(strip, node.width):
+            row.store(node, at, row.load(row.window("values", node)._replace(start=at.start), at))
 
 
 def backward(strip: Strip, node: Node) -> None:
     phase, (weight, operand) = strip.phase, node.inputs
     if node in strip.plan.shared:
-        for row, at in strip.elements(node.width):
-            (row.window("gradient", node) + at.start).store(row.gradient(node, at))
+        for row, at in elements_of(strip, node.width):
+            place = row.window("gradient", node)._replace(start=at.start)
+            row.write(place, at, row.gradient(node, at))
     if weight in strip.plan.active:
-        _load_operand(strip, node)
+        _copied(strip, node)
     if operand not in strip.plan.active:
         return
-    key, rows = ("operand's gradient", node), phase.workspace.strip_rows
-    _multiply(
-        phase,
-        TiledProduct(None, node.width, operand.width, strip.machine.pitch(node.width), 1),
-        phase.matrix(key, rows, operand.width),
-        strip.window("gradient", node, node.width),
-        phase.matrix(("weight", node), node.width, operand.width),
-        strip.count,
-    )
-    for row, at in strip.elements(operand.width):
+    results = phase.matrix(("operand's gradient", node), phase.workspace.strip_rows, operand.width)
+    pitch = strip.machine.pitch(operand.width)
+    _times_weight(strip, node, strip.window("gradient", node, node.width), (results, pitch))
+    for row, at in elements_of(strip, operand.width):
         assert row.slot is not None
-        place = phase.matrix(key, rows, operand.width, row.slot) + at.start
-        row.push(operand, at, place.load(at.lanes))
+        row.push(operand, at, row.load(Spot(results, row.slot, pitch, at.start), at))
 
 
 def settle(phase: PhaseCode, node: Node, pending: Value) -> None:
     """Add what the pending rows give to the weight's gradient."""
-    transposed = _sums_transposed(phase, node)
-    rows, width = _shape(node, transposed)
-    left, right = ("operand", "gradient") if transposed else ("gradient", "operand")
-    _multiply(
-        phase,
-        TiledProduct(rows, None, width, 1, phase.machine.pitch(rows), adds=True),
-        phase.matrix(("sums", node), rows, width),
-        phase.matrix((left, node), phase.workspace.strip_rows, rows),
-        phase.matrix((right, node), phase.workspace.strip_rows, width),
-        pending,
+    sums, pitch, room = _sums(phase, node), phase.machine.pitch, phase.workspace.pending_rows
+    left, right = ("operand", "gradient") if sums.is_transposed else ("gradient", "operand")
+    steps = (
+        Strides(1, pitch(sums.rows)),
+        Strides(pitch(sums.width), phase.machine.lanes),
+        sums.steps,
     )
+    product = MatrixProduct(sums.rows, None, sums.width, *steps, adds=True)
+    a, b = (
+        phase.matrix((left, node), room, sums.rows),
+        phase.matrix((right, node), room, sums.width),
+    )
+    phase.code.call(product.function(phase.code.unit, phase.machine), sums.start, a, b, pending)
 
 
 def running_sum(phase: PhaseCode, node: Node) -> Running:
     """What `settle` adds to."""
-    rows, width = _shape(node, _sums_transposed(phase, node))
-    size = rows * phase.machine.pitch(width)
-    return Running(phase.matrix(("sums", node), rows, width), size)
+    sums = _sums(phase, node)
+    return Running(sums.start, sums.size)
 
 
 def finish(phase: PhaseCode, node: Node) -> None:
     """Hand the weight's gradient out."""
-    for place, offset in _elements(phase, "sums", node, _sums_transposed(phase, node)):
-        (phase.reals("gradient", node.inputs[0]) + offset).add(place.load(1))
+    for place, offset, count in _sums(phase, node).pieces(phase):
+        (phase.reals("gradient", node.inputs[0]) + offset).add(place.load(count))
 
 
-def _load_operand(strip: Strip, node: Node) -> None:
-    operand = node.inputs[1]
-    for row, at in strip.elements(operand.width):
-        (row.window("operand", node, operand.width) + at.start).store(row.value(operand, at))
-
-
-def _multiply(
-    phase: PhaseCode, product: TiledProduct, c: Pointer, a: Pointer, b: Pointer, size: Value
+def _times_weight(
+    strip: Strip, node: Node, rows: tuple[Pointer, int], results: tuple[Pointer, int]
 ) -> None:
-    phase.code.call(product.function(phase.code.unit, phase.machine), c, a, b, size)
+    """Both are a strip's first row, and the distance to the next."""
+    weight, machine = _weight(strip.phase, node), strip.machine
+    steps = Strides(rows[1], 1), weight.steps, Strides(results[1], machine.lanes)
+    product = MatrixProduct(None, weight.rows, weight.width, *steps)
+    function = product.function(strip.code.unit, machine)
+    strip.code.call(function, results[0], rows[0], weight.start, strip.count)
 
 
-def _shape(node: Node, transposed: bool) -> tuple[int, int]:
-    inner = node.inputs[1].width
-    return (inner, node.width) if transposed else (node.width, inner)
+def _in_place(strip: Strip, operand: Node) -> tuple[Pointer, int] | None:
+    """The rows of an operand that lies in memory, unless its columns would crowd the cache."""
+    if strip.phase.has_slot("values", operand) and operand.space is not None:
+        start = strip.phase.reals("values", operand) + strip.first * operand.width
+        return (start, operand.width) if operand.width * strip.machine.itemsize % 1024 else None
+    if operand in strip.plan.computed and operand not in strip.plan.stored:
+        return strip.window("values", operand, operand.width)
+    return None
 
 
-def _sums_transposed(phase: PhaseCode, node: Node) -> bool:
-    """Whether the weight's gradient fills its vectors better when it is summed transposed."""
-    inner, vectors = node.inputs[1].width, phase.machine.vectors
-    return inner * vectors(node.width) < node.width * vectors(inner)
-
-
-def _elements(
-    phase: PhaseCode, kind: str, node: Node, transposed: bool
-) -> Iterator[tuple[Pointer, Whole]]:
-    """Each element of a weight's copy in scratch, and its offset in the weight itself."""
-    rows, width = _shape(node, transposed)
-    code = phase.code
-    band = _BAND if transposed else width
-    for first in code.range(0, width, band):
-        last = code.index(first + band).at_most(width)
-        for i in code.range(0, rows):
-            row = phase.matrix((kind, node), rows, width, i)
-            for j in code.range(first, last):
-                yield row + j, j * rows + i if transposed else i * width + j
+def _copied(strip: Strip, node: Node) -> tuple[Pointer, int]:
+    operand = node.inputs[1]
+    for row, at in elements_of(strip, operand.width):
+        place = row.window("operand", node, operand.width)._replace(start=at.start)
+        row.write(place, at, row.value(operand, at))
+    return strip.window("operand", node, operand.width)

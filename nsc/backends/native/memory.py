@@ -53,8 +53,8 @@ class Direction:
 class Workspace:
     """The references and the scratch of one phase. Both grow while its code is written."""
 
-    def __init__(self, direction: Direction, phase: Phase) -> None:
-        self.direction, self.phase = direction, phase
+    def __init__(self, direction: Direction, phase: Phase, has_levels: bool) -> None:
+        self.direction, self.phase, self.has_levels = direction, phase, has_levels
         self.references: list[int] = []
         self.size = 0  # of the scratch, in numbers
         self._positions: dict[Hashable, int] = {}
@@ -64,6 +64,11 @@ class Workspace:
         weights = sum(n.inputs[0].width for n in phase.nodes if isinstance(n.op, Linear))
         is_heavy = weights * direction.machine.itemsize > 32768
         self.strip_rows = 1 if phase.space is None else 64 if is_heavy else 32
+        if all(node.width == 1 for node in phase.nodes) and not weights and phase.space is not None:
+            self.strip_rows = 128
+        # The gradient of a weight that not even the second cache holds is added to less often.
+        is_huge = direction.backward and weights * direction.machine.itemsize > 1 << 20
+        self.pending_rows = self.strip_rows * (4 if is_huge else 1)
 
     def position(self, key: Hashable, reference: Callable[[], int]) -> int:
         if key not in self._positions:
@@ -94,8 +99,11 @@ class PhaseCode:
 
     def link(self, field: int, route: Route) -> Pointer:
         """The `OFFSETS` or the `TARGETS` of a route."""
-        start = self._reference(route, lambda: FIELDS * self.plan.links[route])
-        return (self._record + start + field).follow("i64", fixed=True)
+        return self.size(field, route).pointer("i64", fixed=True)
+
+    def size(self, field: int, route: Route) -> Value:
+        """Any field of its record."""
+        return self._record[self._reference(route, lambda: FIELDS * self.plan.links[route]) + field]
 
     def has_slot(self, kind: str, node: Node) -> bool:
         return (kind, node) in self.direction.slots

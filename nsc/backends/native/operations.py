@@ -1,48 +1,25 @@
-"""The table of operations: the code of each, followed by that of its derivative."""
+"""The table of operations: the code of each, followed by that of its derivative.
+
+Views and element-wise operations need no entry: see `chains.py`.
+"""
 
 import math
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
 from nsc.backends.native import linear, reductions
-from nsc.backends.native.plan import is_view
+from nsc.backends.native.chains import is_elementwise
 from nsc.backends.native.reductions import larger
-from nsc.backends.native.rows import FIRST, Chunk, Row, Strip
+from nsc.backends.native.rows import Row
+from nsc.backends.native.strips import FIRST, Chunk, Strip
 from nsc.backends.native.walk import SEED
 from nsc.compiler import ir
-from nsc.compiler.ir import MatMul, Node, Simplex, Stack, Take, Unary
+from nsc.compiler.ir import MatMul, Node, Simplex, Stack, Take
 from nsc.indices.numbering import MIX
 from nsc.jit.code import Cell, Value, Whole
 from nsc.jit.elementary import exp, log
 
 # A `Take` from and to so few vectors is done in registers, and any other an element at a time.
 _SHUFFLED_FROM, _SHUFFLED_TO = 4, 64
-
-
-def expression(row: Row, node: Node) -> None:
-    for at in row.strip.chunks(node.width):
-        row.store(node, at, row.compute(node, at))
-
-
-def expression_backward(row: Row, node: Node) -> None:
-    for at in row.strip.chunks(node.width):
-        row.differentiate(node, at, row.gradient(node, at))
-
-
-def unary(row: Row, node: Node) -> None:
-    op = node.op
-    assert isinstance(op, Unary)
-    for at in row.strip.chunks(node.width):
-        row.store(node, at, op.function.forward(row.value(node.inputs[0], at), *op.parameters))
-
-
-def unary_backward(row: Row, node: Node) -> None:
-    op = node.op
-    assert isinstance(op, Unary)
-    kept = node if op.function.keeps == "result" else node.inputs[0]
-    for at in row.strip.chunks(node.width):
-        share = op.function.backward(row.value(kept, at), row.gradient(node, at), *op.parameters)
-        row.push(node.inputs[0], at, share)
 
 
 def copy(row: Row, node: Node) -> None:
@@ -240,37 +217,21 @@ def _mixed(bits: Value) -> Value:
     return bits
 
 
-Pass: TypeAlias = Callable[[Strip, Node], None]
-
-
-def _by_row(*directions: Callable[[Row, Node], None]) -> tuple[Pass, ...]:
-    def over_rows(write: Callable[[Row, Node], None]) -> Pass:
-        def run(strip: Strip, node: Node) -> None:
-            for row in strip.rows():
-                write(row, node)
-
-        return run
-
-    return tuple(map(over_rows, directions))
-
-
-_EXPRESSION, _COPY = _by_row(expression, expression_backward), _by_row(copy, copy_backward)
 # Per operation, what writes its forward code and, if it has inputs, what its backward code.
-OPERATIONS: dict[type, tuple[Pass, ...]] = {
-    **dict.fromkeys([ir.Constant, ir.Data, ir.Lookup, ir.Repeat, ir.Gather], _EXPRESSION),
-    **dict.fromkeys([ir.Take, ir.Stack, ir.Concat], _COPY),
-    ir.Binary: _EXPRESSION,
-    ir.Count: _by_row(count),
-    ir.Mask: _by_row(mask),
-    ir.Place: _by_row(place, place_backward),
-    ir.Unary: _by_row(unary, unary_backward),
-    ir.Total: _by_row(total, total_backward),
-    ir.MatMul: _by_row(matmul, matmul_backward),
-    ir.Simplex: _by_row(simplex, simplex_backward),
+BY_ROW: dict[type, tuple[Callable[[Row, Node], None], ...]] = {
+    **dict.fromkeys([ir.Take, ir.Stack, ir.Concat], (copy, copy_backward)),
+    ir.Count: (count,),
+    ir.Mask: (mask,),
+    ir.Place: (place, place_backward),
+    ir.Total: (total, total_backward),
+    ir.MatMul: (matmul, matmul_backward),
+    ir.Simplex: (simplex, simplex_backward),
     ir.Reduce: (reductions.forward, reductions.backward),
+}
+BY_STRIP: dict[type, tuple[Callable[[Strip, Node], None], ...]] = {
     ir.Linear: (linear.forward, linear.backward),
 }
 
 
-def passes_of(node: Node) -> tuple[Pass, ...]:
-    return _EXPRESSION if is_view(node) else OPERATIONS[type(node.op)]
+def supports(node: Node) -> bool:
+    return is_elementwise(node) or type(node.op) in BY_ROW or type(node.op) in BY_STRIP

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from itertools import groupby
 from typing import NamedTuple
 
 from nsc.backends.accumulation import BLOCK
-from nsc.backends.native import linear
+from nsc.backends.native import chains, linear
 from nsc.backends.native.memory import Long, PhaseCode, Workspace
-from nsc.backends.native.operations import passes_of
-from nsc.backends.native.plan import KernelPlan
-from nsc.backends.native.rows import Strip, chunks, clear
+from nsc.backends.native.operations import BY_ROW, BY_STRIP
+from nsc.backends.native.plan import KernelPlan, is_view
+from nsc.backends.native.rows import rows_of
+from nsc.backends.native.strips import Strip, chunks, clear
 from nsc.backends.native.totals import Running, Totals
 from nsc.compiler import ir
 from nsc.compiler.ir import Node
@@ -80,19 +82,37 @@ class _PhaseWriter(PhaseCode):
         for first in code.range(self.first, self.last, room) if self.nodes else ():
             count = (self.last - first).at_most(room)
             if self.learning:
-                with code.when(self.pending.load() + count > room):
+                with code.when(self.pending.load() + count > self.workspace.pending_rows):
                     self._settle()
                     self.weights.added(1)
             strip = Strip(self, first, count, self.pending.load() if self.learning else 0)
-            own = [node for node in self.nodes if self.backward and node not in self.plan.shared]
-            for row in strip.rows() if own else ():
-                for node in own:
-                    clear(self, row.window("gradient", node), node.width)
-            for node in self.nodes:
-                passes_of(node)[self.backward](strip, node)
+            self._nodes(strip)
             self.uniform.added(count)
             if self.learning:
                 self.pending.add(count)
+
+    def _nodes(self, strip: Strip) -> None:
+        """Neighbours that go row by row share one loop, so that their latencies overlap."""
+        plan, own = self.plan, chains.chains_of(self.plan, self.workspace.phase.nodes)
+        whole = chains.written_whole(plan, own) if self.backward else {}
+        if self.backward:
+            own = [chain for chain in reversed(own) if not plan.active.isdisjoint(chain)]
+            cleared = [n for n in self.nodes if n not in plan.shared and n not in whole]
+            for row in rows_of(strip) if cleared else ():
+                for node in cleared:
+                    clear(self, row.window("gradient", node).pointer, node.width)
+        for by_row, run in groupby(own, _goes_by_row):
+            neighbours = list(run)
+            for row in rows_of(strip) if by_row else ():
+                for (node,) in neighbours:
+                    BY_ROW[type(node.op)][self.backward](row, node)
+            for chain in () if by_row else neighbours:
+                if not chains.is_elementwise(chain[0]):
+                    BY_STRIP[type(chain[0].op)][self.backward](strip, chain[0])
+                elif self.backward:
+                    chains.backward(strip, chain, whole)
+                else:
+                    chains.forward(strip, chain)
 
     def end(self) -> None:
         self.uniform.finish()
@@ -112,14 +132,16 @@ class _PhaseWriter(PhaseCode):
         self.pending.store(self.code.index(0))
 
 
+def _goes_by_row(chain: list[Node]) -> bool:
+    return type(chain[0].op) in BY_ROW and not is_view(chain[0])
+
+
 def _reached(plan: KernelPlan, nodes: list[Node]) -> list[Node]:
     """These nodes, and the inlined ones that their gradients pass through."""
-    reached, inputs = dict.fromkeys(nodes), set(plan.region.inputs)
-    waiting = list(nodes)
+    reached, waiting = set(nodes), list(nodes)
     for node in waiting:
         for source in map(plan.resolve, node.inputs):
-            is_inlined = source not in plan.computed and source not in inputs
-            if is_inlined and source in plan.active and source not in reached:
-                reached[source] = None
+            if plan.is_inlined(source) and source in plan.active and source not in reached:
+                reached.add(source)
                 waiting.append(source)
     return waiting

@@ -1,7 +1,7 @@
 """Decide which nodes of a region are computed together, and where each value lives.
 
-A level is computed phase by phase, a phase in strips of rows, and a strip pass by pass. A node that
-has no pass is *inlined*: it is evaluated in registers by whatever reads it.
+A level is computed phase by phase, a phase in strips of rows, and a strip node by node. A node that
+has no loop of its own is *inlined*: it is evaluated in registers by whatever reads it.
 """
 
 from __future__ import annotations
@@ -51,7 +51,7 @@ class KernelPlan:
     """
 
     def __init__(self, region: Region, wanted: Sequence[bool], seeded: int | None = None) -> None:
-        self.region, self.body = region, region.body
+        self.region, self.body, self._inputs = region, region.body, set(region.inputs)
         self.wanted = [node for node, flag in zip(region.inputs, wanted, strict=True) if flag]
         self.outputs = list(dict.fromkeys(map(self.resolve, region.outputs)))
         self.crossings = [crossing for node in self.body for crossing in _crossings(node)]
@@ -94,12 +94,12 @@ class KernelPlan:
     def base(self, node: Node) -> Node:
         """The node whose memory an inlined view reads; for any other node, itself."""
         node = self.resolve(node)
-        if self._is_inlined_view(node) and node.inputs:
+        if self.is_inlined(node) and is_view(node) and node.inputs:
             return self.base(node.inputs[0])
         return node
 
-    def _is_inlined_view(self, node: Node) -> bool:
-        return is_view(node) and node not in self.computed and node not in self.region.inputs
+    def is_inlined(self, node: Node) -> bool:
+        return node not in self.computed and node not in self._inputs
 
     def _active(self) -> set[Node]:
         """The nodes that take a gradient."""
@@ -121,7 +121,7 @@ class KernelPlan:
         while waiting:
             space, group = next(reversed(waiting)).space, dict[Node, None]()
             for node in by_space[space]:
-                if all(
+                if len(group) < TUNING.longest_phase and all(
                     reader not in waiting or (reader in group and self._is_local(reader, node))
                     for reader in self.readers[node]
                 ):

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from nsc.backends.native.lanes import Lanes
 from nsc.backends.native.memory import Long
-from nsc.backends.native.rows import FIRST, Chunk, Row, Strip
-from nsc.compiler.ir import Node, Reduce, reads
-from nsc.jit.code import Cell, Type, Value
+from nsc.backends.native.rows import Row
+from nsc.backends.native.strips import FIRST, Chunk
+from nsc.compiler.ir import Node, Reduce, Route, reads
+from nsc.jit.code import Cell, Value, Whole
 
 
 class _Entry(NamedTuple):
@@ -27,29 +30,27 @@ class _Entry(NamedTuple):
         self.row.push(self.source, at, gradient)
 
 
-def forward(strip: Strip, node: Node) -> None:
+def forward(row: Row, node: Node) -> None:
     assert isinstance(node.op, Reduce)
-    for row in strip.rows():
-        if node.op.how in ("largest", "smallest"):
-            for entry in _winner(row, node):
-                for at in strip.chunks(node.width):
-                    row.store(node, at, entry.value(at))
-        else:
-            for at in strip.chunks(node.width):
-                row.store(node, at, _fold(row, node, at))
+    if _takes_whole_entries(node):
+        for entry in _winner(row, node):
+            for at in row.strip.chunks(node.width):
+                row.store(node, at, entry.value(at))
+    else:
+        for at in row.strip.chunks(node.width):
+            row.store(node, at, _fold(row, node, at))
 
 
-def backward(strip: Strip, node: Node) -> None:
+def backward(row: Row, node: Node) -> None:
     assert isinstance(node.op, Reduce)
-    for row in strip.rows():
-        if node.op.how in ("largest", "smallest"):
-            for entry in _winner(row, node):
-                for at in strip.chunks(node.width):
-                    entry.push(at, row.gradient(node, at))
-        else:
-            spread = {"sum": _spread_sum, "prod": _spread_product}.get(node.op.how, _spread_extreme)
-            for at in strip.chunks(node.width):
-                spread(row, node, at, row.gradient(node, at))
+    if _takes_whole_entries(node):
+        for entry in _winner(row, node):
+            for at in row.strip.chunks(node.width):
+                entry.push(at, row.gradient(node, at))
+    else:
+        spread = {"sum": _spread_sum, "prod": _spread_product}.get(node.op.how, _spread_extreme)
+        for at in row.strip.chunks(node.width):
+            spread(row, node, at, row.gradient(node, at))
 
 
 def larger(best: Value, other: Value) -> Value:
@@ -57,46 +58,76 @@ def larger(best: Value, other: Value) -> Value:
     return ((other > best) | other.is_nan()).select(other, best)
 
 
+_FOLDS: dict[str, tuple[Callable[[Value, Value], Value], float]] = {
+    "sum": (operator.add, 0),
+    "prod": (operator.mul, 1),
+    "max": (larger, -math.inf),
+    "min": (lambda best, other: -larger(-best, -other), math.inf),
+}
+_SIMPLE = ("sum", "max", "min")
+
+
+def _takes_whole_entries(node: Node) -> bool:
+    return getattr(node.op, "how", None) in ("largest", "smallest")
+
+
+def _in_lanes(row: Row, node: Node) -> bool:
+    """Whether the entries are scalars, and so many that they come a vector at a time."""
+    broad, is_simple = row.strip.plan.region.broad, getattr(node.op, "how", "") in _SIMPLE
+    return node.width == 1 and is_simple and all(read.route in broad for read in reads(node))
+
+
+def _readers(row: Row, node: Node, route: Route) -> Iterator[tuple[Row, Whole]]:
+    """The number of each entry along a route, with the row or rows that follow it."""
+    if (span := row.span(route)) is None:
+        yield row, row.number
+    elif _in_lanes(row, node):
+        for first, mask in row.strip.masked(*span):
+            yield Lanes(row.strip, first, mask=mask, step=1), first
+    else:
+        yield from ((row, number) for number in row.strip.code.range(*span))
+
+
 def _entries(row: Row, node: Node) -> Iterator[_Entry]:
-    strip = row.strip
     for read in reads(node):
-        span = row.span(read.route)
-        for number in [row.number] if span is None else strip.code.range(*span):
+        for reader, number in _readers(row, node, read.route):
             scale = None
             if read.scale is not None:
-                scale = _Entry(row.along(read.scale_route or (), number), read.scale)
-            yield _Entry(row.along(read.route, number), read.source, scale)
+                scale = _Entry(reader.along(read.scale_route or (), number), read.scale)
+            yield _Entry(reader.along(read.route, number), read.source, scale)
+
+
+def _folded(
+    row: Row,
+    node: Node,
+    at: Chunk,
+    term: Callable[[_Entry], Value],
+    combine: Callable[[Value, Value], Value],
+    neutral: float,
+    element: str | None = None,
+) -> Value:
+    in_lanes = _in_lanes(row, node)
+    result = Cell(
+        row.strip.real(neutral, row.strip.machine.lanes if in_lanes else at.lanes, element)
+    )
+    for entry in _entries(row, node):
+        value = term(entry)
+        value = entry.row.mask.select(value, neutral) if isinstance(entry.row, Lanes) else value
+        result.set(combine(result.get(), value))
+    return result.get().fold(combine) if in_lanes else result.get()
 
 
 def _fold(row: Row, node: Node, at: Chunk) -> Value:
     assert isinstance(node.op, Reduce)
-    if node.op.how == "sum":
-        return _sum(row, node, at)
-    neutral = {"prod": 1, "max": -math.inf, "min": math.inf}[node.op.how]
-    result = Cell(row.strip.real(neutral, at.lanes))
-    for entry in _entries(row, node):
-        value, so_far = entry.value(at), result.get()
-        match node.op.how:
-            case "prod":
-                result.set(so_far * value)
-            case "max":
-                result.set(larger(so_far, value))
-            case "min":
-                result.set(-larger(-so_far, -value))
-    return result.get()
+    own = row.strip.machine.real
+    is_long = node.op.how == "sum" and Long.ENTRIES in row.strip.phase.direction.long
+    real = "double" if is_long else own
 
-
-def _sum(row: Row, node: Node, at: Chunk) -> Value:
-    strip = row.strip
-    real = "double" if Long.ENTRIES in strip.phase.direction.long else strip.machine.real
-    total = Cell(strip.real(0, at.lanes, real))
-    for entry in _entries(row, node):
+    def term(entry: _Entry) -> Value:
         value = entry.value(at).to(real)
-        if entry.scale:
-            total.set(value.fma(entry.scale.value(FIRST).to(real), total.get()))
-        else:
-            total.add(value)
-    return total.get().to(strip.machine.real)
+        return value * entry.scale.value(FIRST).to(real) if entry.scale else value
+
+    return _folded(row, node, at, term, *_FOLDS[node.op.how], real).to(own)
 
 
 def _spread_sum(row: Row, node: Node, at: Chunk, gradient: Value) -> None:
@@ -104,7 +135,8 @@ def _spread_sum(row: Row, node: Node, at: Chunk, gradient: Value) -> None:
         if entry.wants_gradient():
             entry.push(at, gradient * entry.scale.value(FIRST) if entry.scale else gradient)
         if entry.scale and entry.scale.wants_gradient():
-            entry.scale.push(FIRST, (gradient * entry.value(at)).sum())
+            share = gradient * entry.value(at)
+            entry.scale.push(FIRST, share if node.width == 1 else share.sum())
 
 
 def _spread_product(row: Row, node: Node, at: Chunk, gradient: Value) -> None:
@@ -122,15 +154,14 @@ def _spread_product(row: Row, node: Node, at: Chunk, gradient: Value) -> None:
 
 
 def _spread_extreme(row: Row, node: Node, at: Chunk, gradient: Value) -> None:
-    best, ties = _fold(row, node, at), Cell(row.strip.code.constant(Type("i32", at.lanes), 0))
+    best = _fold(row, node, at)
 
     def wins(entry: _Entry) -> Value:
         value = entry.value(at)
         return value.equals(best) | value.is_nan()
 
-    for entry in _entries(row, node):
-        ties.add(wins(entry).cast("zext", "i32"))
-    share = gradient / ties.get().cast("uitofp", gradient.type.element)
+    ties = _folded(row, node, at, lambda e: wins(e).cast("zext", "i32"), operator.add, 0, "i32")
+    share = gradient / ties.cast("uitofp", gradient.type.element)
     for entry in _entries(row, node):
         entry.push(at, wins(entry).select(share, 0))
 

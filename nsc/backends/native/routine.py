@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from nsc.arrays import Ints
-from nsc.backends.native.machine import Machine
+from nsc.backends.native.machine import LINE, Machine
 from nsc.backends.native.memory import Direction, Long, Workspace, slots_of
 from nsc.backends.native.phases import PhaseFunctions, write_phase
 from nsc.backends.native.plan import KernelPlan
@@ -17,6 +18,8 @@ from nsc.compiler.ir import Node
 from nsc.jit.engine import Library
 from nsc.jit.loops import address, addresses
 
+_FORWARD = int(Long.ENTRIES)
+
 
 class Routine:
     """Each direction is compiled when it is first needed, for the long sums of that batch."""
@@ -24,7 +27,9 @@ class Routine:
     def __init__(self, plan: KernelPlan, machine: Machine) -> None:
         self.plan, self.machine, self.slots = plan, machine, slots_of(plan)
         self.slot_count = HEADER + len(self.slots)
-        self._courses: dict[tuple[bool, Long], Course] = {}
+        self.follows_links = all(len(route) == 1 for route in plan.links)  # and no longer routes
+        self.uniform = [node for node in plan.wanted if node.space is None]
+        self._courses: dict[tuple[bool, int], Course] = {}
         routes = {
             Long.ENTRIES: plan.summed,
             Long.ROWS: plan.returning,
@@ -39,9 +44,10 @@ class Routine:
         self.watched = _counted(watched)  # the links that `long_sums` looks at
 
     def course(self, backward: bool, long: int) -> Course:
-        key = backward, Long(long) & (Long.ROWS | Long.LOOKUPS if backward else Long.ENTRIES)
+        key = backward, long & (~_FORWARD if backward else _FORWARD)
         if key not in self._courses:  # of two threads' courses, both must go on with the same
-            self._courses.setdefault(key, Course(Direction(self.plan, self.machine, *key)))
+            direction = Direction(self.plan, self.machine, backward, Long(key[1]))
+            self._courses.setdefault(key, Course(direction))
         return self._courses[key]
 
 
@@ -66,21 +72,33 @@ class Course:
         self.scratch_size = max((at + own.size * itemsize for _, own, at, _ in written), default=0)
         self._phases = np.array(rows, np.int64)
         self._listed = addresses(self._phases)
-        self.saved = self.buffers("values", plan.saved)
-        self.carried = self.buffers("gradient", (n for n in plan.carried if n not in plan.outputs))
+        carried = (node for node in plan.carried if node not in plan.outputs)
+        self.saved = Buffers(direction, "values", plan.saved)
+        self.carried = Buffers(direction, "gradient", carried)
         phases = len(rows), address(self._listed), self.scratch_size
-        buffers = address(self.saved), address(self.carried)
+        buffers = address(self.saved.fields), address(self.carried.fields)
         self.fields = np.array([direction.backward, *phases, *buffers], np.int64)
+        self.address = address(self.fields)
 
-    def buffers(self, kind: str, nodes: Iterable[Node]) -> Ints:
-        """What `allocate` takes."""
-        direction = self.direction
 
+class Buffers:
+    """The values of some nodes, or their gradients. `allocate` takes the `fields`."""
+
+    def __init__(self, direction: Direction, kind: str, nodes: Iterable[Node]) -> None:
         def row_size(node: Node) -> int:
             is_double = kind == "gradient" and node in direction.doubled
             return node.width * (8 if is_double else direction.machine.itemsize)
 
-        return _counted((direction.slots[kind, n], _number(n), row_size(n)) for n in nodes)
+        listed = [(direction.slots[kind, node], _number(node), row_size(node)) for node in nodes]
+        self.fields, self._sizes = _counted(listed), Counter[int]()
+        for _, space, size in listed:
+            self._sizes[space] += size
+        self._each_part = self._sizes.pop(UNIFORM, 0) + 2 * LINE * len(listed)
+
+    def bytes_for(self, rows: Sequence[int], parts: int) -> int:
+        """A bound, in whole lines."""
+        shared = sum([rows[space] * size for space, size in self._sizes.items()])
+        return (shared + parts * self._each_part + LINE) & -LINE
 
 
 def written_phases(direction: Direction) -> Iterator[tuple[PhaseFunctions, Workspace, int, int]]:
@@ -92,7 +110,7 @@ def written_phases(direction: Direction) -> Iterator[tuple[PhaseFunctions, Works
     for phases, has_levels in direction.plan.sections[::order]:
         scratch = 0
         for done, phase in enumerate(phases[::order]):
-            functions = write_phase(workspace := Workspace(direction, phase))
+            functions = write_phase(workspace := Workspace(direction, phase, has_levels))
             yield functions, workspace, scratch, has_levels * (len(phases) - done)
             scratch += workspace.size * direction.machine.itemsize
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from nsc.backends.accumulation import LONG
-from nsc.backends.native.memory import Long, PhaseCode
-from nsc.batching.frame import OFFSETS, TARGETS
-from nsc.compiler.ir import Binary, Constant, Data, Gather, Linear, Lookup, Node, Route, Take
-from nsc.jit.code import Cell, Pointer, Type, Value, Whole
+from nsc.backends.native.memory import Long
+from nsc.backends.native.strips import FIRST, Chunk, Strip
+from nsc.batching.frame import ENTRIES, OFFSETS, TARGETS
+from nsc.compiler.ir import Binary, Constant, Data, Gather, Lookup, Node, Route, Take
+from nsc.jit.code import Pointer, Value, Whole
 
 _OPERATORS = {
     "add": operator.add,
@@ -19,92 +19,32 @@ _OPERATORS = {
     "mul": operator.mul,
     "div": operator.truediv,
 }
+_AHEAD = 64  # rows; a recursion reads a table out of order, so it asks for them so much earlier
 
 
-class Chunk(NamedTuple):
-    """Neighbouring elements of a row, which make one vector."""
+class Spot(NamedTuple):
+    """Element `start` of row `number` of a matrix, whose rows are `pitch` apart."""
 
-    start: Whole
-    lanes: int = 1
+    matrix: Pointer
+    number: Whole
+    pitch: int
+    start: Whole = 0
 
-    def shifted(self, offset: Whole) -> Chunk:
-        return Chunk(self.start + offset, self.lanes)
-
-
-FIRST = Chunk(0)
-
-
-def chunks(phase: PhaseCode, width: int, lanes: int | None = None) -> Iterator[Chunk]:
-    lanes = lanes or phase.machine.chunk
-    whole = width - width % lanes
-    for start in phase.code.range(0, whole, lanes):
-        yield Chunk(start, lanes)
-    if whole < width:
-        yield Chunk(whole, width - whole)
+    @property
+    def pointer(self) -> Pointer:
+        return self.matrix + (self.number * self.pitch + self.start)
 
 
-def clear(phase: PhaseCode, start: Pointer, count: int) -> None:
-    for at in chunks(phase, count):
-        start[at.start] = phase.code.constant(Type(start.element, at.lanes), 0)
+class Held(NamedTuple):
+    """Gradients for the chunk `at` of a row, or for shifts of it, that are still in registers."""
+
+    at: Chunk
+    gradients: dict[tuple[Node, int], Value]
 
 
-class Strip:
-    """`count` rows of one phase and level, from `first` on.
-
-    Backward, `pending` earlier rows are still waiting to enter the gradients of the weights.
-    """
-
-    def __init__(self, phase: PhaseCode, first: Whole, count: Value, pending: Whole) -> None:
-        self.phase, self.first, self.count, self.pending = phase, first, count, pending
-        self.code, self.plan, self.machine = phase.code, phase.plan, phase.machine
-
-    def rows(self) -> Iterator[Row]:
-        for slot in self.code.range(0, self.count):
-            yield Row(self, self.first + slot, slot)
-
-    def chunks(self, width: int) -> Iterator[Chunk]:
-        return chunks(self.phase, width)
-
-    def elements(self, width: int) -> Iterator[tuple[Row, Chunk]]:
-        for row in self.rows():
-            for chunk in self.chunks(width):
-                yield row, chunk
-
-    def real(self, number: float, lanes: int = 1, real: str | None = None) -> Value:
-        return self.code.constant(Type(real or self.machine.real, lanes), number)
-
-    def sum(self, width: int, term: Callable[[Chunk], Value]) -> Value:
-        if width <= LONG * self.machine.chunk:
-            return self.fold(width, term, operator.add, 0)
-        total = self.fold(width, lambda at: term(at).to("double"), operator.add, 0, "double")
-        return total.to(self.machine.real)
-
-    def fold(
-        self,
-        width: int,
-        term: Callable[[Chunk], Value],
-        combine: Callable[[Value, Value], Value],
-        neutral: float,
-        real: str | None = None,
-    ) -> Value:
-        """The terms of all elements of a row, combined into one number."""
-        lanes = self.machine.chunk
-        whole = width - width % lanes
-        result = self.real(neutral, real=real)
-        if whole:
-            partial = Cell(self.real(neutral, lanes, real))
-            for chunk in self.chunks(whole):
-                partial.set(combine(partial.get(), term(chunk)))
-            result = partial.get().fold(combine)
-        if whole < width:
-            result = combine(result, term(Chunk(whole, width - whole)).fold(combine))
-        return result
-
-    def window(self, kind: str, node: Node, width: int, slot: Whole = 0) -> Pointer:
-        """Scratch with a row for each of the strip's. A `Linear` keeps the pending rows too."""
-        if isinstance(node.op, Linear):
-            slot = self.pending + slot
-        return self.phase.matrix((kind, node), self.phase.workspace.strip_rows, width, slot)
+def rows_of(strip: Strip) -> Iterator[Row]:
+    for slot in strip.code.range(0, strip.count):
+        yield Row(strip, strip.first + slot, slot)
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,11 +54,10 @@ class Row:
     strip: Strip
     number: Whole
     slot: Whole | None = None
+    held: Held | None = None
 
     def along(self, route: Route, entry: Whole) -> Row:
-        if not route:
-            return self
-        return Row(self.strip, self.strip.phase.link(TARGETS, route)[entry])
+        return Row(self.strip, self.strip.phase.link(TARGETS, route)[entry]) if route else self
 
     def span(self, route: Route) -> tuple[Whole, Whole] | None:
         """Where the row's entries along a route start and end; None if it always has just one."""
@@ -127,44 +66,39 @@ class Row:
         offsets = self.strip.phase.link(OFFSETS, route) + self.number
         return offsets[0], offsets[1]
 
-    def window(self, kind: str, node: Node, width: int | None = None) -> Pointer:
+    def window(self, kind: str, node: Node, width: int | None = None) -> Spot:
         assert self.slot is not None
-        return self.strip.window(kind, node, width or node.width, self.slot)
-
-    def _place(self, kind: str, node: Node, at: Chunk) -> Pointer | None:
-        """Where the values or the gradient of a node lie, if they are in memory."""
-        phase, plan = self.strip.phase, self.strip.plan
-        node = plan.resolve(node)
-        if phase.has_slot(kind, node):
-            row = 0 if node.space is None else self.number
-            return phase.reals(kind, node) + row * node.width + at.start
-        if node in plan.computed and phase.direction.backward == (kind == "gradient"):
-            return self.window(kind, node) + at.start
-        return None
+        matrix, pitch = self.strip.window(kind, node, width or node.width)
+        return Spot(matrix, self.slot, pitch)
 
     def value(self, node: Node, at: Chunk) -> Value:
         place = self._place("values", node, at)
-        return self.compute(node, at) if place is None else place.load(at.lanes)
+        return self.compute(node, at) if place is None else self.load(place, at)
 
-    def store(self, node: Node, at: Chunk, value: Value) -> None:
-        place = self._place("values", node, at)
+    def store(self, node: Node, at: Chunk, value: Value, kind: str = "values") -> None:
+        place = self._place(kind, node, at)
         assert place is not None
-        place.store(value.spread(at.lanes))
+        self.write(place, at, value)
 
     def gradient(self, node: Node, at: Chunk) -> Value:
         place = self._place("gradient", node, at)
         assert place is not None
-        return place.load(at.lanes).to(self.strip.machine.real)
+        return self.load(place, at).to(self.strip.machine.real)
 
     def push(self, node: Node, at: Chunk, gradient: Value) -> None:
         """Add to the gradient of a node, if it takes one."""
-        if node not in self.strip.plan.active:
+        plan, held = self.strip.plan, self.held
+        if node not in plan.active:
             return
-        amount = gradient.spread(at.lanes)
-        if place := self._place("gradient", node, at):
-            place.add(amount)
+        if plan.is_inlined(node := plan.resolve(node)):
+            self.differentiate(node, at, self.spread(at, gradient))
+        elif held and at.counter is held.at.counter and at.lanes == held.at.lanes:
+            before = held.gradients.get((node, at.shift))
+            held.gradients[node, at.shift] = gradient if before is None else before + gradient
         else:
-            self.differentiate(node, at, amount)
+            place = self._place("gradient", node, at)
+            assert place is not None
+            self.add(place, at, self.spread(at, gradient))
 
     def compute(self, node: Node, at: Chunk) -> Value:
         """The value of a view or a `Binary`, from its inputs."""
@@ -175,10 +109,12 @@ class Row:
             case Constant(values) if (values.array == values.array[0]).all():
                 return self.strip.real(values.array[0], at.lanes)
             case Constant(values):
-                return (phase.constant(node, values.array) + at.start).load(at.lanes)
-            case Data(table):
-                return (phase.reals("table", table) + self._viewed(node, at)[1].start).load(
-                    at.lanes
+                return self.load(Spot(phase.constant(node, values.array), 0, 0, at.start), at)
+            case Data(table, link):
+                self._prefetch(node, table, (link,), at)
+                row = self.along((link,), self.number)
+                return row.load(
+                    Spot(phase.reals("table", table), row.number, node.width, at.start), at
                 )
         row, at = self._viewed(node, at)
         return row.value(node.inputs[0], at)
@@ -188,7 +124,8 @@ class Row:
         if not isinstance(node.op, Binary):
             (row, at), (source,), phase = self._viewed(node, at), node.inputs, self.strip.phase
             if isinstance(node.op, Lookup) and Long.LOOKUPS in phase.direction.long:
-                (phase.wide(("looked up", source), source.width) + at.start).add(gradient)
+                sums = phase.wide(("looked up", source), source.width)
+                row.add(Spot(sums, 0, 0, at.start), at, gradient)
             else:
                 row.push(source, at, gradient)
             return
@@ -210,10 +147,32 @@ class Row:
         for source, share in zip(node.inputs, shares[node.op.name], strict=True):
             if source not in self.strip.plan.active:
                 continue
-            if source.width == 1:
-                self.push(source, FIRST, share().sum())
+            if source.width < node.width:
+                replace(self, held=None).push(source, FIRST, share().sum())
             else:
                 self.push(source, at, share())
+
+    def spread(self, at: Chunk, value: Value) -> Value:
+        return value.spread(at.lanes)
+
+    def load(self, place: Spot, at: Chunk) -> Value:
+        return place.pointer.load(at.lanes)
+
+    def write(self, place: Spot, at: Chunk, value: Value) -> None:
+        place.pointer.store(self.spread(at, value))
+
+    def add(self, place: Spot, at: Chunk, value: Value) -> None:
+        place.pointer.add(value)
+
+    def _place(self, kind: str, node: Node, at: Chunk) -> Spot | None:
+        """Where the values or the gradient of a node lie, if they are in memory."""
+        phase, node = self.strip.phase, self.strip.plan.resolve(node)
+        if phase.has_slot(kind, node):
+            number, pitch = (0, 0) if node.space is None else (self.number, node.width)
+            return Spot(phase.reals(kind, node), number, pitch, at.start)
+        if node in phase.plan.computed and phase.direction.backward == (kind == "gradient"):
+            return self.window(kind, node)._replace(start=at.start)
+        return None
 
     def _operand(self, node: Node, at: Chunk) -> Value:
         return self.value(node, FIRST if node.width == 1 else at)
@@ -222,8 +181,16 @@ class Row:
         match node.op:
             case Gather(route):
                 return self.along(route, self.number), at
-            case Lookup(link) | Data(_, link):
-                return self, at.shifted(self.along((link,), self.number).number * node.width)
+            case Lookup(link):
+                row = self.along((link,), self.number)
+                return row, at.shifted(row.number * node.width)
             case Take(indices):
                 return self, at.shifted(int(indices.array[0]))
         return self, at
+
+    def _prefetch(self, node: Node, table: int, route: Route, at: Chunk) -> None:
+        phase = self.strip.phase
+        if self.slot is not None and phase.workspace.has_levels and not phase.direction.backward:
+            later = (phase.code.index(self.number) + _AHEAD).at_most(phase.size(ENTRIES, route) - 1)
+            number = phase.link(TARGETS, route)[later]
+            Spot(phase.reals("table", table), number, node.width, at.start).pointer.prefetch()

@@ -46,7 +46,9 @@ from nsc.jit.loops import native
     FIXED_SPANS,  # how many of the spans are there at every step
     SPAN_COUNT,
     STAMP,  # counts the times that spans were listed
+    FINAL_STEP,  # whose gradient is copied to LAST_GRADIENT; or -1
     JOB,
+    LAST_GRADIENT,
     QUERIES,  # of all steps, as rows of the root space
     PART_BOUNDS,  # among those
     STENCILS,  # their count, and for each its number of queries and its address
@@ -62,7 +64,7 @@ from nsc.jit.loops import native
     RULES,
     VERDICT,
     *_FUNCTIONS,
-) = range(RUN_SIZE := 35)
+) = range(RUN_SIZE := 37)
 WORK, COLLECT_ALL, UPDATE_ALL, SET, COPY, SEED_LOSSES, COLLECT, JUDGE, SCOUT_STEP = _FUNCTIONS
 
 # The fields of a worker, and those of a tensor.
@@ -90,6 +92,9 @@ def take_steps(run: Any, last: int) -> int:
         launch(job, run[COLLECT_ALL], run[IS_WIDE])
         if judge(run[VERDICT], run[RULES], job[COUNT], VERDICT_STRIDE, run[RULE_COUNT]):
             return NOT_FINITE
+        if run[STEP] == run[FINAL_STEP]:
+            copy = run[COPY]
+            copy(run[LAST_GRADIENT], job[ARGUMENTS][GRADIENT], run[GRADIENT_SIZE] * run[ITEM_SIZE])
         launch(job, run[UPDATE_ALL], run[IS_WIDE])
         run[STEP] += 1
     return FINE

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from nsc.backends.native.memory import PhaseCode
-from nsc.backends.native.rows import chunks
+from nsc.backends.native.strips import chunks
 from nsc.compiler.ir import Node
 from nsc.jit.code import Pointer, Type, Whole
 

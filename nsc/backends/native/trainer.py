@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
 from time import perf_counter
 from typing import NamedTuple
@@ -106,7 +106,7 @@ class Trainer:
         self._scouts = [_Worker(self, reach.cutter.twin(), 0, address(run))] if reach else []
         cutting = self._scouts or self._workers
         self._records = np.array([len(cutting), *(worker.slots[RECORD] for worker in cutting)])
-        self._job = jobs.job_of([address(worker.fields) for worker in self._workers])
+        self._job = np.array(jobs.fields_of([address(each.fields) for each in self._workers]))
         slots = [("gradient", plan.outputs[0]), *(("values", node) for node in plan.outputs)]
         sizes = [(routine.slots[k, n], n.space, n.width * machine.itemsize) for k, n in slots]
         self._outputs = np.array([len(sizes), *(number for own in sizes for number in own)])
@@ -205,9 +205,23 @@ class Trainer:
         run[stepping.STENCILS] = address(listed)
         run[stepping.QUERIES], run[stepping.PART_BOUNDS] = address(queries), address(bounds)
         run[stepping.SCALES], run[stepping.RESULTS] = scales.ctypes.data, address(starts)
-        run[stepping.STEP], run[stepping.FIRST_SEED] = 0, seed
+        run[stepping.STEP], run[stepping.FIRST_SEED], run[stepping.FINAL_STEP] = 0, seed, -1
         self._job[jobs.THREADS] = jobs.thread_count() if len(self._workers) > 1 else 1
         return results
+
+    def keep_gradient(self, step: int) -> Callable[[], Sequence[Tensor]]:
+        """The function gives that step's clipped gradients, once it has been taken."""
+        kept = torch.zeros_like(self._gradients[0])
+        self._run[[stepping.FINAL_STEP, stepping.LAST_GRADIENT]] = step, kept.data_ptr()
+
+        def gradients() -> Sequence[Tensor]:
+            scale, learned = self._verdict.item(updates.SCALE), self._given[0]
+            own = kept if scale == 1 else kept * scale
+            pairs = zip(map(learned.__getitem__, self.learned), self._starts, strict=True)
+            return [own.as_strided(like.shape, like.stride(), start) for like, start in pairs]
+
+        self._kept = kept
+        return gradients
 
     @property
     def step(self) -> int:

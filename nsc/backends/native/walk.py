@@ -104,7 +104,7 @@ def allocate(slots: Any, buffers: Any, at: int, own: int) -> int:
             size *= slots[RECORD][FIELDS * space + ROWS]
         if (space == UNIFORM and own != 0) or (space != UNIFORM and own != 1):
             slots[buffers[3 * k + 1]] = at
-            at += (size + LINE - 1) & -LINE
+            at += (size + LINE - 1) & -LINE | LINE  # odd, so that like rows fall into other sets
     return at
 
 
