@@ -132,6 +132,9 @@ ROWS = {row.name: row for row in [
     Row("A2", "contest", "causal self-attention, {count} sequences of {shortest} to {steps}, "
         "width {width}, {heads} heads, batch {batch}", "attention:self_attention", None,
         _ATTENTION | {"shortest": 4, "steps": 64}, _FEW | {"shortest": 1}),
+    Row("A3", "contest", "self-attention, {count} sequences of {steps}, width {width}, "
+        "{heads} heads, batch {batch}", "attention:self_attention", None,
+        _ATTENTION | {"count": 64, "steps": 128, "width": 128, "heads": 2}, _FEW),
     Row("B1", "contest", "files to first batch, mutagenesis", "peer:read_molecules", 20,
         {"width": 3}, data="mutagenesis", needs=_PEER, trains=False),
     Row("B2", "contest", "Python samples to first batch, GRU, {count} sequences of {steps}",

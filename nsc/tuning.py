@@ -49,12 +49,16 @@ class Tuning:
     largest_weight: int = 1 << 16  # elements; outside a cycle, torch applies a larger one better
     heavy_product: int = 1 << 21  # multiply-adds, which repay a kernel however few nodes it has
     heavy_sum: int = 1 << 24  # additions, from which torch's threads make up for its tensors
+    heavy_inference: int = 1 << 25  # elements in a dataset's tensors, which repay a forward kernel
     shortest_region: int = 8  # nodes; fewer save less than a kernel's call costs
     longest_region: int = 127  # more take too long to compile
     longest_program: int = 1000  # nodes, as one kernel; phases of one form share their code
     longest_phase: int = 64  # nodes; the time to compile a function grows faster than its length
     largest_folded: float = 1  # times the dataset's numbers, of a value that is computed once
     fewest_in_lanes: int = 8  # entries a row, from which scalars are taken a vector at a time
+    steady_share: float = 0.75  # of rows that read like the one before, for grids to be looked for
+    smallest_grid: int = 4  # rows, and half the entries of each, that repay a matrix product
+    narrowest_grid: int = 16  # elements; narrower vectors are as fast pair by pair
     longest_chain: int = 8  # element-wise nodes whose gradients are kept in registers together
     deepest_inlined: int = 12  # nodes inside each other
     most_recomputed: int = 2  # operations that the backward pass repeats, rather than save a value

@@ -1,6 +1,6 @@
 """Choose, for each batch, what of a program runs as native kernels besides its recursions.
 
-Generating a kernel takes a fraction of a second, which only training on a large dataset repays.
+Generating a kernel takes a fraction of a second, which only a large dataset repays.
 The choice depends on the batch alone, never on earlier calls, so equal calls give equal bits.
 """
 
@@ -26,6 +26,7 @@ from nsc.compiler import ir
 from nsc.compiler.ir import Node, Program
 from nsc.compiler.regions import Region, as_one_region, fuse_regions, settle_sides
 from nsc.compiler.schedule import schedule
+from nsc.indices.link import Link, is_steady
 from nsc.tuning import TUNING
 
 if TYPE_CHECKING:
@@ -41,6 +42,13 @@ class Load(NamedTuple):
     weight_first: bool = False
     heavy_product: bool = False
     heavy_sum: bool = False
+
+
+class Demands(NamedTuple):
+    """What a whole dataset asks of a program."""
+
+    largest_sum: float  # additions for each query, but for the sums that are matrix products
+    repays_inference: bool  # whether a kernel does so even without gradients
 
 
 class Bound(NamedTuple):
@@ -81,7 +89,7 @@ class Dispatcher:
         self._executables: dict[Hashable, Executable] = {}
         self._routines: dict[Hashable, Routine] = {}
         self._fitted = [WeakKeyDictionary[Variant, _Fitted]() for _by_sample in (False, True)]
-        self._heaviest = WeakKeyDictionary[Variant, float]()
+        self._known = WeakKeyDictionary[Variant, Demands]()
 
     @cached_property
     def plain(self) -> Executable:
@@ -110,10 +118,13 @@ class Dispatcher:
 
     def bind(self, batch: Batch) -> Bound:
         variant, is_large = batch.cut.variant, batch.plan.is_large
-        if not (self._fuse and self.is_worth_a_kernel(batch) and torch.is_grad_enabled()):
+        trains, fuses = torch.is_grad_enabled(), self._fuse and self.is_worth_a_kernel(batch)
+        if fuses and is_large and variant and not self.obstacle:
+            is_repaid = trains or self._demands(variant).repays_inference
+            if is_repaid and not self.is_heavy(variant, len(batch)):
+                return self._fitted_to(batch).bind(batch)
+        if not (fuses and trains):
             return Bound(self.plain, batch.frame, batch.tables)
-        if is_large and variant and not self.obstacle and not self.is_heavy(variant, len(batch)):
-            return self._fitted_to(batch).bind(batch)
         frame = batch.frame
         loads = self._loads.get(frame, None, lambda: self._loads_in(frame))
         if (key := (batch.is_whole, is_large, loads)) not in self._executables:
@@ -126,15 +137,21 @@ class Dispatcher:
 
     def is_heavy(self, variant: Variant, queries: int) -> bool:
         """Whether so many queries have a sum that torch's threads do better than a kernel."""
-        if (each := self._heaviest.get(variant)) is None:
+        return self._demands(variant).largest_sum * queries >= TUNING.heavy_sum
+
+    def _demands(self, variant: Variant) -> Demands:
+        if (found := self._known.get(variant)) is None:
             plan, wiring, _ = variant.layout
             sums = (
                 node.width * sum(wiring.links[link].entries for link in links)
                 for node, links in self._sized.items()
+                if not _is_dense(node, wiring.links)
             )
             roots = sum(wiring.sizes[plan.layers[output].space] for output in plan.outputs)
-            each = self._heaviest[variant] = max(sums, default=0) / roots
-        return each * queries >= TUNING.heavy_sum
+            tensors = (step for step in self.plain.steps if isinstance(step, Node))
+            elements = sum(wiring.sizes[n.space] * n.width for n in tensors if n.space is not None)
+            found = Demands(max(sums, default=0) / roots, elements >= TUNING.heavy_inference)
+        return self._known.setdefault(variant, found)
 
     def learning(
         self, key: Hashable, program: Callable[[], Program], is_wanted: Callable[[Node], bool]
@@ -229,6 +246,14 @@ class Dispatcher:
         if not any(isinstance(step, Region) for step in fused):
             return self.plain
         return Executable(program, fused, self.setting, self.live)
+
+
+def _is_dense(node: Node, links: Sequence[Link]) -> bool:
+    """Whether it is a scaled sum whose rows mostly read the same rows."""
+    entries = ir.reads(node)
+    if len(entries) != 1 or entries[0].scale is None or not entries[0].route:
+        return False
+    return is_steady([links[number] for number in entries[0].route])
 
 
 def _load(frame: Frame, node: Node, links: Sequence[int]) -> Load:

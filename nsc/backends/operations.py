@@ -49,6 +49,10 @@ def operation(node: Node, setting: Setting, fixed: Container[Node]) -> Operation
             return lambda call, source: _gather(call, source, route)
         case ir.Stack(route):
             return lambda call, source: call.entries(source, route).reshape(-1, width)
+        case ir.Dot(left, right):
+            return lambda call, one, other: (
+                _gather(call, one, left) * _gather(call, other, right)
+            ).sum(dim=1, keepdim=True)
         case ir.Reduce("sum"):
             return Sum(node, fixed)
         case ir.Reduce(how):

@@ -24,13 +24,14 @@ from nsc.batching.tables import ValueTable
 from nsc.batching.tiles import Tiles
 from nsc.compiler import ir
 from nsc.compiler.checker import checked
+from nsc.compiler.dots import fuse_dots
 from nsc.compiler.ir import Node, Program, Route
 from nsc.compiler.passes.common import merge_equal_nodes
 from nsc.compiler.rewriting import rewrite
 from nsc.compiler.schedule import schedule
 from nsc.graph.layout import GraphLayout
 from nsc.indices.index import Index, Listed, Pool, identity
-from nsc.indices.link import Link
+from nsc.indices.link import Link, is_steady
 from nsc.indices.wiring import TABLE, Wiring
 from nsc.language.shapes import size
 from nsc.tuning import TUNING
@@ -111,9 +112,11 @@ def tailor(
         for number, link in enumerate(final.links)
         if link.entries >= TUNING.fewest_in_lanes * link.rows and not link.is_pointer
     }
-    program = replace(program, pointers=pointers, narrow=pointers, ends=final.ends, broad=broad)
+    steady = frozenset(number for number, link in enumerate(final.links) if is_steady([link]))
+    program = replace(program, pointers=pointers, narrow=pointers, ends=final.ends)
+    program = fuse_dots(replace(program, broad=broad, steady=steady))
     choices = map(nodes.index, folded), twin.values(), links.log, merged.log, broad.items()
-    key: tuple[Hashable, ...] = pointers, *(tuple(own) for own in choices)
+    key: tuple[Hashable, ...] = pointers, steady, *(tuple(own) for own in choices)
     bounds = [
         identity(len(own) + 1) if space in roots else blocks_of(own)
         for space, own in enumerate(owners)

@@ -54,6 +54,8 @@ def _has_right_spaces(node: Node, program: Program) -> bool:
             return (node.space, node.width) == (value.space, value.width)
         case ir.Gather(route) if fanning(route):
             return False
+        case ir.Dot(left, right) if fanning(left + right):
+            return False
         case ir.Linear() if node.inputs[0].space is not None:
             return False
         case ir.Concat() | ir.Call():

@@ -221,6 +221,19 @@ class LinearSum(Op):
 
 
 @dataclass(frozen=True, slots=True)
+class Dot(Op):
+    """The dot product of the rows that two pointers lead to, one in each input. Never in a loop."""
+
+    left: Route
+    right: Route
+
+    linearity = "bilinear"
+
+    def fits(self, width: int, *inputs: int) -> bool:
+        return width == 1 and len(inputs) == 2 and inputs[0] == inputs[1]
+
+
+@dataclass(frozen=True, slots=True)
 class MatMul(Op):
     """Row by row, an `m` by `k` matrix times a `k` by `n` one. Either input may be uniform."""
 
@@ -340,6 +353,8 @@ def reads(node: Node) -> list[Read]:
     match node.op:
         case Gather(route) | Stack(route):
             return [Read(node.inputs[0], route)]
+        case Dot(left, right):
+            return [*map(Read, node.inputs, (left, right))]
         case Reduce(_, routes) | LinearSum(routes):
             inputs = iter(node.inputs)
             return [
@@ -359,6 +374,7 @@ class Program:
     ends: Sequence[tuple[int, int]]  # per link, the space that it leads from and to
     # The links that are known to give most rows many entries, and if no two have the same target.
     broad: Mapping[int, bool] = field(default_factory=dict)
+    steady: frozenset[int] = frozenset()  # those that lead most rows where they led the one before
 
     def nodes(self) -> list[Node]:
         """All that the outputs need, each node after its inputs."""

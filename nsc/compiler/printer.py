@@ -76,8 +76,8 @@ class Printer:
                 return f"{self._name(self.program.feedback[number])} at earlier levels"
             case ir.Gather():
                 return entries
-            case ir.Stack():
-                return f"stack({entries})"
+            case ir.Stack() | ir.Dot():
+                return f"{type(node.op).__name__.lower()}({entries})"
             case ir.Reduce(how):
                 return f"{how}({entries})"
             case ir.LinearSum():

@@ -25,6 +25,7 @@ class Region:
     pointers: frozenset[int] = frozenset()  # the links that give each row exactly one entry
     broad: frozenset[Route] = frozenset()  # the routes that give most rows many entries
     crowded: frozenset[int | None] = frozenset()  # the spaces that have a row for each of those
+    steady: frozenset[int] = frozenset()  # as in the program
 
     @staticmethod
     def of(steps: Sequence[Step], outputs: Iterable[Node], program: Program) -> Region:
@@ -34,7 +35,8 @@ class Region:
         outer = tuple(node for node in inputs if node not in nodes)
         broad = frozenset((link,) for link in program.broad)
         crowded = frozenset(program.ends[link][1] for link, own in program.broad.items() if own)
-        return Region(tuple(steps), outer, tuple(outputs), states, program.pointers, broad, crowded)
+        links = program.pointers, broad, crowded, program.steady
+        return Region(tuple(steps), outer, tuple(outputs), states, *links)
 
     @property
     def body(self) -> list[Node]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,9 @@ import numpy as np
 from nsc.arrays import Ints, Mask, offsets_of, owners_of, ranges
 from nsc.indices.index import Affine, Index, Listed, Pool, Tiled, identity
 from nsc.indices.sorting import group
+from nsc.tuning import TUNING
+
+_SAMPLE = np.arange(256) * 2_654_435_761  # a prime, so that no period in the rows hides from it
 
 
 class Link(NamedTuple):
@@ -117,3 +121,17 @@ class Link(NamedTuple):
         by_target = Link.by_owner(self.targets, sources)
         owners = identity(self.rows) if self.is_pointer else Listed(self.owners())
         return by_target.then(owners), by_target.targets
+
+
+def is_steady(route: Sequence[Link]) -> bool:
+    """Whether these links, in turn, lead most rows first to where they led the row before."""
+    if route[0].rows < 2 or not all(link.entries for link in route):
+        return False
+    sample = _SAMPLE % (route[0].rows - 1)
+    rows, leads = np.concatenate([sample, sample + 1]), np.ones(2 * len(sample), bool)
+    for link in route:
+        starts = link.offsets.at(rows)
+        leads &= starts < link.offsets.at(rows + 1)
+        rows = link.targets.at(np.minimum(starts, link.entries - 1))
+    before, after = np.where(leads, rows, np.nan).reshape(2, -1)
+    return bool((before == after).mean() >= TUNING.steady_share)

@@ -141,9 +141,11 @@ class Value:
         """This integer as an address."""
         return Pointer(self.code, element, self.code.assign(f"inttoptr {self} to ptr"), fixed)
 
-    def lanes(self, chosen: Sequence[int]) -> Value:
+    def lanes(self, chosen: Sequence[int], more: Value | None = None) -> Value:
+        """The lanes of `more` are numbered after its own."""
+        second = f"{self.type} poison" if more is None else more
         mask = ", ".join(f"i32 {lane}" for lane in chosen)
-        shuffle = f"shufflevector {self}, {self.type} poison, <{len(chosen)} x i32> <{mask}>"
+        shuffle = f"shufflevector {self}, {second}, <{len(chosen)} x i32> <{mask}>"
         return self.code.emit(Type(self.type.element, len(chosen)), shuffle)
 
     def vector(self) -> Value:

@@ -15,7 +15,7 @@ import numpy as np
 from nsc.arrays import Ints
 from nsc.backends.native.plan import KernelPlan
 from nsc.batching.frame import DEPTH, FIELDS, OFFSETS, ROWS, TARGETS
-from nsc.compiler.ir import Data, Linear, Node
+from nsc.compiler.ir import Data, Dot, Linear, Node
 from nsc.jit.loops import address, native
 from nsc.tuning import TUNING
 
@@ -82,7 +82,11 @@ def divide(plan: KernelPlan, record: Ints, threads: int) -> Division:
 
 
 def _work(node: Node) -> int:
-    return node.inputs[0].width if isinstance(node.op, Linear) else node.width * _WORK_PER_ELEMENT
+    return (
+        node.inputs[0].width
+        if isinstance(node.op, Linear | Dot)
+        else node.width * _WORK_PER_ELEMENT
+    )
 
 
 @native

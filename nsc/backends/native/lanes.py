@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from nsc.backends.native.rows import Row, Spot, rows_of
 from nsc.backends.native.strips import FIRST, Chunk, Strip
-from nsc.batching.frame import TARGETS
+from nsc.batching.frame import IS_COUNTING, TARGETS
 from nsc.compiler.ir import Route
 from nsc.jit.code import Cell, Pointer, Value, Whole
 
@@ -37,8 +37,14 @@ class Lanes(Row):
     def along(self, route: Route, entry: Whole) -> Row:
         if not route:
             return self
-        numbers = self.load(Spot(self.strip.phase.link(TARGETS, route), entry, 1), FIRST)
-        return Lanes(self.strip, numbers, mask=self.mask, step=self.step)
+        phase, code = self.strip.phase, self.strip.code
+        place, lanes = Spot(phase.link(TARGETS, route), entry, 1), self.mask.type.lanes or 1
+        if not self.step or code.index(entry).type.lanes:
+            return Lanes(self.strip, self.load(place, FIRST), mask=self.mask, step=self.step)
+        numbers = Cell(code.index(entry).vector() + code.counting(lanes))
+        with code.when(phase.size(IS_COUNTING, route).equals(0)):
+            numbers.set(self.load(place, FIRST))
+        return Lanes(self.strip, numbers.get(), mask=self.mask, step=self.step)
 
     def spread(self, at: Chunk, value: Value) -> Value:
         return value.spread(self.mask.type.lanes)

@@ -63,9 +63,11 @@ class Workspace:
         # anyway. Then more rows a strip mean fewer passes over them.
         weights = sum(n.inputs[0].width for n in phase.nodes if isinstance(n.op, Linear))
         is_heavy = weights * direction.machine.itemsize > 32768
-        self.strip_rows = 1 if phase.space is None else 64 if is_heavy else 32
+        has_grids = any(map(direction.plan.has_grids, phase.nodes))  # which a strip's end cuts
+        self.strip_rows = 1 if phase.space is None else 64 if is_heavy or has_grids else 32
         if all(node.width == 1 for node in phase.nodes) and not weights and phase.space is not None:
-            self.strip_rows = 128
+            is_crowded = phase.space in direction.plan.region.crowded
+            self.strip_rows = 1 << 14 if has_grids and is_crowded else 128
         # The gradient of a weight that not even the second cache holds is added to less often.
         is_huge = direction.backward and weights * direction.machine.itemsize > 1 << 20
         self.pending_rows = self.strip_rows * (4 if is_huge else 1)

@@ -6,7 +6,7 @@ Views and element-wise operations need no entry: see `chains.py`.
 import math
 from collections.abc import Callable, Iterator
 
-from nsc.backends.native import linear, reductions
+from nsc.backends.native import grids, linear, reductions
 from nsc.backends.native.chains import is_elementwise
 from nsc.backends.native.reductions import larger
 from nsc.backends.native.rows import Row
@@ -230,6 +230,8 @@ BY_ROW: dict[type, tuple[Callable[[Row, Node], None], ...]] = {
 }
 BY_STRIP: dict[type, tuple[Callable[[Strip, Node], None], ...]] = {
     ir.Linear: (linear.forward, linear.backward),
+    ir.Dot: (grids.dot, grids.dot),
+    ir.Reduce: (grids.scaled_sum, grids.scaled_sum),  # in place of the above, if it has grids
 }
 
 

@@ -101,7 +101,7 @@ class _PhaseWriter(PhaseCode):
             for row in rows_of(strip) if cleared else ():
                 for node in cleared:
                     clear(self, row.window("gradient", node).pointer, node.width)
-        for by_row, run in groupby(own, _goes_by_row):
+        for by_row, run in groupby(own, self._goes_by_row):
             neighbours = list(run)
             for row in rows_of(strip) if by_row else ():
                 for (node,) in neighbours:
@@ -113,6 +113,10 @@ class _PhaseWriter(PhaseCode):
                     chains.backward(strip, chain, whole)
                 else:
                     chains.forward(strip, chain)
+
+    def _goes_by_row(self, chain: list[Node]) -> bool:
+        node = chain[0]
+        return type(node.op) in BY_ROW and not is_view(node) and not self.plan.has_grids(node)
 
     def end(self) -> None:
         self.uniform.finish()
@@ -130,10 +134,6 @@ class _PhaseWriter(PhaseCode):
         for node in self.learning:
             linear.settle(self, node, self.pending.load())
         self.pending.store(self.code.index(0))
-
-
-def _goes_by_row(chain: list[Node]) -> bool:
-    return type(chain[0].op) in BY_ROW and not is_view(chain[0])
 
 
 def _reached(plan: KernelPlan, nodes: list[Node]) -> list[Node]:

@@ -101,6 +101,14 @@ class KernelPlan:
     def is_inlined(self, node: Node) -> bool:
         return node not in self.computed and node not in self._inputs
 
+    def has_grids(self, node: Node) -> bool:
+        """Whether it is worth looking for dense parts among a node's entries."""
+        if getattr(node.op, "how", None) != "sum" or node.width < TUNING.narrowest_grid:
+            return isinstance(node.op, ir.Dot)
+        (_, route, scale, _), *others = reads(node)
+        is_dense = route in self.region.broad and self.region.steady.issuperset(route)
+        return is_dense and scale is not None and not others
+
     def _active(self) -> set[Node]:
         """The nodes that take a gradient."""
         active: set[Node] = set(self.wanted)
@@ -257,7 +265,7 @@ def _crossings(node: Node) -> Iterator[Crossing]:
         yield Crossing(node, (*node.inputs, node)[0], (node.op.link,), each=1)
     for source, route, scale, scale_route in reads(node):
         if route:
-            each = None if isinstance(node.op, ir.Reduce) else node.width // source.width
+            each = None if isinstance(node.op, ir.Reduce) else max(node.width // source.width, 1)
             yield Crossing(node, source, route, each)
             if scale is not None and scale_route:
                 yield Crossing(node, scale, scale_route, partner=route)
