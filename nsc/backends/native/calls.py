@@ -15,6 +15,7 @@ from nsc.backends.native import jobs
 from nsc.backends.native.binding import Binding
 from nsc.backends.native.division import divide
 from nsc.backends.native.jobs import ARGUMENTS, COUNT, launch
+from nsc.backends.native.machine import LINE
 from nsc.backends.native.routine import Course, Routine
 from nsc.backends.native.walk import (
     CARRIED,
@@ -33,6 +34,7 @@ from nsc.compiler.ir import Node
 from nsc.jit.loops import address, entry, native
 
 _CPU = torch.device("cpu")
+_MAPPED = 1 << 22  # bytes, from which a buffer may come straight from the system
 
 
 class Prepared:
@@ -133,7 +135,11 @@ _unflatten = torch._C._nn.unflatten_dense_tensors
 
 
 def _bytes(count: int) -> Tensor:
-    return torch.empty(count, dtype=torch.uint8, device=_CPU)
+    """NumPy asks for huge pages, so that a large buffer is not faulted in at every call."""
+    if count < _MAPPED:
+        return torch.empty(count, dtype=torch.uint8, device=_CPU)
+    memory = np.empty(count + LINE, np.uint8)
+    return torch.from_numpy(memory[-memory.ctypes.data % LINE :])
 
 
 def _cleared(buffer: Tensor) -> Tensor:
