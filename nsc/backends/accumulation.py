@@ -98,7 +98,7 @@ class Picker:
         """The row of each entry."""
         if not takes_gradient(source):
             return source.index_select(0, self.tensor)
-        blocks, last = self._stages
+        blocks, last = self._tiers
         source = source.index_select(0, last)
         for index, _ in reversed(blocks):
             source = source.index_select(0, index)
@@ -106,24 +106,24 @@ class Picker:
 
     def add(self, entries: Tensor, rows: int) -> Tensor:
         """For each of the rows, the sum of its entries."""
-        blocks, last = self._stages
+        blocks, last = self._tiers
         for index, count in (*blocks, (last, rows)):
             entries = entries.new_zeros(count, entries.shape[1]).index_add_(0, index, entries)
         return entries
 
     @cached_property
-    def _stages(self) -> tuple[list[tuple[Tensor, int]], Tensor]:
+    def _tiers(self) -> tuple[list[tuple[Tensor, int]], Tensor]:
         """Indices from entries to blocks and on to larger ones, each with its number of blocks;
         and the index from the last of those to the rows."""
         if not is_crowded(self._numbers):
             return [], self.tensor
         counts, order = group(self._numbers, 0)
-        stages = in_blocks(offsets_of(counts))
-        indices = [owners_of(offsets) for offsets in stages]
+        tiers = in_blocks(offsets_of(counts))
+        indices = [owners_of(offsets) for offsets in tiers]
         if order is not None:
             indices[0][order] = indices[0].copy()
         *inner, last = (torch.from_numpy(index).to(self.tensor.device) for index in indices)
-        return [(index, len(own) - 1) for index, own in zip(inner, stages, strict=False)], last
+        return [(index, len(own) - 1) for index, own in zip(inner, tiers, strict=False)], last
 
 
 def aliases(tensor: Tensor, count: int) -> list[Tensor]:

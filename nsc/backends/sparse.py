@@ -52,7 +52,7 @@ class Pattern:
         return Picker.on(self.device, self.link.owners())
 
     @cached_property
-    def stages(self) -> list[tuple[Tensor, Tensor]]:
+    def tiers(self) -> list[tuple[Tensor, Tensor]]:
         """The index and offsets of each sum that it takes to add up the rows' entries."""
         offsets = self.link.offsets.array()
         first, *later = in_blocks(offsets) if has_long_run(offsets) else [offsets]
@@ -103,7 +103,7 @@ class _SparseProduct(torch.autograd.Function):
         pattern = ctx.pattern = matrix.pattern
         ctx.matrix = None if ctx.needs_input_grad[2] else matrix  # a constant keeps its transpose
         ctx.save_for_backward(*((source, scales) if ctx.needs_input_grad[2] else ()))
-        for index, offsets in pattern.stages:
+        for index, offsets in pattern.tiers:
             source = functional.embedding_bag(
                 index,
                 source.detach().contiguous(),

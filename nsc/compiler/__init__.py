@@ -1,1 +1,1 @@
-"""A plan of blocks in; out, a small tensor program, optimised and put in running order."""
+"""A plan of layers in; out, a small tensor program, optimised and put in running order."""
