@@ -7,22 +7,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Unpack
 
-import numpy as np
-
 from nsc.data.arguments import Selection, column_list, given, one_column, predicate_name
 from nsc.data.assemble import Assembly, assemble
 from nsc.data.columns import Columns
-from nsc.data.constants import FIRST_NAME
-from nsc.data.facts import Elapsed, load_events, load_facts, load_steps
+from nsc.data.facts import load_facts
 from nsc.data.files import Path, load_files
 from nsc.data.graphs import load_graphs
+from nsc.data.missing import Missing, check_missing
 from nsc.data.queries import Request, load_queries
 from nsc.data.samples import Sample, load_samples
+from nsc.data.sequences import Elapsed, SequenceRequest, load_sequence
 from nsc.data.store import Store
 from nsc.data.tables.names import Column
 from nsc.data.tables.options import TableFormat
+from nsc.data.vocabulary import vocabulary
 from nsc.errors import ArgumentError
-from nsc.language.spelling import suggestion
 from nsc.language.terms import Predicate
 from nsc.limits import Limits
 
@@ -47,7 +46,7 @@ class Dataset:
         quote: the character around cells that hold delimiters, or None if there is none.
         encoding: that of a file that is not UTF-8, -16 or -32, such as "cp1252".
         sheet: the name or position of a workbook's sheet.
-        null: the markers of missing cells, which are refused; [] if there are none.
+        null: the markers of missing cells; [] if no id is one.
         decimal: "." or ",".
         dayfirst: whether 03/04/2024 is in April.
         date_format: a format as for `strptime`, or "%s" for seconds since 1970.
@@ -129,6 +128,7 @@ class Dataset:
         values: Selection = (),
         sample: Column | None = None,
         time: Selection | None = None,
+        missing: Missing = "error",
         **options: Unpack[TableFormat],
     ) -> Dataset:
         """Add a fact `name(terms...)` for each row of a table, and return this dataset.
@@ -142,6 +142,8 @@ class Dataset:
             sample: a column that splits the rows into samples. Without it they belong to every
                 sample.
             time: a column of dates. A fact is hidden from queries whose `as_of` is earlier.
+            missing: what a missing cell is: an "error", a reason to "skip" the row or, among the
+                values, a 0 with a "flag": each value column then appends 1 if missing, else 0.
             options: how to read a table that could be read in two ways; see `Dataset`.
 
         Example:
@@ -149,12 +151,13 @@ class Dataset:
             >>> nsc.Dataset().add_facts("age", people, terms="id", values="years").vocabulary("age")
             ['ann', 'bob']
         """
+        check_missing(missing)
         name = predicate_name(name)
         terms, values = column_list("terms", terms), column_list("values", values)
         sample, time = one_column("sample", sample), column_list("time", time)
         rows = _open_table(table, name, given(*terms, *values, sample, *time), options)
         with self._changing() as store:
-            load_facts(store, name, rows, terms, values, sample, time)
+            load_facts(store, name, rows, terms, values, sample, time, missing)
         return self
 
     def add_sequence(
@@ -169,6 +172,7 @@ class Dataset:
         elapsed: Elapsed | None = None,
         categories: Selection | Mapping[str, Column] = (),
         last: str | None = None,
+        missing: Missing = "error",
         **options: Unpack[TableFormat],
     ) -> Dataset:
         """Add a fact `name(key..., step)` for each row of a table, and return this dataset.
@@ -188,6 +192,8 @@ class Dataset:
             categories: columns for which to add `column(key..., step, cell)`, or a dict from
                 predicate to column.
             last: names a predicate `last(key..., step)` that holds for the last step of each key.
+            missing: as for `add_facts`. A skipped row takes no step. Unless it is "error", a
+                missing category leaves out only its own fact.
             options: how to read a table that could be read in two ways; see `Dataset`.
 
         Example:
@@ -195,20 +201,22 @@ class Dataset:
             >>> nsc.Dataset().add_sequence("x", events, key="id", values="paid").vocabulary("x")
             ['1', '2']
         """
-        name = predicate_name(name)
-        last = None if last is None else predicate_name(last)
-        key, values = column_list("key", key), column_list("values", values)
-        sample, time = one_column("sample", sample), column_list("time", time)
         renamed = categories if isinstance(categories, Mapping) else {}
-        kinds = column_list("categories", renamed.values() if renamed else categories)
-        rows = _open_table(table, name, given(*key, *values, *kinds, sample, *time), options)
-        names = map(predicate_name, renamed or map(rows.name, kinds))
-        named = dict(zip(names, kinds, strict=True))
-        if last == name:
-            raise ArgumentError(f"last={last!r} must differ from the name of the sequence")
+        request = SequenceRequest(
+            name=predicate_name(name),
+            key=column_list("key", key),
+            time=column_list("time", time),
+            values=column_list("values", values),
+            sample=one_column("sample", sample),
+            elapsed=elapsed,
+            categories=column_list("categories", renamed.values() if renamed else categories),
+            category_names=list(renamed),
+            last=None if last is None else predicate_name(last),
+            missing=missing,
+        )
+        rows = _open_table(table, request.name, request.columns, options)
         with self._changing() as store:
-            events = load_steps(store, name, rows, key, time, sample)
-            load_events(store, events, rows, values, elapsed, named, last)
+            load_sequence(store, rows, request)
         return self
 
     def add_queries(
@@ -226,6 +234,7 @@ class Dataset:
         end: Any = None,
         classes: bool | Iterable[Any] | None = None,
         importance: Column | None = None,
+        missing: Missing = "error",
         **options: Unpack[TableFormat],
     ) -> Dataset:
         """Add a query `name(terms...)` for each row of a table, and return this dataset.
@@ -244,6 +253,8 @@ class Dataset:
             end: the target of the last `ahead` rows of a sequence. Without it they get no query.
             classes: True takes numbers as class labels too; a list gives all labels, in order.
             importance: a column that scales each query's loss.
+            missing: "skip" leaves out a query with a missing cell, which is else an "error". Of
+                several targets one is enough; the others are NaN, and count in no loss or metric.
             options: how to read a table that could be read in two ways; see `Dataset`.
         """
         request = Request(
@@ -258,6 +269,7 @@ class Dataset:
             classes=classes,
             ahead=ahead,
             end=end,
+            missing=missing,
         )
         rows = _open_table(table, request.name, request.columns, options)
         with self._changing() as store:
@@ -308,22 +320,7 @@ class Dataset:
             position: of the term, counted from 0, or from the end if it is negative.
         """
         name = name if isinstance(name, Predicate) else predicate_name(name)
-        facts = [(bundle.predicate, bundle.terms) for bundle in self._store.facts]
-        queries = [(b.queries.predicate, b.queries.terms) for b in self._store.queries]
-        found = [t for p, t in facts if name in (p, p.name)]
-        found = found or [t for p, t in queries if name in (p, p.name)]
-        if not found:
-            known = dict.fromkeys(
-                p.name if isinstance(name, str) else str(p) for p, _ in facts + queries
-            )
-            message = f"the dataset has no facts or queries of {name}"
-            raise ArgumentError(message, hint=suggestion(str(name), known) if known else None)
-        if not all(isinstance(position, int) and -len(t) <= position < len(t) for t in found):
-            shortest = Predicate(name, min(map(len, found))) if isinstance(name, str) else name
-            raise ArgumentError(f"{shortest} has no position {position!r}")
-        codes = np.unique(np.concatenate([terms[position] for terms in found]))
-        spell = self._store.book.spellings
-        return spell(codes[np.abs(codes) < FIRST_NAME]) + sorted(spell(codes[codes >= FIRST_NAME]))
+        return vocabulary(self._store, name, position)
 
     def columns(self, limits: Limits | None = None) -> Columns:
         """Everything as integer columns, for the grounder. Not part of the public API."""

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nsc.arrays import Floats, Ints, offsets_of
+from nsc.arrays import Floats, Ints, Mask, offsets_of
 from nsc.data.given import GivenTensors
 
 CPU = torch.device("cpu")
@@ -123,6 +123,18 @@ class Taken(Live):
 
     def read(self, rows: Ints | None, dtype: torch.dtype, device: torch.device) -> Tensor:
         return self._source.read(self._rows if rows is None else self._rows[rows], dtype, device)
+
+
+class Blanked(Live):
+    """The rows of another, with 0 for the elements that were missing when it was added."""
+
+    def __init__(self, source: Live, gaps: Mask) -> None:
+        super().__init__(len(source), [source.dtype], [source])
+        self._source, self._gaps = source, gaps
+
+    def read(self, rows: Ints | None, dtype: torch.dtype, device: torch.device) -> Tensor:
+        gaps = torch.tensor(self._gaps if rows is None else self._gaps[rows], device=device)
+        return self._source.read(rows, dtype, device).masked_fill(gaps, 0)
 
 
 def rows_of_one(tensors: Sequence[Tensor]) -> Live | None:

@@ -8,15 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nsc.arrays import Floats, Ints
+from nsc.arrays import Floats, Ints, Mask
 from nsc.data.arguments import given
 from nsc.data.atoms import detached
 from nsc.data.bundles import QueryBundle
 from nsc.data.columns import Origin, Queries
 from nsc.data.constants import Codebook, rank_codes, sorted_labels
 from nsc.data.facts import read_samples, read_terms
+from nsc.data.missing import Missing, check_missing, complete_rows
 from nsc.data.origins import Picked
-from nsc.data.steps import EventSteps, Unmatched, latest_events, matching_events, same_rows
+from nsc.data.steps import (
+    EventSteps,
+    Unmatched,
+    latest_events,
+    matching_events,
+    same_rows,
+    skipped_rows,
+)
 from nsc.data.store import Store
 from nsc.data.tables.names import Column, fold, spell
 from nsc.data.times import Times, check_zones
@@ -43,6 +51,7 @@ class Request:
     classes: bool | Iterable[Any] | None
     ahead: int
     end: Any
+    missing: Missing
 
     @property
     def columns(self) -> list[Column]:
@@ -54,6 +63,12 @@ class Request:
         return isinstance(self.classes, Iterable) and not isinstance(self.classes, set | frozenset)
 
     def __post_init__(self) -> None:
+        check_missing(self.missing)
+        if self.missing == "flag":
+            raise ArgumentError(
+                'missing="flag" is for the values of facts: 0 would be a wrong target',
+                hint='pass missing="skip" to leave out the targets that are missing',
+            )
         if isinstance(self.ahead, bool) or not isinstance(self.ahead, int) or self.ahead < 0:
             raise ArgumentError(f"ahead must be a number of steps, not {self.ahead!r}")
         if self.ahead and (self.step_of is None or not self.target):
@@ -67,14 +82,16 @@ class Request:
 
 
 def load_queries(store: Store, table: Table, request: Request) -> None:
+    parts = [] if request.step_of is None else _sequence(store, request.step_of)
+    table = _usable_rows(store, table, request, parts)
     samples = read_samples(store, table, request.sample)
     terms = read_terms(store, table, request.terms)
     names = tuple(map(table.name, request.terms))
     times, zone = table.times(request.time)
     cutoffs, cutoff_zone = table.times(request.as_of)
     rows = answers = np.arange(table.length)
-    if request.step_of is not None:
-        events = _sequence(store, request.step_of)
+    if parts:
+        events = EventSteps.joined(parts)
         if times is None and all(map(table.has, events.time_names)):
             times, zone = table.times(events.time_names)
         if cutoffs is None or request.time:  # those of as_of are checked with all the events
@@ -90,7 +107,12 @@ def load_queries(store: Store, table: Table, request: Request) -> None:
         if request.end is None:
             rows, answers = rows[answers >= 0], answers[answers >= 0]
 
-    targets, shape, classes = _targets(table, request, answers)
+    labelled = _is_labelled(table, request)
+    if request.missing == "skip":
+        kept = np.append(_have_targets(table, request, labelled), True)[answers]
+        kept &= ~table.missing(given(request.importance))[rows]
+        rows, answers = rows[kept], answers[kept]
+    targets, shape, classes = (_labels if labelled else _targets)(table, request, answers)
     moments = times if cutoffs is None else cutoffs
     origin: Origin = table.origin if len(rows) == table.length else Picked(table.origin, rows)
     queries = Queries(
@@ -103,7 +125,7 @@ def load_queries(store: Store, table: Table, request: Request) -> None:
         origin,
         classes,
         names,
-        None if request.importance is None else _importance(table, request.importance)[rows],
+        None if request.importance is None else _importance(table.take(rows), request.importance),
         None if moments is None else _seconds(moments[rows]),
         request.lists_classes,
         tuple(n for n, column in enumerate(request.terms) if table.gave_text(column)),
@@ -113,7 +135,8 @@ def load_queries(store: Store, table: Table, request: Request) -> None:
         store.queries.append(QueryBundle(queries, samples is not None, cutoffs, cutoff_zone))
 
 
-def _sequence(store: Store, name: str) -> EventSteps:
+def _sequence(store: Store, name: str) -> list[EventSteps]:
+    """The events of each table that gave some."""
     parts = [events for events in store.sequences if events.name == name]
     if not parts:
         known = ", ".join(dict.fromkeys(events.name for events in store.sequences)) or "none"
@@ -123,7 +146,53 @@ def _sequence(store: Store, name: str) -> EventSteps:
         )
     if len({len(part.keys) for part in parts}) > 1:
         raise ArgumentError(f"step_of={name!r} names sequences with keys of different lengths")
-    return EventSteps.joined(parts)
+    return parts
+
+
+def _usable_rows(
+    store: Store, table: Table, request: Request, parts: Sequence[EventSteps]
+) -> Table:
+    """Those that can name a query. One without a target stays, since it may tell ties apart."""
+    time, ids = request.time, given(*request.terms, request.sample)
+    if parts:
+        ids += _key_columns(table, request.terms, parts[0])
+        time = time or (parts[0].time_names if all(map(table.has, parts[0].time_names)) else ())
+    table = complete_rows(table, request.missing, ids=ids, numbers=[*time, *request.as_of])
+    if all(events.written is None for events in parts):
+        return table
+    samples, (times, _) = read_samples(store, table, request.sample), table.times(time)
+    owners = _owners(store, table, request, parts[0], samples)
+    skipped = np.zeros(table.length, np.bool_)
+    for events in parts:
+        by_time = events.times is None or not (times is None or _is_dated(request, events, times))
+        skipped |= skipped_rows(
+            events, owners, times, table.row_labels, table.length, by_time=by_time
+        )
+    if skipped.any() and request.missing != "skip":
+        raise DataError(
+            f"{table.origin.describe(int(skipped.argmax()))}: it has no step in {request.step_of}, "
+            "which skipped that event for a missing value",
+            hint='pass missing="skip" here too, or missing="flag" to add_sequence',
+        )
+    return table.take(np.flatnonzero(~skipped))
+
+
+def _owners(
+    store: Store, table: Table, request: Request, events: EventSteps, samples: Ints | None
+) -> list[Ints]:
+    """The columns that tell which sequence each row belongs to."""
+    owners = [*read_terms(store, table, _key_columns(table, request.terms, events))]
+    if events.samples is not None:
+        if samples is None:
+            raise ArgumentError(f"sequence {events.name} is split by sample=, so give it here too")
+        owners.append(samples)
+    return owners
+
+
+def _is_dated(request: Request, events: EventSteps, times: Times | None) -> bool:
+    """Whether `as_of` is all that the rows say of time."""
+    is_same = [*map(fold, request.as_of)] == [*map(fold, events.time_names)]
+    return not request.time and (times is None or is_same)
 
 
 def _find_events(
@@ -135,11 +204,7 @@ def _find_events(
     times: Times | None,
     cutoffs: Times | None,
 ) -> Ints:
-    owners = [*read_terms(store, table, _key_columns(table, request.terms, events))]
-    if events.samples is not None:
-        if samples is None:
-            raise ArgumentError(f"sequence {events.name} is split by sample=, so give it here too")
-        owners.append(samples)
+    owners = _owners(store, table, request, events, samples)
     found = same_rows(events, owners, times, table.row_labels, table.length)
     if found is not None:
         return found
@@ -147,10 +212,7 @@ def _find_events(
         if times is not None:
             raise ArgumentError(f"time= cannot find a step of {events.name}, which has no times")
         return matching_events(events, owners, None, table.length)
-    dated_only = not request.time and (
-        times is None or [*map(fold, request.as_of)] == [*map(fold, events.time_names)]
-    )
-    if dated_only and cutoffs is not None:
+    if _is_dated(request, events, times) and cutoffs is not None:
         return latest_events(events, owners, cutoffs, table.length)
     if times is None:
         raise ArgumentError(
@@ -195,22 +257,37 @@ def _rows_ahead(events: EventSteps, found: Ints, ahead: int) -> Ints:
     return row_of[later]
 
 
-def _targets(
-    table: Table, request: Request, answers: Ints
-) -> tuple[Floats | None, Shape, tuple[str, ...] | None]:
-    """The targets in rows `answers`, where -1 stands for `end`."""
+def _is_labelled(table: Table, request: Request) -> bool:
+    """Whether the targets are class labels, and not numbers."""
+    if request.classes is not None:
+        return request.classes is not False
+    if len(request.target) != 1:
+        return False
+    if isinstance(request.end, str):
+        return True
+    table = complete_rows(table, request.missing, numbers=request.target)
+    return table.holds_labels(request.target[0])
+
+
+def _have_targets(table: Table, request: Request, labelled: bool) -> Mask:
+    """The rows with a label, or with at least one number. All, if no target is asked for."""
+    if labelled or not request.target:
+        return ~table.missing(request.target, ids=True)
+    return np.count_nonzero(~_gaps(table, request), axis=1) > 0
+
+
+def _gaps(table: Table, request: Request) -> Mask:
+    return np.hstack([table.gaps(column) for column in request.target])
+
+
+def _targets(table: Table, request: Request, answers: Ints) -> tuple[Floats | None, Shape, None]:
+    """The numbers in rows `answers`, where -1 stands for `end`. One that is missing is NaN."""
     if not request.target:
         return None, SCALAR, None
-    if request.classes is None:
-        labelled = len(request.target) == 1 and (
-            isinstance(request.end, str) or table.holds_labels(request.target[0])
-        )
-    else:
-        labelled = request.classes is not False
-    if labelled:
-        return _labels(table, request, answers)
-    rows, shape = table.values(request.target)
+    rows, shape = table.values(request.target, zeros=request.missing == "skip")
     targets = detached(rows)[answers]
+    if request.missing == "skip":
+        targets[_gaps(table, request)[answers]] = np.nan
     if request.end is not None:
         try:
             targets[answers < 0] = np.asarray_chkfinite(request.end, np.float64).ravel()
@@ -222,7 +299,12 @@ def _targets(
 def _labels(table: Table, request: Request, answers: Ints) -> tuple[Floats, Shape, tuple[str, ...]]:
     book = Codebook()
     ends = [] if request.end is None else [spell(request.end)]
-    codes = np.append(table.ids(request.target[0], book), book.codes(ends))
+    rows = np.arange(table.length)
+    if request.missing == "skip":
+        rows = rows[_have_targets(table, request, labelled=True)]
+    codes = np.zeros(table.length, np.int64)
+    codes[rows] = table.take(rows).ids(request.target[0], book)
+    codes = np.append(codes, book.codes(ends))
     distinct, positions = rank_codes(codes[answers])
     found = book.spellings(distinct)
     listed = request.classes if isinstance(request.classes, Iterable) else found

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,8 @@ class EventSteps:
     successors: Ints  # the row of the next step, or -1
     row_labels: Ints | None = None
     zone: Zone = Zone.UTC
+    # If rows were skipped for a missing value: all rows with a key and a time, those at step 0.
+    written: EventSteps | None = None
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -52,6 +54,23 @@ class EventSteps:
     def owners(self) -> list[Ints]:
         """The columns that tell one sequence from another."""
         return [*self.keys] if self.samples is None else [*self.keys, self.samples]
+
+    def only(self, rows: Ints) -> EventSteps:
+        """These rows, in increasing order, numbered as if the others were not there."""
+        parts = self.samples, self.times, self.row_labels
+        samples, times, labels = (None if part is None else part[rows] for part in parts)
+        steps, successors = number_steps([owner[rows] for owner in self.owners], times, len(rows))
+        written = np.zeros(len(self), np.int64)
+        written[rows] = steps
+        return replace(
+            self,
+            samples=samples,
+            terms=np.vstack([self.keys[:, rows], steps]),
+            times=times,
+            successors=successors,
+            row_labels=labels,
+            written=replace(self, terms=np.vstack([self.keys, written])),
+        )
 
     @staticmethod
     def joined(parts: Sequence[EventSteps]) -> EventSteps:
@@ -118,13 +137,42 @@ def same_rows(
     return next((r for r in candidates if all(np.array_equal(a[r], b) for a, b in pairs)), None)
 
 
+def skipped_rows(
+    events: EventSteps,
+    owners: Sequence[Ints],
+    times: Times | None,
+    labels: Ints | None,
+    length: int,
+    *,
+    by_time: bool,
+) -> Mask:
+    """The rows that speak of one that was skipped, and so have no event.
+
+    They are rows of the sequence's own table or, if `by_time`, have the key and time of one.
+    """
+    skipped, written = np.zeros(length, np.bool_), events.written
+    if written is None:
+        return skipped
+    is_fresh = labels is None or np.array_equal(labels, np.arange(length))
+    if is_fresh and same_rows(events, owners, times, labels, length) is not None:
+        return skipped
+    if (found := same_rows(written, owners, times, labels, length)) is not None:
+        skipped = written.steps[found] == 0
+    elif by_time:
+        groups, their_groups = _slots(written, owners, times, length)[:2]
+        ours, theirs = _sizes(groups, their_groups)
+        skipped = (theirs[groups] > 0) & ~np.isin(groups, their_groups[written.steps > 0])
+        paired = np.flatnonzero(theirs[groups] == ours[groups])
+        skipped[paired] = written.steps[_partners(groups[paired], their_groups, theirs)] == 0
+    return skipped
+
+
 def matching_events(
     events: EventSteps, owners: Sequence[Ints], times: Times | None, length: int
 ) -> Ints:
     """The event with each row's key and time. Rows that tie pair up with their events in order."""
     groups, their_groups = _slots(events, owners, times, length)[:2]
-    count = max(groups.max(initial=-1), their_groups.max(initial=-1)) + 1
-    theirs, ours = np.bincount(their_groups, minlength=count), np.bincount(groups, minlength=count)
+    ours, theirs = _sizes(groups, their_groups)
     name = events.name
     at = " at this time" if times is not None else ""
     _refuse(
@@ -140,8 +188,7 @@ def matching_events(
         ),
         "give a row for each event" + ("" if at else ", or time= to both tables"),
     )
-    within = (number_steps([groups], None, length)[0] - 1) * (theirs[groups] > 1)
-    return np.argsort(their_groups, kind="stable")[offsets_of(theirs)[groups] + within]
+    return _partners(groups, their_groups, theirs)
 
 
 def latest_events(events: EventSteps, owners: Sequence[Ints], cutoffs: Times, length: int) -> Ints:
@@ -168,6 +215,18 @@ def _slots(
         distinct, ticks = np.unique(np.concatenate(both), return_inverse=True)
         slots = rank_codes(keys * len(distinct) + ticks)[1]
     return slots[:length], slots[length:], keys[:length], keys[length:]
+
+
+def _sizes(groups: Ints, their_groups: Ints) -> tuple[Ints, Ints]:
+    """How many rows, and how many events, each group has."""
+    count = max(groups.max(initial=-1), their_groups.max(initial=-1)) + 1
+    return np.bincount(groups, minlength=count), np.bincount(their_groups, minlength=count)
+
+
+def _partners(groups: Ints, their_groups: Ints, their_sizes: Ints) -> Ints:
+    """For the nth row of each group its nth event, or its only one."""
+    within = (number_steps([groups], None, len(groups))[0] - 1) * (their_sizes[groups] > 1)
+    return np.argsort(their_groups, kind="stable")[offsets_of(their_sizes)[groups] + within]
 
 
 def _order(groups: Ints, times: Times | None) -> Ints:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
-from nsc.arrays import Floats, Ints, to_floats
-from nsc.data.live import EndToEnd, Live, SideBySide, Slices, Stacked, as_live, rows_of_one
+from nsc.arrays import Floats, Ints, Mask, to_floats
+from nsc.data.live import Blanked, EndToEnd, Live, SideBySide, Slices, Stacked, as_live, rows_of_one
 
 Values: TypeAlias = Floats | Live  # either way [rows, size]
 
@@ -39,6 +40,27 @@ def join(parts: Sequence[Values], axis: int) -> Values:
 
 def take(values: Values, rows: Ints) -> Values:
     return values[rows]
+
+
+def extended(values: Values, more: NDArray[Any], axis: int) -> Values:
+    """With more rows or elements, which take the precision of those that are there."""
+    is_single = str(values.dtype).endswith("float32")
+    return join([values, more.astype(np.float32 if is_single else np.float64)], axis)
+
+
+def with_zeros(values: Values, gaps: Mask) -> Values:
+    if not gaps.any():
+        return values
+    return Blanked(values, gaps) if isinstance(values, Live) else np.where(gaps, 0, values)
+
+
+def spread(values: Values, rows: Ints, count: int, size: int) -> Values:
+    """So many rows, of which these, in increasing order, have the values. The rest are 0."""
+    if len(rows) == count:
+        return values
+    places = np.full(count, len(rows))
+    places[rows] = np.arange(len(rows))
+    return take(extended(values, np.zeros((1, size)), axis=0), places)
 
 
 def first_not_finite(values: Floats | Tensor) -> tuple[int, float] | None:

@@ -22,7 +22,12 @@ from nsc.data.tables.options import TableFormat
 from nsc.data.values import first_not_finite
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+VECTORS = (list, tuple, np.ndarray, Tensor, dict, set)  # cells that are not one item
 _UTF8 = "utf-8", "surrogatepass"  # the name of a file, say, need not be valid Unicode
+_MISSING_HINT = (
+    'fill it in, or pass missing="skip" to leave it out; for one of values=, missing="flag" gives '
+    "0 and an indicator"
+)
 
 
 class BadCells(Exception):
@@ -34,7 +39,7 @@ class BadCells(Exception):
 
 def missing(row: int, found: str = "") -> BadCells:
     problem = "the value is missing" + (f" ({found})" if found else "")
-    return BadCells(problem, row, "fill it in, or drop the row")
+    return BadCells(problem, row, _MISSING_HINT)
 
 
 def refuse_missing(absent: Mask) -> None:
@@ -88,6 +93,9 @@ class Zoned(NamedTuple):
 
 
 Cells: TypeAlias = NDArray[Any] | Tensor | list[Tensor] | Zoned | Text
+Plain: TypeAlias = (
+    Any  # an array, a tensor, `Text`, a list or a chunked Arrow array, with its nulls
+)
 
 
 class Reading(NamedTuple):
@@ -129,52 +137,90 @@ def to_text(cells: NDArray[Any] | Text) -> Text:
     return Text(take(to_strings(map(spell, distinct)), codes))
 
 
-def to_cells(column: Any) -> Cells:
-    """Arrays and tensors stay, Arrow takes what has a type, and objects are sorted by kind."""
+def to_plain(column: Any) -> Plain:
+    """Arrays and tensors stay, Arrow takes what has a type, and the rest becomes a list."""
     if isinstance(column, Text):
         return column
     if isinstance(column, Tensor):
         if column.is_complex():
             raise BadCells("complex numbers are not supported")
         return column.to_dense()
-    if isinstance(column, np.ma.MaskedArray):
-        refuse_missing(np.ma.getmaskarray(column))
+    if isinstance(column, np.ma.MaskedArray) and np.ma.is_masked(column):
+        if column.ndim > 1:
+            return column.tolist()
+        return [None if item is np.ma.masked else item for item in column]
     kind = getattr(column, "dtype", None)
     if isinstance(kind, np.dtype) or len(getattr(column, "shape", ())) > 1:
         array = np.asarray(column)
         if array.dtype.kind in "cV":
             raise BadCells(f"values of type {array.dtype} are not supported")
-        return array if array.dtype.kind in "biufmM" else _from_objects(array.tolist())
+        return array if array.dtype.kind in "biufmM" else array.tolist()
     column = getattr(column, "array", column)  # without a pandas index
     if hasattr(column, "codes") and column.categories.dtype.kind == "O":  # names, whatever they are
-        refuse_missing(column.codes < 0)
-        return Text(to_strings(map(spell, column.categories)).take(column.codes))
-    if kind is not None and "object" not in str(kind).lower():
+        codes = pa.array(column.codes, mask=column.codes < 0)
+        column = to_strings(map(spell, column.categories)).take(codes)
+    elif kind is not None and "object" not in str(kind).lower():
         with suppress(pa.ArrowException, TypeError, UnicodeError):  # a type that Arrow lacks
             streams = hasattr(column, "__arrow_c_stream__")
             column = pa.chunked_array(column if streams else pa.array(column))
     if isinstance(column, pa.Array | pa.ChunkedArray):
-        return _from_arrow(pa.chunked_array(column))
-    return _from_objects(list(column))
+        return _decoded(pa.chunked_array(column))
+    return list(column)
+
+
+def to_cells(column: Plain) -> Cells:
+    """Cells of one kind. A null is refused."""
+    if isinstance(column, list):
+        return _from_objects(column)
+    return _from_arrow(column) if isinstance(column, pa.ChunkedArray) else column
+
+
+def as_array(cells: NDArray[Any] | Tensor | list[Tensor] | Zoned) -> NDArray[Any]:
+    if isinstance(cells, list):
+        cells = torch.stack(cells)
+    if isinstance(cells, Tensor):
+        return (cells.float() if cells.dtype == torch.bfloat16 else cells).numpy(force=True)
+    return cells.utc if isinstance(cells, Zoned) else cells
+
+
+def holds_lists(column: Plain) -> bool:
+    """Whether its Arrow type says so."""
+    if not isinstance(column, pa.ChunkedArray):
+        return False
+    kind = column.type
+    return kind.num_fields == 1 and hasattr(kind, "value_type") and not pa.types.is_map(kind)
+
+
+def _decoded(column: Any) -> Any:
+    """Arrow cells without a dictionary or views, from which Arrow cannot take rows."""
+    kind = column.type
+    if not pa.types.is_dictionary(kind):
+        return column if _without_views(kind) is kind else column.cast(_without_views(kind))
+    items = _without_views(kind.value_type)
+    parts = [part.dictionary.cast(items).take(part.indices) for part in column.chunks]
+    return pa.chunked_array(parts, items)
+
+
+def _without_views(kind: Any) -> Any:
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    return pa.large_binary() if pa.types.is_binary_view(kind) else kind
 
 
 def _from_arrow(column: Any) -> Cells:
     kind, types = column.type, pa.types
-    if types.is_dictionary(kind):
-        items = pa.large_string() if types.is_string_view(kind.value_type) else kind.value_type
-        parts = [part.dictionary.cast(items).take(part.indices) for part in column.chunks]
-        return _from_arrow(pa.chunked_array(parts, items))
     if column.null_count:
-        refuse_missing(column.is_null().to_numpy())
+        refuse_missing(to_array(column.is_null(), bool))
     if isinstance(kind, pa.FixedShapeTensorType):
         return column.combine_chunks().to_numpy_ndarray()
-    if kind.num_fields == 1 and hasattr(kind, "value_type") and not types.is_map(kind):  # a list
-        lengths = to_array(pc.list_value_length(column), np.int64)
+    if holds_lists(column):
+        lengths = {kind.list_size} if hasattr(kind, "list_size") else set()
+        lengths = lengths or set(to_array(pc.list_value_length(column), np.int64))
         with suppress(BadCells):  # whose row `_from_vectors` finds
-            items = _from_arrow(pc.list_flatten(column))
-            if isinstance(items, np.ndarray) and len(set(lengths)) == 1:
-                return items.reshape(len(lengths), lengths[0], *items.shape[1:])
-    if kind in (pa.string(), pa.large_string(), pa.string_view()) or types.is_decimal(kind):
+            items = _from_arrow(_decoded(pc.list_flatten(column)))
+            if isinstance(items, np.ndarray) and len(lengths) == 1:
+                return items.reshape(len(column), *lengths, *items.shape[1:])
+    if kind in (pa.string(), pa.large_string()) or types.is_decimal(kind):
         return Text(column.cast(pa.large_string()), numbers=types.is_decimal(kind))
     if types.is_timestamp(kind) or types.is_date(kind):
         times = to_array(column, f"datetime64[{getattr(kind, 'unit', 's')}]")
@@ -190,7 +236,8 @@ def _from_arrow(column: Any) -> Cells:
         return _from_objects([dt.timedelta(30 * m + d, 0, ns // 1000) for m, d, ns in spans])
     if getattr(kind, "extension_name", "").startswith("pandas."):  # periods and intervals
         array = column.to_pandas().array
-        return to_cells(array.to_timestamp() if hasattr(array, "to_timestamp") else list(array))
+        items = array.to_timestamp() if hasattr(array, "to_timestamp") else list(array)
+        return to_cells(to_plain(items))
     return _from_objects(column.to_pylist())
 
 
@@ -209,7 +256,7 @@ def _from_objects(items: list[Any]) -> Cells:
         rounded = mixed and (np.isfinite(array) & (np.abs(array) >= 2**53)).any()
         if array.dtype.kind != "O" and not rounded:
             return array
-    if any(issubclass(kind, list | tuple | np.ndarray | Tensor | dict | set) for kind in kinds):
+    if any(issubclass(kind, VECTORS) for kind in kinds):
         return _from_vectors(items)
     if only(dt.timedelta, np.timedelta64):  # those of pandas have nanoseconds
         return np.array([np.timedelta64(getattr(item, "asm8", item)) for item in items])

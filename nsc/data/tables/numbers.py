@@ -22,7 +22,7 @@ def _number(decimal: str) -> str:
 
 NUMBER = f"{_number('.')}|{_number(',')}"
 _FLAG = f"(?i){_PAD}(true|false){_PAD}"
-_ABSENT = rf"(?i){_PAD}(na|#?n/a|nan|null|none|nil|nat|<na>|[-?.]|\\n|){_PAD}"
+ABSENT = rf"(?i){_PAD}(na|#?n/a|nan|null|none|nil|nat|<na>|[-?.]|\\n|){_PAD}"
 _HINT = "values are plain finite numbers; text belongs in terms= or categories="
 
 
@@ -46,9 +46,10 @@ def parse_numbers(text: Text, reading: Reading) -> Floats:
     return to_array(pc.replace_substring(digits, ",", "."), np.float64)
 
 
-def _misfits(text: Text) -> dict[str, int]:
+def _misfits(text: Text, has_gaps: bool = False) -> dict[str, int]:
     """For each decimal mark that a column rules out, the first row that does."""
-    rows = {mark: text.first(_number(mark), fits=False) for mark in ".,"}
+    gap = f"|{ABSENT}" if has_gaps else ""
+    rows = {mark: text.first(_number(mark) + gap, fits=False) for mark in ".,"}
     return {mark: row for mark, row in rows.items() if row is not None}
 
 
@@ -71,7 +72,7 @@ def _decimal_mark(text: Text, reading: Reading) -> str:
 
     reasons: dict[str, str | None] = {}  # none is due for a column that is read as numbers too
     for name, other, trusted in reading.others:
-        if len(misfits := _misfits(other)) == 1:
+        if len(misfits := _misfits(other, has_gaps=trusted)) == 1:
             ((mark, at),) = misfits.items()
             reason = f"{other.at(at)} in row {at + 1}, column {name!r}"
             reasons[_OTHER[mark]] = None if trusted else reasons.get(_OTHER[mark], reason)
@@ -90,7 +91,7 @@ def _decimal_mark(text: Text, reading: Reading) -> str:
 
 def unreadable(text: Text, row: int, wanted: str, hint: str) -> BadCells:
     """The fault of a cell that is not what is `wanted`. It may say that it is missing."""
-    if Text(text.strings[row : row + 1]).every(_ABSENT):
+    if Text(text.strings[row : row + 1]).every(ABSENT):
         return missing(row, text.at(row) if text.at(row).strip("' ") else "")
     return BadCells(f"{text.at(row)} is not {wanted}", row, hint)
 
@@ -101,7 +102,7 @@ def holds_labels(text: Text) -> bool:
         return text.numbers is not True
     if text.first(NUMBER) is None:
         return not text.every(_FLAG)
-    if (row := text.first(f"{NUMBER}|{_ABSENT}", fits=False)) is not None:
+    if (row := text.first(f"{NUMBER}|{ABSENT}", fits=False)) is not None:
         hint = "pass classes=True if they are all class labels"
         raise unreadable(text, row, "a number, though other targets are", hint)
     return False

@@ -91,10 +91,12 @@ def _read_parquet(path: str) -> Table:
 
     def column(position: int) -> Any:
         cells = file.reader.read_column(position)
-        if header[position] not in intervals or cells.null_count:
+        if header[position] not in intervals:
             return cells
         # Arrow leaves these as bytes: months, days and milliseconds.
-        parts = np.frombuffer(b"".join(cells.to_pylist()), "<u4").reshape(-1, 3)
-        return (parts @ np.array([30 * 86_400_000, 86_400_000, 1])).astype("timedelta64[ms]")
+        items = cells.to_pylist()
+        parts = np.frombuffer(b"".join(item or bytes(12) for item in items), "<u4").reshape(-1, 3)
+        spans = (parts @ np.array([30 * 86_400_000, 86_400_000, 1])).astype("timedelta64[ms]")
+        return np.ma.masked_array(spans, [item is None for item in items])
 
     return Table(path, header, file.metadata.num_rows, column, Rows(path))

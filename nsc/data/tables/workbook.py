@@ -1,13 +1,11 @@
 """Excel and OpenDocument workbooks."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
 
 from nsc.data.origins import FileRows
-from nsc.data.tables.cells import Cells, Text, to_cells
 from nsc.data.tables.header import HEAD_ROWS, Start, find_start, tell_header, tell_total
 from nsc.data.tables.names import Column, spell
 from nsc.data.tables.options import TableFormat
@@ -65,8 +63,7 @@ def _read_sheet(source: str, sheet: Any, start: Start) -> Table:
     if rows and len(start.names) > 1:
         tell_total(spell(grid[rows[-1]][0]), origin, len(rows) - 1)
 
-    def column(position: int) -> Cells:
-        cells = to_cells([grid[i][position] for i in rows])
-        return replace(cells, untyped=True) if isinstance(cells, Text) else cells
+    def column(position: int) -> list[Any]:
+        return [grid[i][position] for i in rows]
 
-    return Table(source, start.names, len(rows), column, origin)
+    return Table(source, start.names, len(rows), column, origin, untyped=True)

@@ -1,0 +1,60 @@
+"""What `missing=` does to the rows and the values of a table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from nsc.arrays import Floats, Mask
+from nsc.data import values
+from nsc.data.tables.names import Column
+from nsc.data.values import Values
+from nsc.errors import require_one_of
+from nsc.language.shapes import SCALAR, Shape, size
+
+if TYPE_CHECKING:
+    from nsc.data.tables.table import Table
+
+Missing: TypeAlias = Literal["error", "skip", "flag"]
+
+
+class FactValues(NamedTuple):
+    """The values of a table's facts, and what to call their parts."""
+
+    rows: Values | None
+    shape: Shape
+    names: tuple[str, ...]
+
+    def followed_by(self, more: Floats | Mask, names: Sequence[str]) -> FactValues:
+        """Column vectors that end in a row of `more`."""
+        if self.rows is None:
+            return FactValues(more.astype(np.float64), SCALAR, tuple(names))
+        rows = values.extended(self.rows, more, axis=1)
+        return FactValues(rows, (size(self.shape) + len(names), 1), (*self.names, *names))
+
+
+def check_missing(missing: Missing) -> None:
+    require_one_of("missing", missing, ("error", "skip", "flag"))
+
+
+def complete_rows(
+    table: Table, missing: Missing, *, ids: Sequence[Column] = (), numbers: Sequence[Column] = ()
+) -> Table:
+    """With "skip", the rows that have all these cells. Else all rows, whose reading will tell."""
+    if missing != "skip":
+        return table
+    return table.take(np.flatnonzero(~(table.missing(ids, ids=True) | table.missing(numbers))))
+
+
+def read_values(table: Table, columns: Sequence[Column], missing: Missing) -> FactValues:
+    """With "flag", an indicator for each column follows the values of all."""
+    if not columns:
+        return FactValues(None, SCALAR, ())
+    names = tuple(map(table.name, columns))
+    found = FactValues(*table.values(columns, zeros=missing == "flag"), names)
+    if missing != "flag":
+        return found
+    flags = np.column_stack([table.missing([column]) for column in columns])
+    return found.followed_by(flags, [f"{name} (missing)" for name in names])
