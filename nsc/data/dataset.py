@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -173,6 +173,8 @@ class Dataset:
         categories: Selection | Mapping[str, Column] = (),
         last: str | None = None,
         missing: Missing = "error",
+        aligned: bool = False,
+        fill: float | Sequence[float] | None = None,
         **options: Unpack[TableFormat],
     ) -> Dataset:
         """Add a fact `name(key..., step)` for each row of a table, and return this dataset.
@@ -194,6 +196,9 @@ class Dataset:
             last: names a predicate `last(key..., step)` that holds for the last step of each key.
             missing: as for `add_facts`. A skipped row takes no step. Unless it is "error", a
                 missing category leaves out only its own fact.
+            aligned: makes the steps the distinct times of the table, or of each sample, so that a
+                step is the same time for every key. Each key needs one row at each.
+            fill: with `aligned`, the value of an absent row: a number, or one for each column.
             options: how to read a table that could be read in two ways; see `Dataset`.
 
         Example:
@@ -213,6 +218,8 @@ class Dataset:
             category_names=list(renamed),
             last=None if last is None else predicate_name(last),
             missing=missing,
+            aligned=aligned,
+            fill=fill,
         )
         rows = _open_table(table, request.name, request.columns, options)
         with self._changing() as store:

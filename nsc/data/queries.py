@@ -35,6 +35,8 @@ from nsc.language.terms import Predicate
 if TYPE_CHECKING:
     from nsc.data.tables.table import Table
 
+_FILLED = -2  # in place of the row that holds a target, as -1 is for the end of a sequence
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Request:
@@ -98,7 +100,7 @@ def load_queries(store: Store, table: Table, request: Request) -> None:
             check_zones([(events.name, events.zone), (table.source, zone)])
         try:
             found = _find_events(store, table, request, events, samples, times, cutoffs)
-            answers = _rows_ahead(events, found, request.ahead) if request.ahead else rows
+            answers = _rows_ahead(events, found, request) if request.ahead else rows
         except Unmatched as fault:
             place = table.origin.describe(fault.row)
             raise DataError(f"{place}: {fault.problem}", hint=fault.hint) from None
@@ -109,7 +111,7 @@ def load_queries(store: Store, table: Table, request: Request) -> None:
 
     labelled = _is_labelled(table, request)
     if request.missing == "skip":
-        kept = np.append(_have_targets(table, request, labelled), True)[answers]
+        kept = np.append(_have_targets(table, request, labelled), [False, True])[answers]
         kept &= ~table.missing(given(request.importance))[rows]
         rows, answers = rows[kept], answers[kept]
     targets, shape, classes = (_labels if labelled else _targets)(table, request, answers)
@@ -238,23 +240,32 @@ def _key_columns(table: Table, terms: Sequence[Column], events: EventSteps) -> S
     )
 
 
-def _rows_ahead(events: EventSteps, found: Ints, ahead: int) -> Ints:
+def _rows_ahead(events: EventSteps, found: Ints, request: Request) -> Ints:
     """For each row, the row of the event so many steps later, or -1 past the end."""
     later = found
-    for _ in range(min(ahead, int(events.steps.max(initial=0)))):
+    for _ in range(min(request.ahead, int(events.steps.max(initial=0)))):
         later = np.where(later < 0, -1, events.successors[later])
     row_of = np.full(len(events) + 1, -1)
     row_of[found] = np.arange(len(found))
     if (row_of[found] != np.arange(len(found))).any():
         row = int(np.argmax(row_of[found] != np.arange(len(found))))
         raise Unmatched(row, "ahead= needs one row for each event, but this event has several")
-    if (absent := (later >= 0) & (row_of[later] < 0)).any():
+    absent, filled = (later >= 0) & (row_of[later] < 0), np.zeros(len(later), np.bool_)
+    if events.filled is not None:
+        filled = absent & events.filled[later]
+    if filled.any() and request.missing != "skip":
+        raise Unmatched(
+            int(np.argmax(filled)),
+            "its target is missing, since the later step was filled in and has no row",
+            'pass missing="skip" to leave out such queries',
+        )
+    if (absent := absent & ~filled).any():
         raise Unmatched(
             int(np.argmax(absent)),
             "the later event that holds its target is not in this table",
             "with ahead=, pass whole sequences",
         )
-    return row_of[later]
+    return np.where(filled, _FILLED, row_of[later])
 
 
 def _is_labelled(table: Table, request: Request) -> bool:

@@ -10,18 +10,20 @@ import numpy as np
 
 from nsc.arrays import Floats
 from nsc.data import values
+from nsc.data.aligned import align, check_same_times
 from nsc.data.arguments import given, predicate_name
 from nsc.data.bundles import FactBundle, Timing
 from nsc.data.columns import Origin
 from nsc.data.constants import group_rows
 from nsc.data.facts import read_samples, read_terms
 from nsc.data.missing import FactValues, Missing, check_missing, complete_rows, read_values
+from nsc.data.origins import Chained, Named
 from nsc.data.steps import EventSteps, number_steps
 from nsc.data.store import Store
 from nsc.data.tables.names import Column
 from nsc.data.times import seconds_between
 from nsc.errors import ArgumentError, DataError
-from nsc.language.shapes import SCALAR
+from nsc.language.shapes import SCALAR, size
 from nsc.language.terms import Predicate
 
 if TYPE_CHECKING:
@@ -46,6 +48,8 @@ class SequenceRequest:
     category_names: Sequence[str]  # empty if the predicates are called as their columns are
     last: str | None
     missing: Missing
+    aligned: bool
+    fill: float | Sequence[float] | None
 
     @property
     def columns(self) -> list[Column]:
@@ -55,6 +59,13 @@ class SequenceRequest:
         check_missing(self.missing)
         if self.last == self.name:
             raise ArgumentError(f"last={self.last!r} must differ from the name of the sequence")
+        if not isinstance(self.aligned, bool | np.bool_):
+            raise ArgumentError(f"aligned must be True or False, not {self.aligned!r:.80}")
+        if self.aligned and not self.time:
+            raise ArgumentError("aligned=True needs time=")
+        if self.fill is not None and not (self.aligned and self.values):
+            hint = 'it stands for rows that are absent; for cells, see missing="flag"'
+            raise ArgumentError("fill= needs aligned=True and values=", hint=hint)
 
 
 def load_sequence(store: Store, table: Table, request: SequenceRequest) -> None:
@@ -64,8 +75,10 @@ def load_sequence(store: Store, table: Table, request: SequenceRequest) -> None:
     if request.missing == "skip" and (absent := table.missing(request.values)).any():
         rows = np.flatnonzero(~absent)
         table, events = table.take(rows), events.only(rows)
-    _check_separate(store, table, events)
     found, origin = read_values(table, request.values, request.missing), table.origin
+    if request.aligned and table.length:
+        events, found, origin = _aligned(store, table, request, events, found)
+    _check_separate(store, events, origin)
     if request.elapsed is not None and request.elapsed is not False:
         gaps = _elapsed(events, origin, request.elapsed)
         found = found.followed_by(gaps[:, None], [_elapsed_name(request.elapsed)])
@@ -96,12 +109,42 @@ def _number_rows(store: Store, table: Table, request: SequenceRequest) -> EventS
     )
 
 
+def _aligned(
+    store: Store, table: Table, request: SequenceRequest, events: EventSteps, found: FactValues
+) -> tuple[EventSteps, FactValues, Origin]:
+    """The events that are filled in follow those of the table, whose rows keep their numbers."""
+    fill = None if request.fill is None else _fill(table, request, size(found.shape))
+    events = align(store, events, table.origin, None if fill is None else len(fill))
+    if events.filled is None or fill is None or found.rows is None:
+        return events, found, table.origin
+    rows = values.extended(found.rows, np.tile(fill, (len(events) - table.length, 1)), axis=0)
+    origins = table.origin, Named(f"{table.source}, a row that fill= gave")
+    return events, found._replace(rows=rows), Chained(origins, np.array([0, table.length]))
+
+
+def _fill(table: Table, request: SequenceRequest, width: int) -> Floats:
+    """The value of an absent row, with its indicators."""
+    count = len(request.values)
+    flags = np.ones(count if request.missing == "flag" else 0)
+    try:
+        fill = np.array(request.fill, np.float64)
+    except (TypeError, ValueError):
+        fill = np.array(np.nan)
+    if fill.shape not in ((), (count,)) or not np.isfinite(fill).all():
+        raise ArgumentError(
+            f"fill must be a finite number, or one for each of the {count} columns of values=, "
+            f"not {request.fill!r:.80}"
+        )
+    widths = [table.gaps(column).shape[1] for column in request.values] if fill.ndim else None
+    return np.concatenate([np.repeat(fill, widths or width - len(flags)), flags])
+
+
 def _facts(
     name: str, events: EventSteps, origin: Origin, found: FactValues | None = None
 ) -> FactBundle:
     """A fact `name(key..., step)` for each event."""
     rows, shape, value_names = found or (None, SCALAR, ())
-    timing = None if events.times is None else Timing(events.times, zone=events.zone)
+    timing = None if (since := events.known_since()) is None else Timing(since, zone=events.zone)
     own = events.samples, events.terms, shape, rows, origin, timing
     names = (*events.key_names, None)
     return FactBundle(Predicate(name, len(names)), *own, names=names, value_names=value_names)
@@ -178,7 +221,7 @@ def _elapsed(events: EventSteps, origin: Origin, elapsed: Elapsed) -> Floats:
     return gaps
 
 
-def _check_separate(store: Store, table: Table, events: EventSteps) -> None:
+def _check_separate(store: Store, events: EventSteps, origin: Origin) -> None:
     """Steps are numbered a table at a time, so two tables must not share a sequence."""
     hint = "join the tables into one, or use another name"
     for other in store.sequences:
@@ -197,5 +240,10 @@ def _check_separate(store: Store, table: Table, events: EventSteps) -> None:
         groups, _ = group_rows(columns, len(ours) + len(theirs))
         repeated = ours[np.isin(groups[: len(ours)], groups[len(ours) :])]
         if len(repeated):
-            place = table.origin.describe(int(repeated[0]))
+            place = origin.describe(int(repeated[0]))
             raise DataError(f"{place}: {events.name} already has steps for this key", hint=hint)
+        if len(other) and len(events) and other.aligned != events.aligned:
+            message = f"sequence {events.name} was added before with aligned={other.aligned}"
+            raise ArgumentError(message, hint=hint)
+        if other.aligned and events.aligned:
+            check_same_times(store, events, other, origin)

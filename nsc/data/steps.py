@@ -37,6 +37,8 @@ class EventSteps:
     zone: Zone = Zone.UTC
     # If rows were skipped for a missing value: all rows with a key and a time, those at step 0.
     written: EventSteps | None = None
+    aligned: bool = False
+    filled: Mask | None = None  # the events that no row gave, if `aligned` made any
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -54,6 +56,15 @@ class EventSteps:
     def owners(self) -> list[Ints]:
         """The columns that tell one sequence from another."""
         return [*self.keys] if self.samples is None else [*self.keys, self.samples]
+
+    def known_since(self) -> Times | None:
+        """The times, but a key is not known before its first row, however it was filled."""
+        if self.filled is None or self.times is None:
+            return self.times
+        keys, count = group_rows(self.owners, len(self))
+        first = np.full(count, self.times.max())
+        np.minimum.at(first, keys[~self.filled], self.times[~self.filled])
+        return np.maximum(self.times, first[keys])
 
     def only(self, rows: Ints) -> EventSteps:
         """These rows, in increasing order, numbered as if the others were not there."""
@@ -86,6 +97,9 @@ class EventSteps:
             np.where(part.successors < 0, -1, part.successors + start)
             for part, start in zip(parts, starts, strict=False)
         ]
+        filled = np.concatenate(
+            [np.zeros(len(p), np.bool_) if p.filled is None else p.filled for p in parts]
+        )
         return EventSteps(
             first.name,
             first.key_names,
@@ -95,6 +109,8 @@ class EventSteps:
             np.concatenate(comparable(times)) if times else None,
             np.concatenate(successors),
             zone=next((part.zone for part in parts if part.zone != Zone.UTC), Zone.UTC),
+            aligned=first.aligned,
+            filled=filled if filled.any() else None,
         )
 
 
@@ -164,6 +180,9 @@ def skipped_rows(
         skipped = (theirs[groups] > 0) & ~np.isin(groups, their_groups[written.steps > 0])
         paired = np.flatnonzero(theirs[groups] == ours[groups])
         skipped[paired] = written.steps[_partners(groups[paired], their_groups, theirs)] == 0
+    if events.filled is not None and skipped.any():
+        groups, their_groups = _slots(events, owners, times, length)[:2]
+        skipped &= ~np.isin(groups, their_groups[events.filled])
     return skipped
 
 
@@ -196,6 +215,7 @@ def latest_events(events: EventSteps, owners: Sequence[Ints], cutoffs: Times, le
     slots, their_slots, keys, their_keys = _slots(events, owners, cutoffs, length)
     order = np.argsort(their_slots, kind="stable")
     found = np.append(order, -1)[np.searchsorted(their_slots[order], slots, "right") - 1]
+    their_keys = np.where(events.known_since() == events.times, their_keys, -1)
     _refuse(
         np.append(their_keys, -1)[found] != keys,
         lambda row: f"{events.name} has no event of this key up to this date",
