@@ -10,6 +10,7 @@ from nsc.data.bundles import merge_facts, merge_queries
 from nsc.data.columns import ColumnNames, Columns, Facts, Inputs
 from nsc.data.constants import number_densely
 from nsc.data.cutoffs import apply_cutoffs
+from nsc.data.foresight import warn_of_later_events
 from nsc.data.live import Live
 from nsc.data.store import Store
 from nsc.data.supplies import Supplied
@@ -37,6 +38,7 @@ class Assembly:
 def assemble(store: Store, limits: Limits) -> Assembly:
     _check_placed(store)
     _check_variables(store)
+    warn_of_later_events(store)
     samples = apply_cutoffs(store, limits)
     facts = merge_facts(bundle for bundle in samples.facts if len(bundle))
     queries = merge_queries(samples.queries)

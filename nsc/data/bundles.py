@@ -64,6 +64,7 @@ class QueryBundle:
     placed: bool = True  # False: no sample was named, so there must be only one
     cutoffs: Times | None = None
     zone: Zone = Zone.UTC  # of the cutoffs
+    open_times: Times | None = None  # from `time=`, if nothing says what the queries may see
 
 
 def merge_facts(bundles: Iterable[FactBundle]) -> list[FactBundle]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from nsc.data.arguments import Selection, column_list, given, one_column, predicate_name
 from nsc.data.assemble import Assembly, assemble
@@ -236,7 +236,7 @@ class Dataset:
         sample: Column | None = None,
         step_of: str | None = None,
         time: Selection | None = None,
-        as_of: Selection | None = None,
+        as_of: Selection | Literal[False] | None = None,
         ahead: int = 0,
         end: Any = None,
         classes: bool | Iterable[Any] | None = None,
@@ -254,8 +254,9 @@ class Dataset:
             sample: the column that names each row's sample, if there are several.
             step_of: a sequence. The row's step in it, found by its key and `time`, is one more
                 term.
-            time: a column of times, for `step_of` and for splitting by time.
-            as_of: a column of dates. A query sees no event after its own.
+            time: a column of times, for `step_of` and for splitting by time. It hides no event.
+            as_of: a column of dates. A query sees no event after its own. False says that queries
+                with a `time` are meant to see later events, which else gets a warning.
             ahead: takes the target from the row so many steps later.
             end: the target of the last `ahead` rows of a sequence. Without it they get no query.
             classes: True takes numbers as class labels too; a list gives all labels, in order.
@@ -271,7 +272,8 @@ class Dataset:
             sample=one_column("sample", sample),
             step_of=None if step_of is None else predicate_name(step_of),
             time=column_list("time", time),
-            as_of=column_list("as_of", as_of),
+            as_of=column_list("as_of", None if as_of is False else as_of),
+            sees_all=as_of is False,
             importance=one_column("importance", importance),
             classes=classes,
             ahead=ahead,

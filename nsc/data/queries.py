@@ -49,6 +49,7 @@ class Request:
     step_of: str | None
     time: Sequence[Column]
     as_of: Sequence[Column]
+    sees_all: bool  # the user said so
     importance: Column | None
     classes: bool | Iterable[Any] | None
     ahead: int
@@ -134,7 +135,10 @@ def load_queries(store: Store, table: Table, request: Request) -> None:
     )
     if len(rows):
         cutoffs = None if cutoffs is None else cutoffs[rows]
-        store.queries.append(QueryBundle(queries, samples is not None, cutoffs, cutoff_zone))
+        is_open = cutoffs is None and not parts and not request.sees_all
+        open_times = times[rows] if is_open and times is not None else None
+        own = queries, samples is not None, cutoffs, cutoff_zone
+        store.queries.append(QueryBundle(*own, open_times=open_times))
 
 
 def _sequence(store: Store, name: str) -> list[EventSteps]:
