@@ -319,7 +319,9 @@ class Dataset:
             load_graphs(store, graphs, mask, level, renamed)
         return self
 
-    def vocabulary(self, name: str | Predicate, position: int = -1) -> list[str]:
+    def vocabulary(
+        self, name: str | Predicate, position: int = -1, *, min_count: int = 1
+    ) -> list[str]:
         """The distinct constants at one position of a predicate, as an `Embedding` needs them.
 
         Integers come first, by value, and then the rest in alphabetical order.
@@ -327,9 +329,11 @@ class Dataset:
         Args:
             name: the predicate of some facts, or else of queries. `R.name / 3` chooses one arity.
             position: of the term, counted from 0, or from the end if it is negative.
+            min_count: leaves out the constants that fewer rows have. They then train the shared
+                column of an `Embedding` with `unseen="learn"`.
         """
         name = name if isinstance(name, Predicate) else predicate_name(name)
-        return vocabulary(self._store, name, position)
+        return vocabulary(self._store, name, position, min_count)
 
     def columns(self, limits: Limits | None = None) -> Columns:
         """Everything as integer columns, for the grounder. Not part of the public API."""

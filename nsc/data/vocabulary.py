@@ -1,5 +1,7 @@
 """The constants at one position of a predicate, for an embedding."""
 
+from numbers import Integral
+
 import numpy as np
 
 from nsc.data.constants import FIRST_NAME
@@ -9,7 +11,9 @@ from nsc.language.spelling import suggestion
 from nsc.language.terms import Predicate
 
 
-def vocabulary(store: Store, name: str | Predicate, position: int) -> list[str]:
+def vocabulary(store: Store, name: str | Predicate, position: int, min_count: int) -> list[str]:
+    if isinstance(min_count, bool) or not isinstance(min_count, Integral) or min_count < 1:
+        raise ArgumentError(f"min_count must be a positive integer, not {min_count!r}")
     facts = [(bundle.predicate, bundle.terms) for bundle in store.facts]
     queries = [(bundle.queries.predicate, bundle.queries.terms) for bundle in store.queries]
     found = [terms for own, terms in facts if name in (own, own.name)]
@@ -23,6 +27,8 @@ def vocabulary(store: Store, name: str | Predicate, position: int) -> list[str]:
     if not all(isinstance(position, int) and -len(t) <= position < len(t) for t in found):
         shortest = Predicate(name, min(map(len, found))) if isinstance(name, str) else name
         raise ArgumentError(f"{shortest} has no position {position!r}")
-    codes = np.unique(np.concatenate([terms[position] for terms in found]))
+    cells = np.concatenate([terms[position] for terms in found])
+    codes, counts = np.unique(cells, return_counts=True)
+    codes = codes[counts >= min_count]
     spell = store.book.spellings
     return spell(codes[np.abs(codes) < FIRST_NAME]) + sorted(spell(codes[codes >= FIRST_NAME]))

@@ -33,7 +33,8 @@ def warn_of_unseen(logic: Logic, data: Columns) -> None:
                     f"{describe_cells(data, bundle, int(unseen.argmax()), [position])}, but "
                     f"{embedding} has no embedding for it, so {brief(rule)} skips it",
                     rule.span,
-                    hint="add one to the template, or drop such rows",
+                    hint="add one to the template, drop such rows, or read the column with "
+                    'Embedding(..., unseen="learn")',
                 )
 
 

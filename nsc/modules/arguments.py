@@ -136,6 +136,7 @@ _size = kind("a positive integer", lambda value: _is_integer(value) and value > 
 _count = kind("an integer, 0 or more", lambda value: _is_integer(value) and value >= 0, int)
 _number = kind("a finite number", _is_number, float)
 _positive = kind("a positive number", lambda value: _is_number(value) and value > 0, float)
+_spread = kind("a finite number, 0 or more", lambda value: _is_number(value) and value >= 0, float)
 _fraction = kind("a number from 0 to 1", lambda value: _is_number(value) and 0 <= value <= 1, float)
 _flag = kind("True or False", lambda value: isinstance(value, bool | np.bool_), bool)
 _relation = kind("a predicate's name", lambda value: isinstance(value, str) and value.strip("_"))
@@ -159,7 +160,7 @@ Lags: TypeAlias = Annotated[int | Sequence[int] | None, optional(_lags)]
 Number: TypeAlias = Annotated[float, _number]
 Numbers: TypeAlias = Annotated[float | Sequence[float], _numbers(_number)]
 Positive: TypeAlias = Annotated[float, _positive]
-Positives: TypeAlias = Annotated[float | Sequence[float], _numbers(_positive)]
+Spreads: TypeAlias = Annotated[float | Sequence[float], _numbers(_spread)]
 Fraction: TypeAlias = Annotated[float, _fraction]
 Flag: TypeAlias = Annotated[bool, _flag]
 OptionalFlag: TypeAlias = Annotated[bool | None, optional(_flag)]
@@ -176,3 +177,4 @@ Aggregator: TypeAlias = Annotated[Aggregation, _aggregation]
 OptionalInitializer: TypeAlias = Annotated[Initializer | None, optional(_initializer)]
 OptionalLimits: TypeAlias = Annotated[Limits | None, optional(_limits)]
 Unseen: TypeAlias = Annotated[str, one_of("error", "zero")]
+UnseenOrLearned: TypeAlias = Annotated[str, one_of("error", "zero", "learn")]

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from nsc.errors import ArgumentError
 from nsc.language import Aggregation, Combination, F, Transformation, V, Weights
 from nsc.language.initializers import Normal
 from nsc.language.syntax import Entry, Literal
@@ -24,16 +25,18 @@ from nsc.modules.arguments import (
     OptionalArity,
     OptionalInitializer,
     OptionalLimits,
-    Positives,
     Size,
     Sizes,
+    Spreads,
     Unseen,
+    UnseenOrLearned,
     Vocabulary,
 )
 from nsc.modules.base import Module
 from nsc.modules.extent import Extent
 from nsc.modules.rules import (
     atom,
+    bias,
     check,
     fixed,
     hidden,
@@ -43,6 +46,8 @@ from nsc.modules.rules import (
     spell,
     zeros,
 )
+
+_ROUNDING = 1e-12  # of its mean: the deviation of a constant column is seldom computed as just 0
 
 
 @dataclass
@@ -214,13 +219,22 @@ class _TableLookup(Module):
         terms = leading_terms(arity)
         head, row = atom(output_name, *terms), atom(f"{output_name}__table", V.V)
         given = hidden(input_name, *terms, V.V)
+        if self.unseen == "learn":
+            # One atom for each value, so that known and unseen ones are aggregated together.
+            shared, each = atom(f"{output_name}__unseen"), atom(f"{output_name}__each", *terms, V.V)
+            yield shared[bias(width)]
+            yield rule(each, row, given)
+            yield rule(each, shared, given, ~row)
+            yield rule(head, each, aggregation=self.aggregation)
+            return
         yield rule(head, row, given, aggregation=self.aggregation)
         if self.unseen == "zero":
             yield rule(zeros(head, width), given, ~row)
         else:
+            choices = "'zero' or 'learn'" if isinstance(self, Embedding) else "'zero'"
             yield check(
                 f"{input_name} has the value {{V}}, in {spell(given)}, which is not in the "
-                f"vocabulary of {output_name}; add it, or pass unseen='zero'",
+                f"vocabulary of {output_name}; add it, or pass unseen={choices}",
                 given,
                 ~row,
             )
@@ -239,7 +253,8 @@ class Embedding(_TableLookup):
         output_name: the predicate that it derives.
         input_name: the predicate that it reads.
         arity: how many terms come before the value.
-        unseen: for a value outside the vocabulary, "error" or "zero".
+        unseen: for a value outside the vocabulary, "error", "zero", or "learn" for one more column
+            that all such values share. It is the last weight, and starts at zero.
         aggregation: how several values for the same terms are joined.
         initializer: draws the columns.
 
@@ -252,6 +267,7 @@ class Embedding(_TableLookup):
     input_name: Name
     arity: Arity = 1
     _: KW_ONLY
+    unseen: UnseenOrLearned = "error"
     initializer: OptionalInitializer = None
 
     def _extent(self) -> Extent:
@@ -299,14 +315,15 @@ class Standardize(Module):
 
     Args:
         mean: a number or a column to subtract.
-        std: a number or a column to divide by.
+        std: a number or a column to divide by. Where it is 0, as for a constant column, the
+            output is 0.
         output_name: the predicate that it derives.
         input_name: the predicate that it reads.
         arity: how many leading terms pass from the input to the output.
     """
 
     mean: Numbers
-    std: Positives
+    std: Spreads
     output_name: Name
     input_name: Name
     arity: Arity = 1
@@ -316,13 +333,24 @@ class Standardize(Module):
         if np.ndim(self.mean) and np.ndim(self.std) and np.size(self.mean) != np.size(self.std):
             raise self.refusal("std", f"as long as mean, {np.size(self.mean)}")
 
+    def refusal(self, argument: str, expected: str) -> ArgumentError:
+        error = super().refusal(argument, expected)
+        if "nan" not in repr(getattr(self, argument)):
+            return error
+        hint = (
+            "np.nanmean and np.nanstd pass over missing cells; for a column of only those, give 0"
+        )
+        return ArgumentError(error.message, hint=hint)
+
     def entries(self) -> Iterator[Entry]:
         head, x = _atoms(self.arity, self.output_name, self.input_name)
         shift, scale = atom(f"{self.output_name}__shift"), atom(f"{self.output_name}__scale")
         if shape := np.shape(self.mean) or np.shape(self.std):
             x = F.reshape(x, shape[0])  # or a scalar input would be repeated to fit
         yield fixed(shift, -np.asarray(self.mean))
-        yield fixed(scale, 1 / np.asarray(self.std))
+        is_constant = np.asarray(self.std) <= _ROUNDING * np.abs(self.mean)
+        std = np.where(is_constant, np.inf, self.std) if is_constant.any() else self.std
+        yield fixed(scale, 1 / np.asarray(std))
         yield rule(head, x + shift, scale, combination=Combination.ELPRODUCT)
 
 

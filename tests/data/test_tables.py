@@ -199,6 +199,14 @@ def test_vocabulary_lists_a_position():
             data.vocabulary(*arguments)
 
 
+def test_vocabulary_leaves_out_rare_constants():
+    data = Dataset().add_facts("f", {"n": [1, 2, 3], "c": ["x", "y", "y"]}, terms=["n", "c"])
+    data.add_facts("f", {"n": [4, 5], "c": ["x", "z"]}, terms=["n", "c"])
+    assert [data.vocabulary("f", min_count=n) for n in (2, 3)] == [["x", "y"], []]
+    with pytest.raises(ArgumentError, match="min_count"):
+        data.vocabulary("f", min_count=0.01)
+
+
 def test_vocabulary_of_one_arity():
     data = Dataset().add_facts("f", {"a": ["x"]}, terms="a")
     data.add_facts("f", {"a": ["y"], "b": ["z"]}, terms=["a", "b"])

@@ -124,6 +124,56 @@ def test_an_unseen_value_is_named_or_zero(make):
     assert_close(both, known)
 
 
+@pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.parametrize(
+    ("aggregation", "reduce"),
+    [(Aggregation.SUM, torch.sum), (Aggregation.AVG, torch.mean), (Aggregation.ELMAX, torch.amax)],
+)
+def test_unseen_values_share_a_learned_column(width, aggregation, reduce):
+    bags = [[0], [7], [1, 7, 8], [8, 9], [0, 1]]
+
+    def oracle(w):
+        table = torch.stack([w.take(width) for _ in range(3)])
+        return torch.stack([reduce(table[torch.tensor(bag).clamp(max=2)], 0) for bag in bags])
+
+    module = m.Embedding(2, width, "h", "token", unseen="learn", aggregation=aggregation)
+    facts = [R.token(place, token) for place, bag in enumerate(bags) for token in bag]
+    agree(module, facts, ask("h", 5), oracle)
+
+
+def test_the_shared_column_follows_the_others_learns_from_rare_values_and_is_saved(tmp_path):
+    def cars(*colours):
+        rows = {"car": range(len(colours)), "colour": colours, "y": [c != "red" for c in colours]}
+        data = nsc.Dataset().add_facts("colour", rows, terms=["car", "colour"])
+        return data.add_queries("h", rows, terms="car", target="y")
+
+    data = cars("red", "red", "teal", "blue", "blue")
+    common = data.vocabulary("colour", min_count=2)
+    plain, model = (
+        nsc.compile(nsc.Template(m.Embedding(common, 1, "h", "colour", unseen=unseen)), seed=0)
+        for unseen in ("error", "learn")
+    )
+    *others, shared = ((name, weight.item()) for name, weight in model.weights.items())
+    assert others == [(name, weight.item()) for name, weight in plain.weights.items()]
+    assert shared[1] == 0
+    nsc.fit(model, model.ground(data), loss="mse", epochs=150, lr=0.1)
+    model.save(tmp_path / "model")
+    served = nsc.load(tmp_path / "model").predict(cars("pink", "red"))
+    assert served.tolist() == pytest.approx([1, 0], abs=0.01)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, F64])
+def test_a_constant_column_is_standardized_to_zero(dtype):
+    x = np.array([[0.1, 5, 1], [0.1, 5, np.nan], [0.1, 5, 3]])
+    assert 0 < x.std(0)[0] < 1e-15
+    model = build(m.Standardize(np.nanmean(x, 0), np.nanstd(x, 0), "h", "x"), dtype)
+    data = ground(model, [R.x(0)[[0.1, 5, 1]], R.x(1)[[7, 7, 4]]], ask("h", 2))
+    assert model(data).tolist() == [[0, 0, -1], [0, 0, 2]]
+    assert evaluate(m.Standardize(0, 0, "h", "x"), [R.x(0)[2.0]], [R.h(0)]).tolist() == [0]
+    with pytest.raises(NscError, match="nanmean"):
+        m.Standardize(x.mean(0), x.std(0), "h", "x")
+
+
 @pytest.mark.parametrize("shape", [(), (3,)])
 def test_standardize(shape):
     x = randn(5, *shape)
