@@ -76,6 +76,21 @@ def test_a_graph_layer_does_not_read_a_late_neighbours_future():
     np.testing.assert_allclose(states(aligned(fill=0)), expected, rtol=1e-6)
 
 
+def test_a_model_as_of_a_date_knows_no_key_that_starts_later():
+    template = nsc.Template(GRU(1, 2, "h", "x", final="state"))
+    template += nsc.Template.parse("y :- state(K). [aggregation=sum]")
+    model = nsc.compile(template, seed=0)
+    days = ["2024-01-01", "2024-01-02", "2024-01-05"]
+
+    def alone(day):
+        rows = [n for n, time in enumerate(LATE["t"]) if time <= day]
+        data = aligned({name: [cells[n] for n in rows] for name, cells in LATE.items()}, fill=1)
+        return model.predict(data.add_queries("y", {"n": [0]})).tolist()[0]
+
+    together = model.predict(aligned(fill=1).add_queries("y", {"on": days}, as_of="on"))
+    np.testing.assert_allclose(together.tolist(), list(map(alone, days)), rtol=1e-5)
+
+
 def test_a_whole_table_needs_no_fill():
     rows = {"k": list("abba"), "t": [2, 2, 1, 1], "v": [1, 2, 3, 4]}
     assert facts(aligned(rows)) == [{"x(a,1)": 4, "x(a,2)": 1, "x(b,1)": 3, "x(b,2)": 2}]
