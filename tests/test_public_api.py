@@ -25,10 +25,10 @@ MEMBERS = {
     "Dataset": "from_files from_pyg append extend add_facts add_sequence add_queries add_graph "
     "vocabulary",
     "Model": "ground forward predict weights parameter_of template classes program save",
-    "History": "train_loss valid_loss keys to_pandas plot",
-    "ground": "targets mask split batches with_values to",
-    "batch": "targets mask indices importance fact_rows with_values to",
-    "prediction": "tolist terms labels mask to_dict to_pandas",
+    "History": "train_loss valid_loss stop keys to_pandas plot",
+    "ground": "targets mask by_predicate split batches with_values to",
+    "batch": "targets mask indices importance by_predicate fact_rows with_values to",
+    "prediction": "tolist numpy terms labels probabilities mask by_predicate to_dict to_pandas",
 }
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -22,39 +22,25 @@ from nsc.graph.layout import Plan
 from nsc.indices.index import Listed
 from nsc.indices.link import Link
 
+Labels: TypeAlias = Floats | Ints | DataError  # the error only matters if they are asked for
+
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Batch:
-    """Some queries of a ground dataset, for one call of a model. Made by `Ground.batches`."""
+class Asked:
+    """What a loss needs to know of some queries, besides their values."""
 
-    cut: Cut
-    tables: Sequence[ValueTable]
-    is_whole: bool  # all of a ground dataset, so likely to be used again
-    by_sample: bool  # whether it has all the queries of its samples, and some have several
     outputs: Ints  # per query, its output in the plan, or -1
     positions: Ints
-    labels: Floats | Ints | DataError
-    classes: Classes  # what integers among the `labels` stand for
-    inputs: Inputs
+    labels: Labels
     weights: Floats | None
     dtype: torch.dtype
     device: torch.device
-    kept: dict[int, Ints]  # per table that has been cut down, which rows it still has
-    selection: Selection | None  # to cut it again; a batch from another process has none
 
     def __len__(self) -> int:
         return len(self.outputs)
 
     def __repr__(self) -> str:
-        return f"<Batch of {len(self):,} queries>"
-
-    @property
-    def plan(self) -> Plan:
-        return self.cut.plan
-
-    @property
-    def frame(self) -> Frame:
-        return self.cut.frame
+        return f"<{len(self):,} queries of a batch>"
 
     @property
     def targets(self) -> Tensor:
@@ -80,6 +66,45 @@ class Batch:
     def indices(self) -> list[int]:
         """The positions of the queries in the ground dataset that was cut into batches."""
         return self.positions.tolist()
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Batch(Asked):
+    """Some queries of a ground dataset, for one call of a model. Made by `Ground.batches`."""
+
+    cut: Cut
+    tables: Sequence[ValueTable]
+    is_whole: bool  # all of a ground dataset, so likely to be used again
+    by_sample: bool  # whether it has all the queries of its samples, and some have several
+    predicates: Mapping[str, tuple[Ints, Labels]]  # by name: the places of its queries here
+    classes: Classes  # what integers among the `labels` stand for
+    inputs: Inputs
+    kept: dict[int, Ints]  # per table that has been cut down, which rows it still has
+    selection: Selection | None  # to cut it again; a batch from another process has none
+
+    def __repr__(self) -> str:
+        return f"<Batch of {len(self):,} queries>"
+
+    @property
+    def plan(self) -> Plan:
+        return self.cut.plan
+
+    @property
+    def frame(self) -> Frame:
+        return self.cut.frame
+
+    def by_predicate(self) -> dict[str, Asked]:
+        """The `targets`, `mask`, `importance` and `indices` of each predicate's queries, by name.
+
+        They match the values of `model(batch, by_predicate=True)`.
+        """
+
+        def part(own: Ints, labels: Labels) -> Asked:
+            weights = None if self.weights is None else self.weights[own]
+            outputs, positions = self.outputs[own], self.positions[own]
+            return Asked(outputs, positions, labels, weights, self.dtype, self.device)
+
+        return {name: part(*own) for name, own in self.predicates.items()}
 
     def to(self, *arguments: Any, **options: Any) -> Batch:
         """The same with its targets on another device or in another dtype.

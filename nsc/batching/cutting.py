@@ -102,6 +102,11 @@ class Cutter:
         """One for another thread."""
         return Cutter(*self._arguments)
 
+    def with_root(self, wiring: Wiring) -> Cutter:
+        """One for this wiring, which has one more space, with links to those that had none."""
+        _, recursions, bounds, *_ = self._arguments
+        return Cutter(wiring, recursions, [*bounds, identity(wiring.sizes[-1] + 1)])
+
     def cut(self, seeds: Mapping[int, Ints]) -> Frame:
         """`seeds` are rows, maybe repeated, of the spaces that no link leads to."""
         cut = self._stamped(seeds) or self._walked(seeds)

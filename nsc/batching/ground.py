@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils.data._utils.collate import default_collate_fn_map
 
 from nsc.arrays import Floats, Ints, offsets_of
-from nsc.batching.batch import Batch, moved
+from nsc.batching.batch import Batch, Labels, moved
 from nsc.batching.full import FullGround, Selection
 from nsc.batching.queries import ClassOrder
 from nsc.batching.tables import ValueTable, swapped
@@ -86,6 +86,10 @@ class Ground:
     def mask(self) -> Tensor:
         """True for the queries that have a value: all, unless grounded with missing="mask"."""
         return torch.from_numpy(self.full.queries.output[self.rows] >= 0).to(self.device)
+
+    def by_predicate(self) -> dict[str, Ground]:
+        """The part with the queries of each predicate, by its name."""
+        return {name: self[own] for name, own in self.full.queries.by_predicate(self.rows).items()}
 
     def to(self, *arguments: Any, **options: Any) -> Ground:
         """The same with its targets, and its batches', on another device or in another dtype.
@@ -174,7 +178,14 @@ class Ground:
     def _labels(self, rows: Ints) -> Floats | Ints:
         queries = self.full.queries
         labels = queries.targets(rows, self.order)
-        return labels if any(queries.shapes) else labels.astype(np.float64, copy=False)
+        are_bits = labels.dtype.kind == "i" and queries.are_scalars(rows)
+        return labels.astype(np.float64) if are_bits else labels
+
+    def _labels_if_alike(self, rows: Ints) -> Labels:
+        try:
+            return self._labels(rows)
+        except DataError as error:
+            return error
 
     @cached_property
     def _has_whole_samples(self) -> bool:
@@ -189,11 +200,11 @@ class Ground:
     ) -> Batch:
         selection = whole or Selection(self.full, self.rows[positions])
         queries, rows, cut = self.full.queries, selection.rows, selection.cut(self._live)
-        labels: Floats | Ints | DataError
-        try:
-            labels = self._labels(rows)
-        except DataError as error:  # it only matters if they are asked for
-            labels = error
+        labels = self._labels_if_alike(rows)
+        predicates = {
+            name: (own, labels if len(own) == len(rows) else self._labels_if_alike(rows[own]))
+            for name, own in queries.by_predicate(rows).items()
+        }
         return Batch(
             cut=cut,
             tables=self.tables,
@@ -204,6 +215,7 @@ class Ground:
             else queries.output[rows],
             positions=positions,
             labels=labels,
+            predicates=predicates,
             classes=self.order.classes,
             inputs=self.inputs,
             weights=None if queries.importance is None else queries.importance[rows],

@@ -76,6 +76,27 @@ class QueryTable:
         """Whether each query is the row with its own number of the plan's one output."""
         return len(self.shapes) == 1 and bool((self.output == 0).all())
 
+    @cached_property
+    def _names(self) -> tuple[list[str], Ints]:
+        """The names of the predicates, and for each bundle the number of its own."""
+        own = [bundle.predicate.name for bundle in self.bundles]
+        names = list(dict.fromkeys(own))
+        return names, np.array([*map(names.index, own)], np.int64)
+
+    def by_predicate(self, rows: Ints) -> dict[str, Ints]:
+        """For the name of each predicate that these queries ask for, its places among them."""
+        names, numbers = self._names
+        if len(names) == 1 and len(rows):
+            return {names[0]: np.arange(len(rows))}
+        own = numbers[self.bundle[rows]]
+        return {names[number]: np.flatnonzero(own == number) for number in np.unique(own)}
+
+    def are_scalars(self, rows: Ints) -> bool:
+        """Whether the values of these queries are. If all are masked, the others tell."""
+        if len(self.shapes) > 1 and (outputs := set(self.output[rows].tolist()) - {-1}):
+            return not any(self.shapes[output] for output in outputs)
+        return not any(self.shapes)
+
     def seeds(self, rows: Ints) -> list[Ints]:
         """For each output, its rows that these queries are."""
         if self.is_one_output:
@@ -146,7 +167,7 @@ class QueryTable:
             one, other = map(self._describe_target, (rows[0], odd[0]))
             raise DataError(
                 f"the targets do not form one tensor: {one}, but {other}",
-                hint="index the ground dataset by a list of like queries",
+                hint="take those of each part of by_predicate(), or of a list of like queries",
             )
         return arrays[kinds[rows[0]]][places[rows]]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -44,7 +45,8 @@ def train(options: Namespace) -> None:
         model,
         training,
         valid,
-        loss=options.loss,
+        loss=options.loss.get(None, options.loss),
+        loss_weights=dict(options.loss_weight) or None,
         epochs=options.epochs,
         batch_size=options.batch_size,
         batch_by=options.batch_by,
@@ -53,7 +55,7 @@ def train(options: Namespace) -> None:
         weight_decay=0 if optimizer else options.weight_decay or 0,
         seed=options.seed,
         clip=options.clip,
-        metrics=list(dict.fromkeys(options.metric)),
+        metrics=_metrics(options),
         patience=options.patience,
         checkpoint=options.checkpoint,
         progress=not options.quiet,
@@ -101,6 +103,15 @@ def draw(options: Namespace) -> None:
         write(drawing.dot, None)
     else:
         drawing.save(options.output)
+
+
+def _metrics(options: Namespace) -> dict[str, Any]:
+    """One without a predicate is about the queries of each loss."""
+    metrics: dict[str, Any] = {}
+    for given, name in options.metric:
+        for predicate in [given] if given else options.loss:
+            (metrics.setdefault(predicate, {}) if predicate else metrics)[name] = name
+    return metrics
 
 
 def _model(options: Namespace) -> nsc.Model:

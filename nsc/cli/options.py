@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 from nsc.limits import Limits
 
 _EXIT_CODES = "Exit codes: 0 success, 1 a fault in the input, 2 a fault in the command line."
+LOSSES = ("mse", "mae", "bce", "cross_entropy")
+METRICS = ("accuracy", "auc", "average_precision", "f1", "mae", "r2", "rmse")
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -46,6 +49,11 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
             refuse("give --valid or validation files, not both")
         if options.patience is not None and sources == [None, None]:
             refuse("--patience needs --valid or validation files")
+        losses = options.loss = dict(options.loss) or {None: "mse"}
+        if None in losses and len(losses) > 1:
+            refuse("give one --loss for all queries or one for each predicate, not both")
+        if unknown := [name for name, _ in options.loss_weight if not name or name not in losses]:
+            refuse(f"--loss-weight needs --loss {unknown[0] or 'PREDICATE'}=NAME")
     return options
 
 
@@ -71,7 +79,8 @@ def _command(commands: Any, name: str, purpose: str) -> argparse.ArgumentParser:
 
 def _train(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("training").add_argument
-    add("--loss", choices=("mse", "bce", "cross_entropy"), default="mse", help="default: mse")
+    add("--loss", **_by_predicate(partial(_choice, LOSSES)), help=f"{_listed(LOSSES)}; default mse")
+    add("--loss-weight", **_by_predicate(_amount, "PREDICATE=X"), help="the factor of its loss")
     add("--epochs", type=_natural, default=100, metavar="N", help="default: 100")
     add("--batch-size", type=_positive, metavar="N", help="default: all queries at once")
     add("--batch-by", choices=("query", "sample"), default="query", help="what a batch counts")
@@ -84,8 +93,7 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add("--valid", type=_fraction, metavar="FRACTION", help="hold out this part of the data")
     add("--valid-examples", metavar="FILE", help="default with --valid-queries: EXAMPLES")
     add("--valid-queries", metavar="FILE", help="queries to validate on")
-    metrics = ("accuracy", "auc", "rmse")
-    add("--metric", choices=metrics, action="append", default=[], help="may be repeated")
+    add("--metric", **_by_predicate(partial(_choice, METRICS)), help=_listed(METRICS))
     add("--patience", type=_natural, metavar="N", help="stop after N epochs that are no better")
     add = parser.add_argument_group("output").add_argument
     add("-o", "--output", metavar="FILE", required=True, help="the model file to write")
@@ -115,6 +123,26 @@ class _Version(argparse.Action):
         except PackageNotFoundError:
             print("nsc, not installed as a package")
         parser.exit()
+
+
+def _by_predicate(read: Callable[[str], Any], metavar: str = "[PREDICATE=]NAME") -> dict[str, Any]:
+    """For an option that may be repeated, and gives pairs of a predicate or None, and a value."""
+
+    def pair(text: str) -> tuple[str | None, Any]:
+        predicate, _, value = text.rpartition("=")
+        return predicate or None, read(value)
+
+    return {"type": pair, "action": "append", "default": [], "metavar": metavar}
+
+
+def _choice(names: Sequence[str], text: str) -> str:
+    if text not in names:
+        raise argparse.ArgumentTypeError(f"expected {_listed(names)}, not {text!r}")
+    return text
+
+
+def _listed(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} or {names[-1]}"
 
 
 def _number(text: str, kind: Any, least: float, below: float, wanted: str) -> Any:

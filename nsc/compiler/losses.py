@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,14 +21,62 @@ RowLoss: TypeAlias = Callable[[Builder, Node, Node], Node]
 _TINY = math.exp(-100)  # so that log 0 counts as -100
 
 
+@dataclass(frozen=True, slots=True)
+class ByElement:
+    """A loss that adds up a term for each element."""
+
+    terms: RowLoss
+
+    def __call__(self, make: Builder, values: Node, targets: Node) -> Node:
+        return make.total(self.terms(make, values, targets))
+
+
+class Ingredient(NamedTuple):
+    """A loss, and the widths of what it reads."""
+
+    loss: RowLoss
+    values: int  # it takes the first so many
+    targets: int
+    flags: int  # one for the query, or one for each element
+
+
+@dataclass(frozen=True, slots=True)
+class Blend:
+    """Losses that each count only for some queries, or for some elements.
+
+    A row of its targets has, for each loss in turn, the targets and then flags: 1 where it counts.
+    """
+
+    ingredients: tuple[Ingredient, ...]
+
+    def __call__(self, make: Builder, values: Node, columns: Node) -> Node:
+        totals, end = [], 0
+        for loss, width, targets, flags in self.ingredients:
+            start, middle, end = end, end + targets, end + targets + flags
+            own = make.take(values, range(width)), make.take(columns, range(start, middle))
+            terms = (loss.terms if isinstance(loss, ByElement) else loss)(make, *own)
+            counted = make.binary("mul", terms, make.take(columns, range(middle, end)))
+            totals.append(make.total(counted))
+        return make.chain("add", totals)
+
+
+@ByElement
 def squared_error(make: Builder, values: Node, targets: Node) -> Node:
     difference = make.binary("sub", values, targets)
-    return make.total(make.binary("mul", difference, difference))
+    return make.binary("mul", difference, difference)
 
 
+@ByElement
+def absolute_error(make: Builder, values: Node, targets: Node) -> Node:
+    """Its slope is 0 where the two are equal, as torch's is."""
+    above, below = make.binary("sub", values, targets), make.binary("sub", targets, values)
+    return make.binary("add", make.unary("relu", above), make.unary("relu", below))
+
+
+@ByElement
 def binary_entropy(make: Builder, logits: Node, targets: Node) -> Node:
     if_false = make.binary("mul", _complement(make, targets), logits)
-    return make.total(make.binary("sub", if_false, make.unary("logsigmoid", logits)))
+    return make.binary("sub", if_false, make.unary("logsigmoid", logits))
 
 
 def cross_entropy(make: Builder, logits: Node, targets: Node) -> Node:

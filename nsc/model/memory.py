@@ -11,17 +11,21 @@ from nsc.data.columns import ColumnNames, Inputs
 from nsc.language.terms import Predicate
 from nsc.model.classes import meet_classes, restore_classes
 from nsc.model.inputs import meet_inputs
+from nsc.model.readings import LOSS_KINDS, TARGET_KINDS, widest
 
 
 @dataclass(slots=True)
 class ModelMemory:
-    """The order of a model's class labels, and the columns that its facts came from.
+    """How to read a model's outputs, and the columns that its facts came from.
 
     Threads share it, so each dictionary is replaced as a whole and never changed in place.
     """
 
     classes: Classes = field(default_factory=dict)
     inputs: Inputs = field(default_factory=dict)
+    # By the name of a predicate, the kind of its targets, and of the loss that last trained it.
+    targets: Mapping[str, str] = field(default_factory=dict)
+    losses: Mapping[str, str] = field(default_factory=dict)
 
     def meet(self, classes: Classes, inputs: Inputs, *, learns: bool) -> None:
         """Warn where some data disagrees with what is known, and take what is new."""
@@ -31,10 +35,19 @@ class ModelMemory:
         if (seen := meet_inputs(known_inputs, inputs, learns=learns)) is not known_inputs:
             self.inputs = seen
 
+    def meet_targets(self, *kinds: Mapping[str, str]) -> None:
+        self.targets = widest(self.targets, *kinds)
+
+    def meet_losses(self, kinds: Mapping[str, str | None]) -> None:
+        """None is a loss of no known kind, after which the earlier one tells nothing."""
+        self.losses = {name: kind for name, kind in {**self.losses, **kinds}.items() if kind}
+
     def restore(self, saved: ModelMemory) -> None:
         """Take what was saved with some weights that are being loaded."""
         self.classes = restore_classes(saved.classes, self.classes)
         self.inputs = {**self.inputs, **saved.inputs}
+        self.meet_losses({name: saved.losses.get(name) for name in (*saved.targets, *saved.losses)})
+        self.targets = {**self.targets, **saved.targets}
 
     def written(self) -> dict[str, Any]:
         """As plain data, for the model file and the metadata of a `state_dict`.
@@ -50,6 +63,8 @@ class ModelMemory:
                 for p, layouts in self.inputs.items()
                 for layout in layouts
             ],
+            "targets": dict(self.targets),
+            "losses": dict(self.losses),
         }
 
     @classmethod
@@ -66,4 +81,8 @@ class ModelMemory:
             inputs[Predicate(name, arity)] += (
                 ColumnNames(terms, tuple(map(str, table["values"]))),
             )
-        return cls(classes, inputs)
+        targets, losses = (
+            {name: kind for name, kind in contents.get(key, {}).items() if kind in known}
+            for key, known in (("targets", TARGET_KINDS), ("losses", LOSS_KINDS))
+        )
+        return cls(classes, inputs, targets, losses)

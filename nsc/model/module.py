@@ -19,19 +19,23 @@ from nsc.arrays import to_floats
 from nsc.backends.dispatch import FUSE
 from nsc.batching.batch import Batch
 from nsc.batching.ground import Ground
+from nsc.batching.queries import QueryTable
 from nsc.compiler.passes import PROGRAM_PASSES
 from nsc.data.dataset import Dataset
-from nsc.errors import ArgumentError, DataError, require_one_of
+from nsc.errors import ArgumentError, require_one_of
 from nsc.graph.optimiser import GROUND_PASSES
 from nsc.language import Template
 from nsc.language.initializers import Glorot, Initializer
-from nsc.language.shapes import describe
+from nsc.language.terms import Predicate
 from nsc.limits import Limits, checked_limits
 from nsc.model import file, inspection
 from nsc.model.core import Core, ModelBase
 from nsc.model.memory import ModelMemory
+from nsc.model.outputs import in_query_order, of_each_predicate
 from nsc.model.prediction import Prediction
+from nsc.model.readings import ValueReading, named_losses, target_kinds
 from nsc.model.runtime import BACKENDS, Runtime, require_dtype
+from nsc.model.squashing import is_squashed
 from nsc.module_mode import evaluating
 from nsc.seeds import generator
 
@@ -139,44 +143,33 @@ class Model(ModelBase):
             dataset, missing=missing, limits=limits, excused=self._memory.inputs
         )
         self._memory.meet(ground.order.classes, ground.inputs, learns=True)
+        self._memory.meet_targets(target_kinds(ground.full.queries))
         return ground
 
-    def forward(self, data: Batch | Ground) -> Tensor:
+    def forward(self, data: Batch | Ground, *, by_predicate: bool = False) -> Any:
         """The values of the queries of `data`, which is a ground dataset or a batch.
 
         They are one tensor in query order: `[Q]`, `[Q, n]` or `[Q, m, n]`. A masked query's value
-        is NaN.
+        is NaN. With `by_predicate`, they are a dict with such a tensor for the name of each
+        predicate that has queries there, so the predicates may differ in shape.
         """
         if torch.compiler.is_compiling():  # index arrays and kernels are not for it to trace
-            return torch.compiler.disable(self._forward)(data)
-        return self._forward(data)
+            return torch.compiler.disable(self._forward)(data, by_predicate)
+        return self._forward(data, by_predicate)
 
-    def _forward(self, data: Batch | Ground) -> Tensor:
+    def _forward(self, data: Batch | Ground, by_predicate: bool) -> Tensor | dict[str, Tensor]:
         batch = _batch(data)
         self._memory.meet(batch.classes, batch.inputs, learns=torch.is_grad_enabled())
-        values = Core(self).outputs(batch)
-        present = [number for number, value in enumerate(values) if len(value)] or [0]
-        if len(present) > 1:
-            shapes = [batch.plan.layers[output].shape for output in batch.plan.outputs]
-            first, second = (int(np.argmax(batch.outputs == number)) for number in present[:2])
-            one, other = (describe(shapes[number]) for number in present[:2])
-            raise DataError(
-                f"the values do not form one tensor: query {first} is {one}, "
-                f"but query {second} is {other}",
-                hint="use predict, or index the ground dataset by a list of like queries",
-            )
-        value = values[present[0]] if values else self._like.new_zeros(0)
-        if len(value) < len(batch):
-            rows = torch.from_numpy(np.flatnonzero(batch.outputs >= 0)).to(value.device)
-            value = value.new_full((len(batch), *value.shape[1:]), torch.nan).index_copy(
-                0, rows, value
-            )
+        values = Core(self).outputs(batch) or [self._like.new_zeros(0)]
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             # DistributedDataParallel waits for a gradient of every weight, used here or not.
-            value = value + sum(weight.reshape(-1)[:0].sum() for weight in self.parameters())
-        return value
+            nothing = sum(weight.reshape(-1)[:0].sum() for weight in self.parameters())
+            values = [value + nothing for value in values]
+        return of_each_predicate(values, batch) if by_predicate else in_query_order(values, batch)
 
-    def predict(self, data: Dataset | Ground, *, missing: str = "error") -> Prediction:
+    def predict(
+        self, data: Dataset | Ground, *, missing: str = "error", loss: Any = None
+    ) -> Prediction:
         """The values of the queries, whatever their shapes, in evaluation mode.
 
         It computes no gradients and leaves the model as it is, so threads may share one.
@@ -185,6 +178,9 @@ class Model(ModelBase):
             data: a ground dataset, or a dataset to ground.
             missing: "error" refuses a query that cannot be derived; "mask" keeps it, without a
                 value.
+            loss: the loss that the model was trained with, or a dict with one for each predicate.
+                It tells how to read the values as labels and probabilities. After `fit` with one
+                of its own losses or torch's, the model knows.
 
         Example:
             >>> model = nsc.compile(nsc.Template(R.y(V.X) <= R.x(V.X)[2.0]))
@@ -206,7 +202,25 @@ class Model(ModelBase):
                 if not np.isfinite(values[output]).all():
                     inspection.warn_of_fault(core, batch)
         memory.classes = {**ground.order.classes, **memory.classes}
-        return Prediction(ground.full.queries, ground.rows, values, memory.classes)
+        queries = ground.full.queries
+        return Prediction(queries, ground.rows, values, self._readings(queries, loss))
+
+    def _readings(self, queries: QueryTable, loss: Any) -> dict[Predicate, ValueReading]:
+        """Where the model knows nothing of a predicate's targets, those of the queries tell."""
+        memory, logic = self._memory, Core(self).logic
+        names = {bundle.predicate: bundle.predicate.name for bundle in queries.bundles}
+        losses = {**memory.losses, **named_losses(loss, [*names.values()])}
+        targets = {**target_kinds(queries), **memory.targets}
+        return {
+            p: ValueReading(
+                name,
+                memory.classes.get(p, ()),
+                losses.get(name),
+                targets.get(name),
+                is_squashed(logic, p),
+            )
+            for p, name in names.items()
+        }
 
     def program(self, data: Batch | Ground, *, optimised: bool = True) -> str:
         """The tensor program that computes the queries, as text.
@@ -220,8 +234,8 @@ class Model(ModelBase):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to the file `path`, for `nsc.load`.
 
-        The file holds the template, the weights, the class labels and the names of the input
-        columns.
+        The file holds the template, the weights, the class labels, how to read the values, and the
+        names of the input columns.
         """
         file.save(Core(self), path)
 

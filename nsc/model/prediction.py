@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,8 +11,10 @@ from nsc.arrays import Floats, Ints
 from nsc.batching.queries import QueryTable
 from nsc.data.columns import Queries
 from nsc.data.constants import as_integers
-from nsc.language.shapes import tensor_shape
+from nsc.errors import ArgumentError, DataError
+from nsc.language.shapes import describe, tensor_shape
 from nsc.language.terms import Predicate
+from nsc.model.readings import ValueReading
 
 if TYPE_CHECKING:
     import pandas
@@ -26,9 +28,9 @@ class Prediction:
         queries: QueryTable,
         rows: Ints,
         values: Mapping[int, Floats],
-        classes: Mapping[Predicate, Sequence[str]],
+        readings: Mapping[Predicate, ValueReading],
     ) -> None:
-        self._queries, self._rows, self._classes = queries, rows, classes
+        self._queries, self._rows, self._readings = queries, rows, readings
         self._values = values  # by output: a row for each query that has its value there
 
     def __len__(self) -> int:
@@ -47,18 +49,67 @@ class Prediction:
             next(values[n]) if n >= 0 else None for n in self._queries.output[self._rows].tolist()
         ]
 
+    def numpy(self) -> Floats:
+        """The values as one new array of float64, with a row per query. A masked one's is NaN."""
+        queries, rows = self._queries, self._rows
+        outputs = queries.output[rows]
+        if len(self._values) > 1:
+            one, other = (
+                f"{queries.describe(rows[outputs == n][0])} is {describe(queries.shapes[n])}"
+                for n in list(self._values)[:2]
+            )
+            raise DataError(
+                f"the values do not form one array: {one}, but {other}",
+                hint="take that of each part of by_predicate(), or use tolist()",
+            )
+        present = next(iter(self._values.values()), np.empty(0))
+        array = np.full((len(self), *present.shape[1:]), np.nan)
+        array[outputs >= 0] = present
+        return array
+
+    def by_predicate(self) -> dict[str, Prediction]:
+        """The part with the queries of each predicate, by its name."""
+        queries, rows = self._queries, self._rows
+        return {
+            name: Prediction(queries, rows[own], self._values_at(own), self._readings)
+            for name, own in queries.by_predicate(rows).items()
+        }
+
     @property
     def mask(self) -> list[bool]:
         """True for the queries that have a value."""
         return (self._queries.output[self._rows] >= 0).tolist()
 
     @property
-    def labels(self) -> list[str | None]:
-        """The class with the largest output; of two, the second if a scalar is above 0."""
-        queries = self._queries
-        options = [self._classes.get(bundle.predicate, ()) for bundle in queries.bundles]
-        bundles = queries.bundle[self._rows].tolist()
-        return [_label(value, options[n]) for value, n in zip(self.tolist(), bundles, strict=True)]
+    def labels(self) -> list[Any]:
+        """Each query's most likely class: a class label, a class number, or 0 or 1.
+
+        Separate yes/no labels give a list. A query whose value is a mere number has None.
+        """
+        found: dict[int, Any] = {}
+        for reading, places, values in self._groups():
+            found.update(zip(places, reading.labels(values.reshape(len(values), -1)), strict=True))
+        return list(map(found.get, range(len(self))))
+
+    @property
+    def probabilities(self) -> list[Any]:
+        """As `tolist`, with the sigmoid of each yes/no logit, and the softmax of those of classes.
+
+        Values that are probabilities already stay as they are. A query whose value is a mere number
+        has None, and if all are, it is an error.
+        """
+        found: dict[int, Any] = {}
+        refusals = []
+        for reading, places, values in self._groups():
+            own = reading.probabilities(values.reshape(len(values), -1))
+            if isinstance(own, ArgumentError):
+                refusals.append(own)
+            else:
+                shaped: Any = own.reshape(values.shape)
+                found.update(zip(places, shaped.tolist(), strict=True))
+        if refusals and not found:
+            raise refusals[0]
+        return list(map(found.get, range(len(self))))
 
     @property
     def terms(self) -> list[tuple[str, ...]]:
@@ -84,7 +135,7 @@ class Prediction:
         if len({bundle.predicate.name for bundle in bundles.values()}) > 1:
             before["predicate"] = [bundles[number].predicate.name for number in numbers]
         after = {"value": self.tolist()}
-        if any(bundle.predicate in self._classes for bundle in bundles.values()):
+        if any(self._readings[bundle.predicate].is_classifier for bundle in bundles.values()):
             after["label"] = self.labels
         if any(bundle.targets is not None for bundle in bundles.values()):
             after["target"] = self._targets()
@@ -99,6 +150,21 @@ class Prediction:
         import pandas
 
         return pandas.DataFrame(self.to_dict())
+
+    def _values_at(self, places: Ints) -> dict[int, Floats]:
+        outputs, is_chosen = self._queries.output[self._rows], np.zeros(len(self), bool)
+        is_chosen[places] = True
+        parts = {output: own[is_chosen[outputs == output]] for output, own in self._values.items()}
+        return {output: own for output, own in parts.items() if len(own)}
+
+    def _groups(self) -> Iterator[tuple[ValueReading, list[int], Floats]]:
+        """The places and the values of the queries of each predicate and shape."""
+        queries, rows = self._queries, self._rows
+        for predicate, reading in self._readings.items():
+            is_own = np.array([bundle.predicate == predicate for bundle in queries.bundles])
+            places = np.flatnonzero(is_own[queries.bundle[rows]])
+            for output, values in self._values_at(places).items():
+                yield reading, places[queries.output[rows[places]] == output].tolist(), values
 
     def _term_columns(self) -> dict[str, list[Any]]:
         """Ids that were text stay text, so that the table joins the one that they came from."""
@@ -122,7 +188,11 @@ class Prediction:
             elif bundle.classes is not None:
                 found.append([bundle.classes[int(code)] for code in bundle.targets[:, 0]])
             else:
-                found.append(bundle.targets.reshape(-1, *tensor_shape(bundle.shape)).tolist())
+                targets = bundle.targets.reshape(-1, *tensor_shape(bundle.shape))
+                if (are_missing := np.isnan(targets)).any():
+                    targets = targets.astype(object)
+                    targets[are_missing] = None
+                found.append(targets.tolist())
         pairs = zip(
             queries.bundle[self._rows].tolist(), queries.row[self._rows].tolist(), strict=True
         )
@@ -132,10 +202,3 @@ class Prediction:
 def _headers(bundle: Queries) -> list[str]:
     names = bundle.names or [f"term{n}" for n in range(bundle.predicate.arity)]
     return [name if name not in names[:n] else f"{name}{n}" for n, name in enumerate(names)]
-
-
-def _label(value: Any, classes: Sequence[str]) -> str | None:
-    if value is None or not classes or np.isnan(scores := np.ravel(value)).any():
-        return None
-    position = int(scores[0] > 0) if len(scores) == 1 else int(scores[: len(classes)].argmax())
-    return classes[position] if position < len(classes) else None

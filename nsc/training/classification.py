@@ -1,35 +1,20 @@
-"""Accuracy and AUC, and what a run knows of how to read its values and targets."""
+"""The metrics of classifiers, and what a run knows of how to read its values and targets."""
 
 from __future__ import annotations
 
 import math
-from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import Tensor
 
 from nsc.arrays import Floats, Ints, Mask
-from nsc.compiler import ir
 from nsc.errors import ArgumentError, DataError, warn
-from nsc.training.losses import Loss, one_hot
+from nsc.model.readings import BCE, BCE_OF_PROBABILITIES, BINARY, CROSS_ENTROPY, DISTANCE, loss_kind
+from nsc.training.losses import one_hot
 
-_ON_LOGITS = (
-    "bce",
-    nn.BCEWithLogitsLoss,
-    nn.MultiLabelSoftMarginLoss,
-    functional.binary_cross_entropy_with_logits,
-    functional.multilabel_soft_margin_loss,
-)
-_ON_PROBABILITIES = (nn.BCELoss, functional.binary_cross_entropy)
-_ON_TARGETS = (
-    "mse",
-    *(nn.MSELoss, nn.L1Loss, nn.SmoothL1Loss, nn.HuberLoss),
-    *(functional.mse_loss, functional.l1_loss, functional.smooth_l1_loss, functional.huber_loss),
-)
 _SLACK = 0.02  # by which shares that were rounded may miss a sum of 1
 
 
@@ -38,46 +23,40 @@ class Clues(NamedTuple):
 
     signed: bool = False  # a target is negative, so they are -1 and 1
     several: bool = False  # a query has several labels or none, and not one class
+    gaps: bool = False  # an element is missing, so that a query's class may be unknown
     squashed: bool = False  # the rules end in a function that gives probabilities
 
     @staticmethod
     def of(targets: Floats | Ints, squashed: bool) -> Clues:
         rows = targets.reshape(len(targets), -1)
-        signed = bool(rows.min() < 0)
+        signed = bool((rows < 0).any())
         counts = ((rows + 1) / 2 if signed else rows).sum(axis=1)
-        return Clues(signed, not np.allclose(counts, 1, atol=_SLACK), squashed)
+        several = bool((np.abs(counts - 1) > _SLACK).any())
+        return Clues(signed, several, bool(np.isnan(counts).any()), squashed)
 
 
-def is_squashed(program: ir.Program) -> bool:
-    """Whether the outputs come from sigmoids or softmaxes, with no weight or function after."""
-    waiting, seen = list(program.outputs), set()
-    while waiting:
-        if (node := waiting.pop()) in seen:
-            continue
-        seen.add(node)
-        match node.op:
-            case ir.Unary("sigmoid") | ir.Simplex():
-                pass
-            case ir.State(number):
-                waiting.append(program.feedback[number])
-            case ir.Binary("div") if isinstance(node.inputs[1].op, ir.Count):  # a mean
-                waiting.append(node.inputs[0])
-            case ir.Gather() | ir.Repeat() | ir.Reduce() | ir.Take() | ir.Concat():
-                waiting += node.inputs
-            case ir.Binary("mul"):
-                waiting += node.inputs
-            case _:
-                return False
-    return True
+class _Judged(NamedTuple):
+    """Each array has a row for each query, and a column for each class or label."""
+
+    values: Floats
+    truth: Mask  # which of them should be high
+    known: Mask
+    is_exclusive: bool  # whether a query has just one such
+
+    def columns(self) -> list[tuple[Floats, Mask]]:
+        """The known part of each. Of two classes, the second is the positive one."""
+        each = zip(self.values.T, self.truth.T, self.known.T, strict=True)
+        columns = [(values[known], truth[known]) for values, truth, known in each if known.any()]
+        return columns[1:] if self.is_exclusive and len(columns) == 2 else columns
 
 
 class Classification:
     """One is shared by all parts of a run, so every epoch and part is scored in the same way."""
 
-    def __init__(self, loss: Loss | None, threshold: float | None) -> None:
+    def __init__(self, loss: Any, threshold: float | None) -> None:
         if threshold is not None and not (isinstance(threshold, Real) and math.isfinite(threshold)):
             raise ArgumentError(f"threshold must be a number, not {threshold!r:.80}")
-        self._loss, self._threshold, self._clues = loss, threshold, Clues()
+        self.loss, self._threshold, self._clues = loss_kind(loss), threshold, Clues()
         self._told: set[str] = set()
         self._is_observed = False  # until then, values are only tried for their shapes
 
@@ -88,73 +67,109 @@ class Classification:
 
     def accuracy(self, output: Tensor, target: Tensor) -> float:
         """How often the largest value is the query's class, or an element is on the right side."""
-        values, truth, exclusive = self._classes("accuracy", output, target)
-        if np.isnan(values).any():
+        if (judged := self._decided("accuracy", output, target)) is None:
             return np.nan
-        if exclusive:
-            if self._threshold is not None:
-                self._tell(
-                    "threshold has no effect, as accuracy takes each query's largest value",
-                    'for labels that do not exclude each other, pass loss="bce"',
-                )
-            return float(truth[np.arange(len(values)), values.argmax(axis=1)].mean())
-        return float(((values > self._cut(values)) == truth).mean())
+        chosen, truth, known, is_exclusive = judged
+        return float((truth[chosen > 0] if is_exclusive else (chosen == truth)[known]).mean())
+
+    def f1(self, output: Tensor, target: Tensor) -> float:
+        """Of several labels, or of the classes that are true or chosen somewhere, the mean."""
+        if (judged := self._decided("f1", output, target)) is None:
+            return np.nan
+        counts = [(own @ truth, own.sum() + truth.sum()) for own, truth in judged.columns()]
+        scores = [
+            2 * hits / max(both, 1) for hits, both in counts if both or not judged.is_exclusive
+        ]
+        return float(np.mean(scores or 0))
 
     def auc(self, output: Tensor, target: Tensor) -> float:
         """The area under the ROC curve; of several labels or classes, the mean of theirs."""
-        values, truth, exclusive = self._classes("auc", output, target)
-        if np.isnan(values).any():
+        if (judged := self._ranked("auc", output, target)) is None:
             return np.nan
-        if exclusive and not (values.min() >= 0 and np.allclose(values.sum(1), 1, atol=1e-3)):
-            values = torch.from_numpy(values).log_softmax(dim=1).numpy()
-        columns = zip(values.T, truth.T, strict=True)
-        areas = [_area(scores, own) for scores, own in columns if own.any() and not own.all()]
+        areas = [_area(scores, own) for scores, own in judged.columns() if 0 < own.sum() < len(own)]
         if not areas:
             self._tell("auc is NaN, as all the queries are of one class")
         return float(np.mean(areas)) if areas else np.nan
 
-    def _cut(self, values: Floats) -> float:
+    def average_precision(self, output: Tensor, target: Tensor) -> float:
+        """Of several labels, or of the classes that occur, the mean of theirs."""
+        if (judged := self._ranked("average_precision", output, target)) is None:
+            return np.nan
+        columns = [own for own in judged.columns() if own[1].any() or not judged.is_exclusive]
+        if not (columns and all(truth.any() for _, truth in columns)):
+            self._tell("average_precision is 0 for a label that no query has")
+        return float(np.mean([_precision(*own) for own in columns] or 0))
+
+    def _decided(self, metric: str, output: Tensor, target: Tensor) -> _Judged | None:
+        """With 1 for the values that are chosen, and 0 for the others."""
+        if (judged := self._judged(metric, output, target)) is None:
+            return None
+        values = judged.values
+        if not judged.is_exclusive:
+            return judged._replace(values=1.0 * (values > self._cut(metric, values[judged.known])))
+        if self._threshold is not None:
+            self._tell(
+                f"threshold has no effect, as {metric} takes each query's largest value",
+                'for labels that do not exclude each other, pass loss="bce"',
+            )
+        return judged._replace(values=one_hot(values.argmax(axis=1), values.shape[1]))
+
+    def _ranked(self, metric: str, output: Tensor, target: Tensor) -> _Judged | None:
+        """With values that can be compared between queries."""
+        if (judged := self._judged(metric, output, target)) is None or not judged.is_exclusive:
+            return judged
+        values = judged.values
+        if values.min() >= 0 and np.allclose(values.sum(1), 1, atol=1e-3):
+            return judged
+        return judged._replace(values=torch.from_numpy(values).log_softmax(dim=1).numpy())
+
+    def _cut(self, metric: str, values: Floats) -> float:
         if self._threshold is not None:
             return self._threshold
-        if self._clues.signed or self._loss_is(_ON_LOGITS):
+        if self._clues.signed or self.loss == BCE:
             return 0
-        if self._loss_is(_ON_PROBABILITIES + _ON_TARGETS):
+        if self.loss in (BCE_OF_PROBABILITIES, DISTANCE):
             return 0.5
         in_range = values.min() >= 0 and values.max() <= 1
         cuts_differ = ((values > 0) & (values <= 0.5)).any()
         if cuts_differ and not (in_range and self._clues.squashed):
             self._tell(
-                "the cut of accuracy was guessed: 0.5 if all values lie in [0, 1], else 0",
+                f"the cut of {metric} was guessed: 0.5 if all values lie in [0, 1], else 0",
                 "pass threshold=0 for logits or threshold=0.5 for probabilities, "
                 'or the loss that the model learns by, such as loss="bce"',
             )
         return 0.5 if in_range else 0
 
-    def _classes(self, metric: str, output: Tensor, target: Tensor) -> tuple[Floats, Mask, bool]:
-        """The values, which of them should be high, and whether a query has just one such."""
-        values, targets = as_rows(output), as_rows(target)
-        width = values.shape[1]
+    def _judged(self, metric: str, output: Tensor, target: Tensor) -> _Judged | None:
+        """None if there is no score."""
+        judged = self._classes(metric, as_rows(output), as_rows(target))
+        if not len(judged.values):
+            self._tell(f"{metric} is NaN, as the class of no query is known")
+        return judged if len(judged.values) and not np.isnan(judged.values).any() else None
+
+    def _classes(self, metric: str, values: Floats, targets: Floats) -> _Judged:
+        width, everywhere = values.shape[1], np.ones(values.shape, bool)
         if targets.shape[1] == 1 < width:
             if not (fits := np.isin(targets, np.arange(width))).all():
                 odd = targets[~fits][0]
                 raise DataError(f"{metric} takes the class numbers 0 to {width - 1}, not {odd:g}")
-            return values, one_hot(targets, width) == 1, True
+            return _Judged(values, one_hot(targets, width) == 1, everywhere, True)
         require_alike(metric, values, targets)
-        if (np.abs(targets) == 1).all():
+        known = ~np.isnan(targets)
+        if (np.abs(targets[known]) == 1).all():
             targets = (targets + 1) / 2
         if (odd := targets[(targets < 0) | (targets > 1)]).size:
             raise DataError(
                 f"{metric} takes targets from 0 to 1, or of -1 and 1, but one is {odd[0]:g}",
                 hint='for numbers use "rmse"; for more classes, give the rules an output for each',
             )
-        per_label = self._clues.several or self._loss_is(_ON_LOGITS + _ON_PROBABILITIES)
-        if width == 1 or per_label:
-            return values, targets > 0.5, False
-        return values, targets == targets.max(axis=1, keepdims=True), True
-
-    def _loss_is(self, kinds: tuple[Any, ...]) -> bool:
-        loss = self._loss.func if isinstance(self._loss, partial) else self._loss
-        return any(isinstance(loss, k) if isinstance(k, type) else loss == k for k in kinds)
+        are_apart = self._clues.several or (self._clues.gaps and self.loss != CROSS_ENTROPY)
+        if width == 1 or are_apart or self.loss in BINARY:
+            return _Judged(values, targets > 0.5, known, False)
+        shares = np.nan_to_num(targets)
+        largest = shares.max(axis=1)
+        rows = known.all(axis=1) | (largest >= 1 - shares.sum(axis=1))  # no missing one is larger
+        return _Judged(values[rows], (shares == largest[:, None])[rows], everywhere[rows], True)
 
     def _tell(self, message: str, hint: str | None = None) -> None:
         if self._is_observed and message not in self._told:
@@ -177,3 +192,11 @@ def _area(scores: Floats, positive: Mask) -> float:
     negatives, positives = np.sort(scores[~positive]), scores[positive]
     below = negatives.searchsorted(positives, "left") + negatives.searchsorted(positives, "right")
     return float(below.mean() / (2 * len(negatives)))
+
+
+def _precision(scores: Floats, positive: Mask) -> float:
+    """The mean, over the positives, of their share among all that score at least as high."""
+    if not len(positives := np.sort(scores[positive])):
+        return 0
+    hits = len(positives) - positives.searchsorted(positives)
+    return float(np.mean(hits / (len(scores) - np.sort(scores).searchsorted(positives))))

@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 import torch
-from torch import Tensor
 
 from nsc.batching.batch import Batch
 from nsc.model import Model
 from nsc.model.core import Core
 from nsc.model.inspection import Fault, first_fault
-from nsc.training.labels import Labelled
+from nsc.training.heads import Head, Scored
 
 
-def loss_fault(model: Model, data: Labelled, batch: Batch, output: Tensor) -> Fault:
+def loss_fault(model: Model, batch: Batch, head: Head, scored: Scored) -> Fault:
     """Call it with the random state that the batch was computed from, so that dropout repeats."""
-    wrong = ~output.detach().reshape(len(output), -1).isfinite().all(dim=1)
+    values, name = scored.values.detach(), head.aim.predicate
+    wrong = ~values.reshape(len(values), -1).isfinite().all(dim=1)
     if (fault := first_fault(Core(model), batch)) is None and not wrong.any():
         return Fault(
-            "the values are finite, so the loss function gave it "
-            f"(the largest is {output.detach().abs().max().item():.3g})",
+            f"the values{f' of {name}' if name else ''} are finite, so the loss function gave it "
+            f"(the largest is {values.abs().max().item():.3g})",
             None,
             "scale the inputs and targets down, lower the learning rate, or clip gradients",
         )
     fault = fault or Fault("no rule gave it", None, "look at the module around the model")
-    query = data.describe(batch.positions[int(wrong.int().argmax())])
+    query = head.data.describe(scored.places[int(wrong.int().argmax())])
     where = f"; it reaches the query {query}" if wrong.any() else ""
     return Fault(fault.message + where, fault.at, fault.hint)
 

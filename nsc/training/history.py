@@ -24,7 +24,7 @@ class History:
     def __init__(self, columns: Iterable[str]) -> None:
         self._columns: dict[str, list[float]] = {name: [] for name in columns}
         self.best_epoch: int | None = None  # counted from 1, by what was monitored
-        self.stopped_early = False
+        self.stopped_early = self._stops = False
         self.path = ""  # what ran the last epoch's steps, in words
 
     @property
@@ -36,6 +36,10 @@ class History:
     def valid_loss(self) -> list[float]:
         """Empty if there was nothing to validate on."""
         return self._columns.get("valid_loss", [])
+
+    def stop(self) -> None:
+        """In a callback of `fit`: make this epoch the last, as if patience had run out."""
+        self._stops = True
 
     def keys(self) -> KeysView[str]:
         """The names of the columns, such as "train_loss" and "valid_accuracy"."""

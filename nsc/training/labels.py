@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
-from nsc.arrays import Floats, Ints, Mask
+from nsc.arrays import Floats, Ints, Mask, no_ints
 from nsc.batching.ground import Ground
 from nsc.batching.queries import ClassOrder
 from nsc.data import Dataset
 from nsc.data.constants import sorted_labels
 from nsc.errors import ArgumentError, DataError, warn
 from nsc.language.shapes import SCALAR, Shape, describe, size
+from nsc.language.terms import Predicate
 from nsc.model import Model
 from nsc.model.classes import extend_classes
 from nsc.model.core import Core
+from nsc.model.readings import target_kinds
 from nsc.training.ranks import Ranks
 
 
@@ -28,7 +30,8 @@ class Labelled:
 
     ground: Ground
     shape: Shape  # of a value
-    targets: Floats | Ints  # a row per query; integers are positions among the model's classes
+    # A row per query. Integers are positions among the model's classes, and NaN is a missing one.
+    targets: Floats | Ints
 
     def __len__(self) -> int:
         return len(self.ground)
@@ -38,9 +41,21 @@ class Labelled:
         return self.targets.dtype.kind == "i"
 
     @property
+    def has_gaps(self) -> bool:
+        return bool(np.isnan(self.targets).any())
+
+    @property
     def importance(self) -> Floats | None:
-        given = self.ground.full.queries.importance
-        return None if given is None else given[self.ground.rows]
+        return importance_of(self.ground)
+
+    @property
+    def predicates(self) -> set[Predicate]:
+        queries = self.ground.full.queries
+        return {queries.bundles[n].predicate for n in np.unique(queries.bundle[self.ground.rows])}
+
+    @property
+    def subject(self) -> str:
+        return " and ".join(sorted({predicate.name for predicate in self.predicates}))
 
     def describe(self, position: int) -> str:
         return self.ground.full.queries.describe(int(self.ground.rows[position]))
@@ -79,30 +94,51 @@ def grounded(model: Model, data: Any, name: str, *, learns: bool = True) -> Grou
     return ground
 
 
-def labelled(model: Model, ground: Ground) -> Labelled:
-    """Leaves the masked queries out."""
+def importance_of(ground: Ground) -> Floats | None:
+    given = ground.full.queries.importance
+    return None if given is None else given[ground.rows]
+
+
+def on_predicates(ground: Ground, names: Container[str | None]) -> Ground:
+    parts = ground.full.queries.by_predicate(ground.rows).items()
+    places = np.concatenate([no_ints(), *(own for name, own in parts if name in names)])
+    return ground if len(places) == len(ground) else ground[np.sort(places)]
+
+
+def scorable(ground: Ground) -> Ground:
+    """Without the masked queries."""
     queries = ground.full.queries
     if not (present := queries.output[ground.rows] >= 0).all():
         ground = ground[present]
-    if not len(rows := ground.rows):
-        return Labelled(ground, SCALAR, np.empty(0))
-    outputs = queries.output[rows]
-    if (odd := rows[outputs != outputs[0]]).size:
-        one, other = (
-            f"{queries.describe(q)} is {describe(queries.shapes[queries.output[q]])}"
-            for q in (rows[0], odd[0])
-        )
-        raise DataError(
-            f"the values do not form one tensor: {one}, but {other}",
-            hint="index the ground dataset by a list of like queries",
-        )
-    if (bare := queries.unlabelled(rows)).size:
+    if (bare := queries.unlabelled(ground.rows)).size:
         others = f" and {len(bare) - 1:,} more have" if len(bare) > 1 else " has"
         warn(
             f"the query {queries.describe(bare[0])}{others} no label, so the target is 1",
             hint="write the target as the query's weight, or give add_queries target=",
         )
-    return Labelled(ground, queries.shapes[outputs[0]], queries.targets(rows, ground.order))
+    return ground
+
+
+def labelled(ground: Ground) -> Labelled:
+    """Of queries that are `scorable`."""
+    queries, rows = ground.full.queries, ground.rows
+    if not len(rows):
+        return Labelled(ground, SCALAR, np.empty(0))
+    outputs = queries.output[rows]
+    try:
+        if (odd := rows[outputs != outputs[0]]).size:
+            one, other = (
+                f"{queries.describe(q)} is {describe(queries.shapes[queries.output[q]])}"
+                for q in (rows[0], odd[0])
+            )
+            raise DataError(f"the values do not form one tensor: {one}, but {other}")
+        return Labelled(ground, queries.shapes[outputs[0]], queries.targets(rows, ground.order))
+    except DataError as error:
+        hint = "index the ground dataset by a list of like queries"
+        if len(names := queries.by_predicate(rows)) > 1:
+            each = ", ".join(f'"{name}": ...' for name in names)
+            hint = f"give each predicate its own loss or metrics, as {{{each}}}; or {hint}"
+        raise DataError(error.message, hint=hint) from None
 
 
 def agree_on_classes(
@@ -110,7 +146,7 @@ def agree_on_classes(
 ) -> list[Ground]:
     """These datasets with their labels in the model's order, which is the same on every rank.
 
-    A model that `learns` from them keeps the labels that are new to it.
+    A model that `learns` from them keeps the labels that are new to it, and the kinds of targets.
     """
     memory = Core(model).memory
     own = memory.classes
@@ -118,6 +154,9 @@ def agree_on_classes(
         memory.meet({}, ground.inputs, learns=learns)
         taken = {**ground.order.classes, **own}
         own = extend_classes(taken, ground.full.queries)
+    if learns:
+        kinds = ranks.gather([target_kinds(ground.full.queries) for ground in grounds])
+        memory.meet_targets(*(part for theirs in kinds for part in theirs))
     each = ranks.gather(own)
     classes = {
         predicate: _joined(theirs[predicate] for theirs in each if predicate in theirs)

@@ -21,10 +21,11 @@ from nsc.language.syntax import Rule
 from nsc.model import Model
 from nsc.model.core import Core
 from nsc.model.inspection import first_fault
+from nsc.model.readings import DISTANCE
 from nsc.module_mode import evaluating
 from nsc.training.arguments import require_amount, unwrapped
 from nsc.training.evaluation import stop_at_fault
-from nsc.training.labels import Labelled, agree_on_classes, grounded, labelled
+from nsc.training.labels import Labelled, agree_on_classes, grounded, labelled, scorable
 from nsc.training.linearity import first_nonlinear
 from nsc.training.losses import Objective
 from nsc.training.precision import FitErrors, warn_of_spoilt_fit
@@ -56,7 +57,7 @@ def fit_least_squares(
     require_amount("ridge", ridge)
     ground, ranks = grounded(inner, ground, "ground"), Ranks(model, distributed)
     (ground,) = agree_on_classes(inner, [ground], ranks)
-    data = labelled(inner, ground)
+    data = labelled(scorable(ground))
     if not sum(ranks.gather(len(data))):
         raise TrainingError("there are no queries to fit")
     numbers = sorted(set().union(*ranks.gather(_unknowns(inner, data))))
@@ -88,6 +89,8 @@ def fit_least_squares(
         with torch.no_grad():
             for holder in (tensor, Core(twin).tensors()[number]):
                 holder.copy_(new.view(tensor.shape))
+    for predicates in ranks.gather([predicate.name for predicate in data.predicates]):
+        core.memory.meet_losses(dict.fromkeys(predicates, DISTANCE))
     errors = ranks.gather(_errors(twin, inner, data, count) if len(data) else None)
     warn_of_spoilt_fit(list(filter(None, errors)), core.like.dtype, lost_terms)
 
@@ -134,20 +137,23 @@ def _reduced_system(twin: Model, data: Labelled, numbers: Sequence[int], count: 
         with torch.no_grad():
             rows = _equations(twin, batch, unknowns, targets[batch.positions])
         scales = torch.from_numpy(importance[batch.positions]).sqrt().repeat_interleave(width)
-        system = torch.linalg.qr(torch.cat([system, rows * scales[:, None]]), mode="r").R
+        rows = (rows * scales[:, None])[~rows[:, -1].isnan()]  # the others have no target
+        system = torch.linalg.qr(torch.cat([system, rows]), mode="r").R
     return system
 
 
 def _errors(twin: Model, model: Model, data: Labelled, count: int) -> FitErrors:
     targets, importance = _targets(twin, data), _importance(data)
-    sums = np.zeros((2, size(data.shape)))
+    sums, present = np.zeros((2, size(data.shape))), ~targets.isnan()
     with evaluating(model), torch.no_grad():
         for batch in _batches(data, count):
             for own, fitted in zip(sums, (twin, model), strict=True):
                 errors = fitted(batch).cpu().reshape(len(batch), -1) - targets[batch.positions]
+                errors = errors.where(present[batch.positions], 0)
                 own += importance[batch.positions] @ errors.square().numpy()
     counted = targets.numpy()[importance > 0] if importance.any() else targets.numpy()
-    return FitErrors(importance.sum(), sums[0], sums[1], counted.min(axis=0), counted.max(axis=0))
+    low, high = np.fmin.reduce(counted), np.fmax.reduce(counted)
+    return FitErrors(importance @ present.numpy(), sums[0], sums[1], low, high)
 
 
 def _targets(twin: Model, data: Labelled) -> Tensor:

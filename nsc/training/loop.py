@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,14 +19,13 @@ from nsc.model.core import Core
 from nsc.model.drafts import Path
 from nsc.module_mode import training
 from nsc.seeds import generator
+from nsc.training.aims import Aim, Losses, MetricsByPredicate, aims_of
 from nsc.training.arguments import require_amount, require_count, unwrapped
 from nsc.training.checkpoints import Checkpoint
-from nsc.training.classification import Classification
 from nsc.training.evaluation import Scorer
 from nsc.training.history import History
-from nsc.training.labels import Labelled, agree_on_classes, grounded
-from nsc.training.losses import Loss, name_of, require_loss
-from nsc.training.metrics import Metrics, chosen
+from nsc.training.labels import agree_on_classes, grounded, importance_of
+from nsc.training.losses import name_of, require_loss
 from nsc.training.optimizers import Schedule, make_optimizer, parameters_of
 from nsc.training.precision import warn_of_coarse_dtype
 from nsc.training.ranks import Ranks
@@ -39,8 +38,9 @@ def fit(
     train: Ground | Dataset,
     valid: Ground | Dataset | None = None,
     *,
-    loss: Loss,
+    loss: Losses,
     epochs: int,
+    loss_weights: Mapping[str, float] | None = None,
     batch_size: int | None = None,
     batch_by: str | int = "query",
     lr: float = 1e-3,
@@ -50,8 +50,8 @@ def fit(
     weight_decay: float = 0.0,
     scheduler: Any = None,
     clip: float | None = None,
-    metrics: Metrics = (),
-    threshold: float | None = None,
+    metrics: MetricsByPredicate = (),
+    threshold: float | Mapping[str, float] | None = None,
     patience: int | None = None,
     monitor: str | None = None,
     maximize: bool | None = None,
@@ -67,9 +67,11 @@ def fit(
         model: a compiled model, or a torch module that wraps one.
         train: the queries to learn from: a ground dataset, or a dataset to ground.
         valid: queries to score after each epoch.
-        loss: "mse", "bce", "cross_entropy" (the last two on logits), or a function of the values
-            and targets of a batch.
+        loss: "mse", "mae", "bce", "cross_entropy" (the last two on logits), or a function of the
+            values and targets of a batch. Or a dict with one for the name of each predicate, such
+            as `{"churn": "bce", "spend": "mse"}`; their losses are then added up.
         epochs: the passes over `train`.
+        loss_weights: for a dict of losses, their factors in that sum. Each is 1 by default.
         batch_size: the queries in a batch. By default all are one batch.
         batch_by: "sample", or a term's name or position, to count such groups in place of queries.
         lr: the learning rate.
@@ -80,15 +82,15 @@ def fit(
         weight_decay: that of the default Adam.
         scheduler: a torch scheduler, or a function that makes one from the optimiser.
         clip: a bound on the norm of the whole gradient.
-        metrics: "accuracy", "auc", "rmse", a function, a list of these, or a dict that names them.
-        threshold: where accuracy cuts a single value, as in `evaluate`.
+        metrics: as in `evaluate`, such as "auc", or `{"churn": ["auc"], "spend": ["mae", "r2"]}`.
+        threshold: where accuracy and F1 cut a single value, as in `evaluate`.
         patience: stop after so many epochs without a better `monitor`, and end with the best
             weights.
         monitor: a column of the history; by default the validation loss.
         maximize: whether more is better in `monitor`. A metric of your own needs it.
         checkpoint: a file for the state of the run, which resumes from it if it exists.
         checkpoint_every: the epochs between two checkpoints.
-        callback: is called with the history after each epoch.
+        callback: is called with the history after each epoch. It may call `history.stop()`.
         progress: whether to show a progress bar.
         distributed: whether the ranks of a process group train together, each on its own data.
 
@@ -100,7 +102,9 @@ def fit(
         True
     """
     module, inner = unwrapped(model)
-    require_loss(loss)
+    if loss is None:
+        require_loss(loss)
+    aims = aims_of(loss, loss_weights, metrics, threshold)
     require_count("epochs", epochs, 0)
     require_count("checkpoint_every", checkpoint_every)
     require_amount("lr", lr)
@@ -114,20 +118,19 @@ def fit(
         raise ArgumentError(f"callback must be a function of the history, not {callback!r:.80}")
     drawn = int(generator(seed).integers(2**62))  # which checks the seed, too
 
-    ranks, task = Ranks(model, distributed), Classification(loss, threshold)
-    functions = chosen(metrics, task)
+    ranks = Ranks(model, distributed)
     given = {"train": train} if valid is None else {"train": train, "valid": valid}
-    history = History([*(f"{part}_{n}" for n in ("loss", *functions) for part in given), "lr"])
-    watcher = Monitor(history, monitor, maximize, patience)
     grounds = [grounded(inner, data, name) for name, data in given.items()]
     grounds = agree_on_classes(inner, grounds, ranks)
     scorers = {
-        name: Scorer(name, module, inner, ground, loss, functions, ranks, batch_size, batch_by)
+        name: Scorer(name, module, inner, ground, aims, ranks, batch_size, batch_by)
         for name, ground in zip(given, grounds, strict=True)
     }
-    for scorer in scorers.values() if functions else ():
-        scorer.prepare(task)
-    warn_of_coarse_dtype(inner, scorers["train"].data, scorers["train"].batch_length)
+    history = History([*(columns := _columns(aims, scorers)), "lr"])
+    watcher, learner = Monitor(history, columns, monitor, maximize, patience), scorers["train"]
+    for scorer in scorers.values() if learner.has_metrics else ():
+        scorer.prepare()
+    warn_of_coarse_dtype(inner, [head.data for head in learner.objectives], learner.batch_length)
     if not (parameters := [p for p in module.parameters() if p.requires_grad]):
         raise TrainingError("the model has no learnable weights", hint="give a rule a weight")
     optimizer = getattr(scheduler, "optimizer", None) if optimizer is None else optimizer
@@ -139,16 +142,17 @@ def fit(
     ranks.copy_from_first(run.tensors())
     run.seed = ranks.gather(run.seed)[0]
 
-    file = None
+    file, learning = None, [head.aim for head in learner.objectives]
     if checkpoint is not None:
         settings = {
             "template": Core(inner).logic.fingerprint,
             "set of weights": [(tensor.shape, tensor.dtype) for tensor in run.tensors()],
             "number of processes": ranks.count,
-            "dataset": ranks.gather([_digest(scorer.data) for scorer in scorers.values()]),
+            "dataset": ranks.gather([_digest(scorer) for scorer in scorers.values()]),
             "set of class labels": Core(inner).memory.classes,
-            "loss": name_of(loss),
-            "set of metrics": list(functions),
+            "loss": {own.column("loss"): name_of(own.loss) for own in learning},
+            "set of loss weights": [own.weight for own in learning],
+            "set of metrics": [own.column(name) for own in aims for name in own.metrics],
             "batching": (batch_size, batch_by, shuffle),
             "seed": seed,
             "optimiser": type(optimizer).__name__,
@@ -160,12 +164,16 @@ def fit(
         }
         file = Checkpoint(checkpoint, settings, ranks)
         run.resume(file, epochs)
+        history._stops &= any(ranks.gather(callback is not None))
+    for aim in learning:  # a module around the model may change what the loss sees
+        kind = aim.task.loss if module is inner else None
+        Core(inner).memory.meet_losses(dict.fromkeys(learner.predicates_of(aim), kind))
 
-    stepper = Stepper(scorers["train"], optimizer, schedule, clip, run.seed, shuffle)
+    stepper = Stepper(learner, optimizer, schedule, clip, run.seed, shuffle)
     stepper.skip(len(history))
     bar = _bar(epochs * stepper.count, len(history) * stepper.count, progress and ranks.own == 0)
     with bar, stepper.own_randomness(), training(module), torch.enable_grad():
-        while len(history) < epochs and not watcher.is_exhausted:
+        while len(history) < epochs and not (watcher.is_exhausted or history._stops):
             epoch, rate = len(history) + 1, float(optimizer.param_groups[0].get("lr", "nan"))
             history.path = stepper.choose_path(epochs)
             path = history.path.partition(",")[0]
@@ -180,6 +188,9 @@ def fit(
             bar.set_postfix_str(history._latest(), refresh=False)
             if callback is not None:
                 callback(history)
+            history._stops = any(ranks.gather(history._stops))
+            if file and history._stops:
+                file.write(run.state())
     history.stopped_early = len(history) < epochs
     if watcher.best:
         run.assign(watcher.best)
@@ -226,6 +237,7 @@ class TrainingRun:
             "history": self.history._columns,
             "best_epoch": self.history.best_epoch,
             "best": self.monitor.best,
+            "stops": self.history._stops,
         }
 
     def resume(self, file: Checkpoint, epochs: int) -> None:
@@ -243,13 +255,24 @@ class TrainingRun:
             self.schedule.scheduler.load_state_dict(state["scheduler"])
         self.history._columns, self.history.best_epoch = state["history"], state["best_epoch"]
         self.seed, self.monitor.best = state["seed"], state["best"]
+        self.history._stops = state["stops"]
 
 
-def _digest(data: Labelled) -> list[tuple[int, int]]:
+def _columns(aims: Sequence[Aim], scorers: Mapping[str, Scorer]) -> dict[str, bool | None]:
+    """The scores in the history, each with whether more is better if that is known."""
+    columns: dict[str, bool | None] = {f"{part}_loss": False for part in scorers}
+    for aim in aims:
+        parts = [n for n, own in scorers.items() if any(head.aim is aim for head in own.heads)]
+        columns |= {f"{part}_{name}": is_up for name, is_up in aim.columns for part in parts}
+    return columns
+
+
+def _digest(scorer: Scorer) -> list[tuple[int, int]]:
     """Tells another split, other targets, and facts that differ in number or in value."""
-    arrays = data.ground.rows, data.targets, data.importance
-    parts: list[tuple[int, Any]] = [(len(data), array) for array in arrays]
-    parts += [(table.rows, None if table.is_live else table.values) for table in data.ground.tables]
+    ground = scorer.ground
+    arrays = ground.rows, importance_of(ground), *(head.data.targets for head in scorer.objectives)
+    parts: list[tuple[int, Any]] = [(len(ground), array) for array in arrays]
+    parts += [(table.rows, None if table.is_live else table.values) for table in ground.tables]
     return sorted((n, 0 if a is None else zlib.crc32(a.tobytes())) for n, a in parts)
 
 

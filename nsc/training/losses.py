@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,12 +16,14 @@ from nsc.arrays import Floats, Ints
 from nsc.errors import ArgumentError, DataError, warn
 from nsc.language.shapes import size
 from nsc.training.labels import Labelled
-from nsc.training.signatures import values_first
+from nsc.training.missing import as_one_column, needs_mask, way_to_skip
+from nsc.training.signatures import OwnFunction
 
 Loss: TypeAlias = str | Callable[[Tensor, Tensor], Tensor]
 
 LOSSES: dict[str, Callable[..., Tensor]] = {
     "mse": functional.mse_loss,
+    "mae": functional.l1_loss,
     "bce": functional.binary_cross_entropy_with_logits,
     "cross_entropy": functional.cross_entropy,
 }
@@ -29,17 +31,19 @@ LOSSES: dict[str, Callable[..., Tensor]] = {
 
 _MODULES = {
     "mse": torch.nn.MSELoss,
+    "mae": torch.nn.L1Loss,
     "bce": torch.nn.BCEWithLogitsLoss,
     "cross_entropy": torch.nn.CrossEntropyLoss,
 }
 
 
-def require_loss(loss: Any) -> None:
+def require_loss(loss: Any, subject: str = "loss") -> None:
     if isinstance(loss, type):
-        raise ArgumentError(f"loss is the class {loss.__name__}", hint=f"write {loss.__name__}()")
+        name = loss.__name__
+        raise ArgumentError(f"{subject} is the class {name}", hint=f"write {name}()")
     if not (loss in LOSSES if isinstance(loss, str) else callable(loss)):
         names = ", ".join(map(repr, LOSSES))
-        raise ArgumentError(f"loss must be {names} or a callable, not {loss!r:.80}")
+        raise ArgumentError(f"{subject} must be {names} or a callable, not {loss!r:.80}")
 
 
 def built_in(loss: Loss) -> str | None:
@@ -63,46 +67,62 @@ def name_of(function: Any) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class _Form:
+class Form:
+    """How values of one shape meet their targets."""
+
     shape: tuple[int, ...]  # in which the loss takes a query's value
-    targets: Tensor
+    targets: Tensor  # NaN where an element is left out
+    terms: Ints | int = 1  # that each query adds to the mean
+
+    def terms_at(self, positions: Ints) -> int:
+        terms = self.terms
+        return terms * len(positions) if isinstance(terms, int) else int(terms[positions].sum())
 
 
 class Objective:
-    """The mean over queries of importance times loss. No target is ever broadcast."""
+    """The mean of importance times loss, over the queries and the elements that have a target.
+
+    No target is ever broadcast.
+    """
 
     def __init__(self, loss: Loss, data: Labelled, like: Tensor) -> None:
-        self.built_in = built_in(loss)
-        self._loss: Loss = loss if isinstance(loss, str) else values_first(loss)
+        self.built_in, has_gaps = built_in(loss), data.has_gaps
+        loss = self.built_in if self.built_in and has_gaps else loss
+        self._loss = own = loss if isinstance(loss, str) else OwnFunction(loss)
+        minds_gaps = own == "cross_entropy" if isinstance(own, str) else own.takes_mask
+        self._picks_elements = has_gaps and not minds_gaps
         self._data, self._like = data, like
-        self._forms: dict[tuple[int, ...], _Form] = {}
+        self._forms: dict[tuple[int, ...], Form] = {}
         importance = data.importance
         self._importance = None if importance is None else self._tensor(importance)
 
-    def __call__(self, output: Tensor, positions: Ints) -> Tensor:
-        """The loss of the queries at these positions, given their values."""
-        if not isinstance(output, Tensor) or output.shape[:1] != positions.shape:
-            found = list(output.shape) if isinstance(output, Tensor) else type(output).__name__
-            raise ArgumentError(
-                f"the model must give a row for each of {len(positions)} queries, not {found}"
-            )
+    def __call__(self, output: Tensor, positions: Ints) -> tuple[Tensor, int]:
+        """The loss of the queries at these positions, given their values, and its terms."""
         form = self.form(output.shape[1:], len(positions))
         rows = torch.from_numpy(positions).to(self._like.device)
         if output.shape[1:] != form.shape:
             output = output.reshape(-1, *form.shape)
         targets = form.targets.index_select(0, rows)
+        importance = None if self._importance is None else self._importance[rows, None]
+        if self._picks_elements:
+            if importance is not None:
+                importance = importance[(~targets.isnan()).nonzero()[:, 0]]
+            output, targets = as_one_column(lambda *pair: pair, output, targets)
+        return self._mean(output, targets, importance), form.terms_at(positions)
+
+    def _mean(self, output: Tensor, targets: Tensor, importance: Tensor | None) -> Tensor:
         if not isinstance(self._loss, str):
             losses = self._checked(self._loss(output, targets), len(output))
-        elif self._importance is None:
+        elif importance is None:
             return LOSSES[self._loss](output, targets)
         else:
             losses = LOSSES[self._loss](output, targets, reduction="none")
-        if self._importance is not None:
-            losses = losses.reshape(len(output), -1) * self._importance[rows, None]
+        if importance is not None:
+            losses = losses.reshape(len(output), -1) * importance
         return losses.mean() if losses.ndim else losses
 
-    def form(self, shape: tuple[int, ...], batch_size: int) -> _Form:
-        """How values of this shape meet their targets; an error if they cannot."""
+    def form(self, shape: tuple[int, ...], batch_size: int) -> Form:
+        """An error if values of this shape cannot meet the targets."""
         if shape not in self._forms:
             if self._loss == "cross_entropy":
                 form = self._for_softmax(tuple(shape))
@@ -110,8 +130,15 @@ class Objective:
                 form = self._element_wise(tuple(shape))
             else:
                 form = self._for_callable(self._loss, tuple(shape), batch_size)
-            self._forms[shape] = form
+            self._forms[shape] = replace(form, terms=self._terms(form.targets))
         return self._forms[shape]
+
+    def _terms(self, targets: Tensor) -> Ints | int:
+        if self.built_in == "cross_entropy":
+            return 1
+        if not self._data.has_gaps:
+            return size(targets.shape[1:])
+        return (~targets.isnan()).reshape(len(targets), -1).sum(dim=1).cpu().numpy()
 
     def acts_as_built_in(self, shape: tuple[int, ...]) -> bool:
         """Whether torch's equal of a built-in loss gets just the targets that ours would."""
@@ -125,11 +152,11 @@ class Objective:
         are_classes = 0 <= int(targets.min()) <= int(targets.max()) < size(shape)
         return self.built_in == "cross_entropy" and are_classes
 
-    def _element_wise(self, shape: tuple[int, ...]) -> _Form:
+    def _element_wise(self, shape: tuple[int, ...]) -> Form:
         data, width = self._data, size(shape)
-        if data.has_classes and width == 1 and self._loss == "mse":
+        if data.has_classes and width == 1 and (loss := self._loss) != "bce":
             raise DataError(
-                f"the query {data.describe(0)} has a class label, which is no number for mse",
+                f"the query {data.describe(0)} has a class label, which is no number for {loss}",
                 hint='use loss="bce"',
             )
         if data.has_classes:
@@ -142,9 +169,9 @@ class Objective:
         if self._loss == "bce":
             hint = 'for labels of -1 and 1, or for any numbers, use loss="mse"'
             data.refuse((targets < 0) | (targets > 1), "bce takes 0 to 1", hint)
-        return _Form(shape, self._tensor(targets.reshape(-1, *shape)))
+        return Form(shape, self._tensor(targets.reshape(-1, *shape)))
 
-    def _for_softmax(self, shape: tuple[int, ...]) -> _Form:
+    def _for_softmax(self, shape: tuple[int, ...]) -> Form:
         data, width = self._data, size(shape)
         targets = data.targets.reshape(len(data), -1)
         if targets.shape[1] not in (1, width):
@@ -157,18 +184,17 @@ class Objective:
             )
         if targets.shape[1] == 1:
             _require_class_numbers(data, width)
-            return _Form((width,), self._tensor(targets[:, 0], torch.int64))
+            return Form((width,), self._tensor(targets[:, 0], torch.int64))
         data.refuse(targets < 0, "cross_entropy takes no negative share")
-        if (off := np.abs(targets.sum(axis=1) - 1) > 0.02).any():
+        shares = np.where(np.isnan(targets), 0, targets)  # a missing one has no term
+        if (off := (shares.sum(axis=1) > 1.02) | (targets.sum(axis=1) < 0.98)).any():
             warn(
                 f"the target of {data.describe(int(off.argmax()))} does not add up to 1",
                 hint='for labels that do not exclude each other use loss="bce"',
             )
-        return _Form((width,), self._tensor(targets))
+        return Form((width,), self._tensor(shares))
 
-    def _for_callable(
-        self, loss: Callable[..., Tensor], shape: tuple[int, ...], batch_size: int
-    ) -> _Form:
+    def _for_callable(self, loss: OwnFunction, shape: tuple[int, ...], batch_size: int) -> Form:
         """Where the widths differ, only the loss knows whether that is meant, so it is tried.
 
         The trial has a number of rows that no width equals, so that nothing can broadcast.
@@ -176,8 +202,15 @@ class Objective:
         data, targets = self._data, self._data.targets
         if data.has_classes:
             _require_class_numbers(data, max(size(shape), 2))
+        subject = f"the loss of {data.subject}"
         if pairs_up(shape, targets.shape[1:]):
-            return _Form(shape, self._tensor(targets.reshape(-1, *shape)))
+            form = Form(shape, self._tensor(targets.reshape(-1, *shape)))
+            if self._picks_elements:
+                trial = form.targets[torch.arange(2 * batch_size) % len(data)]
+                way_to_skip(loss, trial, [as_one_column], subject)
+            return form
+        if self._picks_elements:
+            raise needs_mask(subject)
         shape = shape if size(shape) > 1 else ()
         targets = targets if size(targets.shape[1:]) > 1 else targets.reshape(-1)
         count = batch_size
@@ -187,7 +220,7 @@ class Objective:
         if targets.ndim == 1 and (targets % 1 == 0).all():
             dtypes.append(torch.int64)
         for dtype in dtypes:
-            form = _Form(shape, self._tensor(targets, dtype))
+            form = Form(shape, self._tensor(targets, dtype))
             trial = form.targets[torch.arange(count) % len(data)]
             try:
                 with warnings.catch_warnings(action="ignore"):

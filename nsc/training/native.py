@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nsc.arrays import Floats, Ints
+from nsc.arrays import Floats, Ints, offsets_of, owners_of
 from nsc.backends.native import jobs
 from nsc.backends.native.trainer import Trainer
 from nsc.batching.batch import Batch
@@ -21,12 +21,16 @@ from nsc.language.shapes import size, tensor_shape
 from nsc.model import Model
 from nsc.model.core import Core
 from nsc.training.evaluation import Scorer
+from nsc.training.heads import Head, Tally
+from nsc.training.labels import importance_of
+from nsc.training.losses import Form
 from nsc.training.optimizers import parameters_of
 from nsc.training.rules import Updates, leaves_unread_rows, obstacle_in
 from nsc.training.trainers import Criterion, obstacle_to_steps, trainer_for
 
-_LOSSES = {
+_LOSSES: dict[str | None, losses.RowLoss] = {
     "mse": losses.squared_error,
+    "mae": losses.absolute_error,
     "bce": losses.binary_entropy,
     "cross_entropy": losses.cross_entropy,
 }
@@ -65,22 +69,62 @@ class NativeSteps:
         return self.train.grouped(None)[0]
 
     def _of_loss(self) -> str | None:
-        objective, data = self.train.objective, self.train.data
-        if objective is None or objective.built_in is None:
-            return "the loss is not built in"
-        return (
-            None if objective.acts_as_built_in(tensor_shape(data.shape)) else "the loss is torch's"
-        )
+        for head, objective in self.train.objectives.items():
+            subject = f"the loss of {name}" if (name := head.aim.predicate) else "the loss"
+            if objective.built_in is None:
+                return f"{subject} is not built in"
+            if not objective.acts_as_built_in(tensor_shape(head.data.shape)):
+                return f"{subject} is torch's"
+        return None
+
+    @cached_property
+    def _forms(self) -> dict[Head, Form]:
+        objectives, length = self.train.objectives.items(), self.train.batch_length
+        return {head: own.form(tensor_shape(head.data.shape), length) for head, own in objectives}
 
     @cached_property
     def _criterion(self) -> Criterion:
-        train, data, objective = self.train, self.train.data, self.train.objective
-        assert objective and objective.built_in
-        loss = _LOSSES[objective.built_in]
-        targets = objective.form(tensor_shape(data.shape), train.batch_length).targets
-        return Criterion(
-            data.ground, loss, targets, data.importance, keeps_values=bool(train.metrics)
-        )
+        train, ((head, form), *others) = self.train, self._forms.items()
+        loss, targets = _LOSSES[train.objectives[head].built_in], form.targets
+        if others or not isinstance(form.terms, int):
+            ingredients, columns = zip(*map(self._ingredient, self._forms), strict=True)
+            loss, targets = losses.Blend(ingredients), torch.cat(columns, dim=1)
+        importance = importance_of(train.ground)
+        return Criterion(train.ground, loss, targets, importance, keeps_values=train.has_metrics)
+
+    def _ingredient(self, head: Head) -> tuple[losses.Ingredient, Tensor]:
+        """With its columns for all queries, which are 0 for those of other heads."""
+        form, count = self._forms[head], len(self.train.ground)
+        targets = form.targets.reshape(len(head.data), -1).to(self._core.like.dtype)
+        flags = ~(targets[:, :1] if isinstance(form.terms, int) else targets).isnan()
+        columns = targets.new_zeros(count, targets.shape[1] + flags.shape[1])
+        columns[head.among(np.arange(count))[0]] = torch.cat([targets.nan_to_num(), flags], dim=1)
+        widths = size(form.shape), targets.shape[1], flags.shape[1]
+        return losses.Ingredient(_LOSSES[self.train.objectives[head].built_in], *widths), columns
+
+    def _scales(self, positions: Ints, bounds: Ints) -> Floats:
+        """For each query of a pass, its head's weight over the terms that it has in that step."""
+        scales = np.empty(len(positions))
+        for head, form in self._forms.items():
+            rows, places = head.among(positions)
+            ends = bounds if isinstance(rows, slice) else rows.searchsorted(bounds)
+            if isinstance(form.terms, int):
+                terms = form.terms * np.diff(ends)
+            else:
+                terms = np.diff(offsets_of(form.terms[places])[ends])
+            scales[rows] = np.repeat(head.aim.weight / np.maximum(terms, 1), np.diff(ends))
+        return scales
+
+    def report(self, positions: Ints, results: Sequence[Floats], tally: Tally) -> None:
+        """Count the results of native steps on these queries."""
+        for head in self.train.heads:
+            (rows, places), shape = head.among(positions), tensor_shape(head.data.shape)
+            if form := self._forms.get(head):
+                total = results[0][rows].sum(dtype=np.float64).item()
+                tally.add_loss(head, total, form.terms_at(places))
+            if head.aim.metrics:
+                values = results[1][rows, : size(shape)].reshape(len(places), *shape)
+                tally.add_values(head, torch.from_numpy(values), places)
 
     def _for_learned_weights(self) -> Trainer:
         core, tensors, held = self._core, self._core.tensors(), set(parameters_of(self.optimizer))
@@ -100,13 +144,10 @@ class NativeSteps:
         batches, trainer, tensors = self._batches, self._trainer, self._core.tensors()
         assert isinstance(batches, Batches)
         positions, bounds = batches.next_pass(), batches.bounds(trainer.parts)
-        elements = (
-            1 if self._criterion.loss is losses.cross_entropy else size(self.train.data.shape)
-        )
-        scales = 1 / (elements * np.diff(bounds[:: trainer.parts]))
+        scales = self._scales(positions, bounds[:: trainer.parts])
         results = trainer.begin(self._criterion.rows[positions], bounds, scales, seed << 30)
-        epoch = Epoch(self, trainer, tensors, positions, bounds, results, elements)
-        gradients = trainer.keep_gradient(len(scales) - 1) if leaves_gradients else None
+        epoch = Epoch(self, trainer, tensors, positions, bounds, results)
+        gradients = trainer.keep_gradient(len(batches) - 1) if leaves_gradients else None
         try:
             yield epoch
             if gradients and not epoch.ended_in_torch:
@@ -127,11 +168,9 @@ class Epoch:
         positions: Ints,
         bounds: Ints,
         results: Sequence[Floats],
-        elements: int,
     ) -> None:
-        self._steps, self._trainer, self._elements = steps, trainer, elements
-        self.positions, self._bounds, self._results = positions, bounds[:: trainer.parts], results
-        self.ended_in_torch = False
+        self._steps, self._trainer, self._by_torch = steps, trainer, list[int]()
+        self._positions, self._bounds, self._results = positions, bounds[:: trainer.parts], results
         self._tensors, self._learned = tensors, [tensors[number] for number in trainer.learned]
         self._open()
 
@@ -149,15 +188,15 @@ class Epoch:
         return self._trainer.step
 
     @property
-    def loss(self) -> float:
-        return self._results[0].sum(dtype=np.float64).item() / (
-            self._elements * len(self.positions)
-        )
+    def ended_in_torch(self) -> bool:
+        return len(self._bounds) - 2 in self._by_torch
 
-    @property
-    def values(self) -> list[Tensor]:
-        shape = tensor_shape(self._steps.train.data.shape)
-        return [torch.from_numpy(own).view(len(own), *shape) for own in self._results[1:]]
+    def results(self) -> tuple[Ints, Sequence[Floats]]:
+        """The queries of the steps that were not torch's, with their losses and any values."""
+        if not self._by_torch:
+            return self._positions, self._results
+        kept = ~np.isin(owners_of(self._bounds), self._by_torch)
+        return self._positions[kept], [own[kept] for own in self._results]
 
     def run(self, count: int | None) -> bool:
         """Take so many steps, or those of a moment. Gives False at one that is not finite."""
@@ -176,14 +215,6 @@ class Epoch:
         self.close()
         self._first, self._updates = self.step, Updates(self._steps.optimizer, ())
         yield
+        self._by_torch.append(self.step)
         self._trainer.step += 1
-        self.ended_in_torch = self.step == len(self._bounds) - 1
         self._open()
-
-    def take(self, output: Tensor | None, loss: float) -> None:
-        """The results of the step that torch took."""
-        rows = slice(*self._bounds[self.step : self.step + 2])
-        self._results[0][rows] = loss * self._elements
-        for own in self._results[1:]:
-            assert output is not None
-            own[rows] = output.detach().reshape(len(output), -1).numpy()

@@ -22,15 +22,20 @@ _MOST_IN_FLOAT16 = 1 << 17  # terms of a mean whose gradients, one over that, ke
 _SHIFT = "subtract the mean from large numbers before you add them to the dataset"
 
 
-def warn_of_coarse_dtype(model: Model, data: Labelled, batch_size: int) -> None:
-    """Before training by gradients."""
-    if (dtype := Core(model).like.dtype) == torch.float64 or not len(data):
+def warn_of_coarse_dtype(model: Model, parts: Sequence[Labelled], batch_size: int) -> None:
+    """Before training by gradients, on these parts of one ground dataset."""
+    parts = [data for data in parts if len(data)]
+    if (dtype := Core(model).like.dtype) == torch.float64 or not parts:
         return
     computed_in = torch.promote_types(dtype, torch.float32)
-    columns = [] if data.has_classes else [("the targets", data.targets, dtype)]
+    columns = [
+        ("the targets" + f" of {data.subject}" * (len(parts) > 1), data.targets, dtype)
+        for data in parts
+        if not data.has_classes
+    ]
     columns += [
         (f"the values of {table.predicate}", table.values, computed_in)
-        for table in data.ground.tables
+        for table in parts[0].ground.tables
         if table.predicate and table.rows and isinstance(table.values, np.ndarray)
     ]
     for name, values, held_in in columns:
@@ -38,7 +43,8 @@ def warn_of_coarse_dtype(model: Model, data: Labelled, batch_size: int) -> None:
             low, high = bounds
             message = f"{held_in} is too coarse for {name}, which lie from {low!r} to {high!r}"
             warn(message, hint=_advice(dtype))
-    if dtype == torch.float16 and batch_size * size(data.shape) > _MOST_IN_FLOAT16:
+    width = max(size(data.shape) for data in parts)
+    if dtype == torch.float16 and batch_size * width > _MOST_IN_FLOAT16:
         warn(
             f"in {dtype}, the gradients of a mean over {batch_size:,} queries round towards 0",
             hint="pass a smaller batch_size=, or compile with dtype=torch.bfloat16",
@@ -47,12 +53,12 @@ def warn_of_coarse_dtype(model: Model, data: Labelled, batch_size: int) -> None:
 
 def _blurred_bounds(rows: Floats | Ints, dtype: torch.dtype) -> tuple[float, float] | None:
     """The least and the greatest of the first column whose differences are lost in this dtype."""
-    low, high = rows.min(axis=0), rows.max(axis=0)
+    low, high = np.fmin.reduce(rows), np.fmax.reduce(rows)
     span, largest = high - low, np.maximum(high, -low)
     # A column that varies only in the last digits of a float64 is meant to be constant.
     suspect = (span > 1e-13 * largest) & (_BLURRED * span < torch.finfo(dtype).eps * largest)
     for column in np.flatnonzero(suspect):
-        exact = torch.tensor(rows[:, column])
+        exact = torch.tensor(rows[~np.isnan(rows[:, column]), column])
         if (exact.to(dtype).to(exact.dtype) - exact).abs().max() > _BLURRED * span[column]:
             return low[column].item(), high[column].item()
     return None
@@ -61,7 +67,7 @@ def _blurred_bounds(rows: Floats | Ints, dtype: torch.dtype) -> tuple[float, flo
 class FitErrors(NamedTuple):
     """How well some queries are fitted. Each array has a number per element of a value."""
 
-    importance: float  # of all of them together
+    importance: Floats  # of all of them together
     exact: Floats  # sums of squared errors, in float64
     rounded: Floats  # and as the model computes them
     low: Floats  # bounds of the targets
@@ -71,8 +77,9 @@ class FitErrors(NamedTuple):
 def warn_of_spoilt_fit(parts: Sequence[FitErrors], dtype: torch.dtype, lost_terms: bool) -> None:
     """After least squares. `lost_terms`: even float64 could not tell all its columns apart."""
     importances, *sums, lows, highs = map(np.array, zip(*parts, strict=True))
-    exact, rounded = (np.sqrt(own.sum(axis=0) / (importances.sum() or 1)) for own in sums)
-    low, high = lows.min(axis=0), highs.max(axis=0)
+    totals = np.where(importances.any(axis=0), importances.sum(axis=0), 1)
+    exact, rounded = (np.sqrt(own.sum(axis=0) / totals) for own in sums)
+    low, high = np.fmin.reduce(lows), np.fmax.reduce(highs)
     scale = np.where(high > low, high - low, np.abs(high))
     negligible = max(_NEGLIGIBLE, torch.finfo(dtype).eps) * np.where(scale > 0, scale, 1)
     if (spoilt := ~(rounded <= _WORSE * exact + negligible)).any():

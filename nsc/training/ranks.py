@@ -35,20 +35,24 @@ class Ranks:
             dist.broadcast(values := tensor.detach().contiguous(), first, self.group)
             tensor.detach().copy_(values)
 
-    def average(
-        self, parameters: Sequence[Tensor], loss: Tensor, queries: int
-    ) -> tuple[Tensor, int]:
-        """Turn gradients and loss into those of all ranks' batches joined, in one exchange.
+    def totals(self, counts: list[int], device: torch.device) -> list[int]:
+        """Each count, added up over the ranks."""
+        if self.count == 1:
+            return counts
+        dist.all_reduce(summed := torch.tensor(counts, device=device), group=self.group)
+        return summed.tolist()
+
+    def add_up(self, parameters: Sequence[Tensor], loss: Tensor) -> Tensor:
+        """Turn each rank's share of a loss and of its gradients into the whole, in one exchange.
 
         DistributedDataParallel would weigh the ranks equally, whatever their number of queries.
         """
         dtype = torch.float64 if loss.dtype == torch.float64 else torch.float32
         parts = [torch.zeros_like(p) if p.grad is None else p.grad.to_dense() for p in parameters]
-        parts += [loss.detach(), loss.new_ones(())]
-        flat = torch.cat([part.reshape(-1).to(dtype) for part in parts]).mul_(queries)
+        parts.append(loss.detach())
+        flat = torch.cat([part.reshape(-1).to(dtype) for part in parts])
         dist.all_reduce(flat, group=self.group)
-        total = round(flat[-1].item())
-        *gradients, loss, _ = flat.div_(total).split([part.numel() for part in parts])
+        *gradients, loss = flat.split([part.numel() for part in parts])
         for parameter, gradient in zip(parameters, gradients, strict=True):
             parameter.grad = torch.empty_like(parameter).copy_(gradient.view_as(parameter))
-        return loss[0], total
+        return loss[0]

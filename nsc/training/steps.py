@@ -15,7 +15,8 @@ from nsc.batching.batch import Batch
 from nsc.errors import TrainingError
 from nsc.model.core import Core
 from nsc.training.evaluation import Scorer, stop_at_fault
-from nsc.training.faults import gradient_fault, loss_fault
+from nsc.training.faults import gradient_fault
+from nsc.training.heads import Head, Scored, Tally
 from nsc.training.native import NativeSteps
 from nsc.training.optimizers import Schedule, needs_closure, parameters_of
 
@@ -61,29 +62,28 @@ class Stepper:
         If the epoch `is_watched`, it leaves the gradients of its last step in the parameters.
         """
         self._epoch += 1
-        if not self._obstacle:
-            return self._native_epoch(tick, is_watched)
-        outputs, positions, total, queries = [], [], 0.0, 0
+        tally = Tally(self._train.heads, self._ranks)
+        if self._obstacle:
+            self._torch_epoch(tally, tick)
+        else:
+            self._native_epoch(tally, tick, is_watched)
+        self._step = 0
+        return tally.scores()
+
+    def _torch_epoch(self, tally: Tally, tick: Callable[[int], object]) -> None:
         # A rank that has run out of batches still takes part in each update.
         for batch in islice(chain(self._batches, repeat(None)), self.count):
-            output, loss, count = self._update(batch)
-            total, queries = total + loss * count, queries + count
-            if self._train.metrics and batch is not None and output is not None:
-                outputs.append(output.detach())
-                positions.append(batch.positions)
+            tally.add(self._update(batch))
             self._schedule.after_batch()
             self._step += 1
             tick(1)
-        self._step = 0
         if not self._learns:
             raise TrainingError(
                 "the loss depends on no weight that the optimiser holds",
                 hint="see that the queries' rules have weights, and the loss detaches nothing",
             )
-        scores = self._train.scores(outputs, positions, self._train.metrics)
-        return {"loss": total / queries} | scores
 
-    def _native_epoch(self, tick: Callable[[int], object], is_watched: bool) -> dict[str, float]:
+    def _native_epoch(self, tally: Tally, tick: Callable[[int], object], is_watched: bool) -> None:
         """Torch repeats a step that is not finite, and so finds the cause."""
         self._learns, is_scheduled = True, self._schedule.is_per_batch
         with self._native.epoch(self._seed_of_step(), is_watched) as epoch:
@@ -91,12 +91,10 @@ class Stepper:
                 if not epoch.run(1 if is_scheduled else None):
                     self._step = epoch.step
                     with epoch.paused():
-                        output, loss, _ = self._update(self._batches[self._step])
-                        epoch.take(output, loss)
+                        tally.add(self._update(self._batches[self._step]))
                 self._schedule.after_batch()
                 tick(epoch.step - first)
-        self._step, train = 0, self._train
-        return {"loss": epoch.loss} | train.scores(epoch.values, [epoch.positions], train.metrics)
+        self._native.report(*epoch.results(), tally)
 
     @contextmanager
     def own_randomness(self) -> Iterator[None]:
@@ -107,11 +105,11 @@ class Stepper:
             for generator, state in zip(self._generators, states, strict=True):
                 generator.set_state(state)
 
-    def _update(self, batch: Batch | None) -> tuple[Tensor | None, float, int]:
+    def _update(self, batch: Batch | None) -> dict[Head, Scored]:
         if not self._needs_closure:
-            result = self._differentiate(batch)
+            scored, _ = self._differentiate(batch)
             self._optimizer.step()
-            return result
+            return scored
         results = []
 
         def closure() -> float:
@@ -119,37 +117,27 @@ class Stepper:
             return results[-1][1]
 
         self._optimizer.step(closure)
-        return results[0]
+        return results[0][0]
 
-    def _differentiate(self, batch: Batch | None) -> tuple[Tensor | None, float, int]:
-        """Leave finite gradients, and give the values, the loss and its number of queries."""
+    def _differentiate(self, batch: Batch | None) -> tuple[dict[Head, Scored], float]:
+        """Leave finite gradients, and give each head's part of the batch, and the loss."""
         train = self._train
-        assert train.objective is not None
         for parameter in self._cleared:
             parameter.grad = None
         self._reseed()
-        if batch is None:
-            output, own, count = None, Core(train.model).like, 0
-        else:
-            output, count = train.module(batch), len(batch)
-            own = train.objective(output, batch.positions)
-            if own.requires_grad:
-                _backward(own)
-        loss = own
+        scored = {} if batch is None else train.score(batch)
+        if (loss := train.loss(scored)).requires_grad:
+            _backward(loss)
         if self._ranks.count > 1:
-            loss, count = self._ranks.average(
-                self._moved, own.to(Core(train.model).like.dtype), count
-            )
+            loss = self._ranks.add_up(self._moved, loss.to(Core(train.model).like.dtype))
         if not math.isfinite(value := loss.item()):
             self._reseed()
-            fault = None
-            if batch is not None and output is not None and not own.isfinite():
-                fault = loss_fault(train.model, train.data, batch, output)
+            fault = None if batch is None else train.fault(batch, scored)
             what = f"the loss is {'NaN' if math.isnan(value) else 'infinite'} {self._place()}"
             stop_at_fault(what, self._ranks.gather(fault))
             raise TrainingError(what)
         self._bound([p.grad for p in self._moved if p.grad is not None])
-        return output, value, count
+        return scored, value
 
     def _bound(self, gradients: Sequence[Tensor]) -> None:
         if not gradients:

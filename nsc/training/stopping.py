@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from torch import Tensor
 
 from nsc.errors import ArgumentError
 from nsc.training.history import History
-from nsc.training.metrics import HIGHER_IS_BETTER
 
 
 class Monitor:
-    """Watches a column of the history. With patience, it keeps the weights of the best epoch."""
+    """Watches a column of the history. With patience, it keeps the weights of the best epoch.
+
+    `directions` has, for each column that it may watch, whether more is better if that is known.
+    """
 
     def __init__(
-        self, history: History, name: str | None, maximize: bool | None, patience: int | None
+        self,
+        history: History,
+        directions: Mapping[str, bool | None],
+        name: str | None,
+        maximize: bool | None,
+        patience: int | None,
     ) -> None:
         validates = "valid_loss" in history
         if patience is not None and name is None and not validates:
@@ -25,13 +32,13 @@ class Monitor:
                 hint='pass valid, or monitor="train_loss"',
             )
         name = "loss" if name is None else name
-        columns = [key for key in history.keys() if key != "lr"]  # noqa: SIM118
         key = (
             (history._key(f"valid_{name}") or history._key(name)) if isinstance(name, str) else None
         )
-        if key is None or key not in columns:
-            raise ArgumentError(f"monitor must be one of {', '.join(columns)}, not {name!r:.80}")
-        if maximize is None and (maximize := HIGHER_IS_BETTER.get(key.partition("_")[2])) is None:
+        is_unvalidated = validates and key == f"train_{name}"  # as valid lacks that predicate
+        if key is None or key not in directions or is_unvalidated:
+            raise ArgumentError(f"monitor must be one of {', '.join(directions)}, not {name!r:.80}")
+        if maximize is None and (maximize := directions[key]) is None:
             raise ArgumentError(f"is a higher {key} better?", hint="pass maximize=True or False")
         self.key, self.maximize, self.patience, self._history = key, maximize, patience, history
         self.best: list[Tensor] = []

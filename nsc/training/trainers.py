@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.modules import module as registry
 
 from nsc.arrays import Floats, Ints
+from nsc.backends.joining import with_one_output
 from nsc.backends.native import jobs
 from nsc.backends.native.parts import best_parts
 from nsc.backends.native.routine import Routine
@@ -32,7 +33,10 @@ _HOOKS = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_
 
 @dataclass(frozen=True, eq=False)
 class Criterion:
-    """What is minimised on some queries of one output. Each column has a row for each of them."""
+    """What is minimised on some queries. Each column has a row for each of them.
+
+    If their values differ in shape, the loss gets them as `with_one_output` gives them.
+    """
 
     ground: Ground
     loss: RowLoss
@@ -42,9 +46,15 @@ class Criterion:
     keeps_values: bool = False  # whether those are results of a step, after the losses
 
     @cached_property
+    def is_mixed(self) -> bool:
+        outputs = self.ground.full.queries.output[self.ground.rows]
+        return bool((outputs != outputs[0]).any())
+
+    @cached_property
     def rows(self) -> Ints:
         """Of each query, in the model's output."""
-        return np.concatenate(self.ground.full.queries.seeds(self.ground.rows))
+        rows = self.ground.rows
+        return rows if self.is_mixed else np.concatenate(self.ground.full.queries.seeds(rows))
 
     @cached_property
     def columns(self) -> dict[str, Tensor]:
@@ -102,6 +112,8 @@ def trainer_for(
     """
     sample, like = batches[0].to_run(), core.like
     tailored = core.dispatcher(sample).tailored(sample)
+    if criterion.is_mixed:
+        tailored = with_one_output(tailored, criterion.ground.full.queries)
     routine = _with_loss(core, sample, tailored, criterion, wanted)
     space = routine.plan.outputs[0].space or 0
 
@@ -131,7 +143,7 @@ def _with_loss(
     core: Core, sample: Batch, tailored: Tailored, criterion: Criterion, wanted: frozenset[int]
 ) -> Routine:
     """The criterion's columns are tables, after those of the dataset and the tailored ones."""
-    number, kept = sample.outputs.item(0), 1 + criterion.keeps_values
+    number, kept = 0 if criterion.is_mixed else sample.outputs.item(0), 1 + criterion.keeps_values
     widths = tuple((name, own.shape[1]) for name, own in criterion.columns.items())
 
     def program() -> ir.Program:

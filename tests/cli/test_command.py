@@ -93,6 +93,31 @@ def test_training_is_that_of_fit_and_predict_reads_its_file(run):
     assert [float(row["value"]) for row in found] == pytest.approx([2, -1, 1, 3], abs=1e-3)
 
 
+def test_losses_and_metrics_may_be_those_of_a_predicate(run):
+    files = {
+        "two": "y(X) :- {1,2} x(X). z(X) :- {1,2} x(X).",
+        "both": f"{FILES['queries.txt']} 1 z(a). 0 z(b). 1 z(c).",
+    }
+    losses = "--loss y=mae --loss z=bce --loss-weight y=0.5"
+    metrics = "--metric z=f1 --metric z=average_precision --metric y=r2 --metric mae"
+    shown = run(
+        f"train two.txt examples.txt both.txt -o model --epochs 5 {losses} {metrics}", **files
+    )
+    history = nsc.fit(
+        nsc.compile(nsc.Template.parse(files["two"]), seed=0),
+        nsc.Dataset.from_files("examples.txt", "both.txt"),
+        loss={"y": "mae", "z": "bce"},
+        loss_weights={"y": 0.5},
+        metrics={"y": ["r2", "mae"], "z": ["f1", "average_precision", "mae"]},
+        epochs=5,
+    )
+    expected = [f"{name} {own[-1]:.6g}" for name, own in dict(history).items() if name != "lr"]
+    assert shown.out.splitlines()[1:] == expected
+    assert "label" in rows(run("predict model examples.txt both.txt").out)[0]
+    for odd in "--loss mse --loss z=bce", "--loss-weight y=2", "--loss y=msa", "--metric f2":
+        run(f"train two.txt examples.txt both.txt -o model {odd}", 2)
+
+
 @pytest.mark.parametrize("valid", ["--valid 0.25", "--valid-queries held.txt"])
 def test_validation_checkpoints_and_further_training(run, valid):
     options = f"{valid} --patience 2 --optimizer sgd --weight-decay 0.1 --quiet --epochs 3"

@@ -56,6 +56,15 @@ def test_a_killed_run_resumes_to_the_same_result(tmp_path, options):
     assert os.listdir(tmp_path) == ["run.safetensors"]
 
 
+def test_a_run_that_its_callback_stopped_goes_on_only_without_one(tmp_path):
+    options = {"checkpoint": tmp_path / "run", "checkpoint_every": 5, "patience": 8}
+    expected, history = run(callback=lambda h: len(h) == 3 and h.stop(), **options)
+    model, again = run(network(dropout=0.3, seed=5), callback=pytest.fail, **options)
+    assert again == history and len(history) == 3
+    assert_same_weights(model, expected, exactly=True)
+    assert run(**options)[1] == run(patience=8)[1]
+
+
 def test_a_run_without_a_seed_keeps_the_one_it_drew_and_can_be_extended(tmp_path):
     torch.manual_seed(0)
     expected = run(seed=None)[1]

@@ -40,6 +40,7 @@ def squared_error(values, rows):
     [
         ("mse", 1, NUMBERS, functional.mse_loss, NUMBERS),
         ("mse", 3, X, functional.mse_loss, X),
+        ("mae", 3, X, functional.l1_loss, X),
         ("mse", 3, WORDS, functional.mse_loss, np.eye(3)[SORTED_WORDS]),
         ("bce", 1, BITS, functional.binary_cross_entropy_with_logits, BITS),
         ("bce", 1, np.where(BITS, "yes", "no"), functional.binary_cross_entropy_with_logits, BITS),
@@ -208,6 +209,22 @@ def test_patience_ends_with_the_best_weights(epochs, ran):
     assert model.weights["w"].item() == 2
 
 
+@pytest.mark.parametrize(("patience", "weight"), [(None, 2.5), (9, 2)])
+def test_a_callback_can_stop_the_run(patience, weight):
+    model, train, valid = identity(), dataset([9.0], x=[1.0]), dataset([2.0], x=[1.0])
+    options = {"loss": "mae", "optimizer": SGD, "lr": 0.25, "patience": patience}
+    history = fit(
+        model, train, valid, epochs=50, callback=lambda h: len(h) == 6 and h.stop(), **options
+    )
+    assert (len(history), history.best_epoch, history.stopped_early) == (6, 4, True)
+    assert model.weights["w"].item() == weight
+
+
+def test_what_a_callback_returns_stops_nothing():
+    history = fit(network(), dataset(NUMBERS), loss="mse", epochs=3, callback=lambda _: True)
+    assert len(history) == 3 and not history.stopped_early
+
+
 def test_a_monitored_metric_knows_its_direction():
     model = network()
     train, valid = model.ground(dataset(BITS)).split(0.5, seed=0)
@@ -315,7 +332,7 @@ def test_the_history_can_be_read_in_many_ways(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"loss": "hinge"}, "'mse', 'bce', 'cross_entropy' or a callable, not 'hinge'"),
+        ({"loss": "hinge"}, "'mse', 'mae', 'bce', 'cross_entropy' or a callable, not 'hinge'"),
         ({"loss": torch.nn.MSELoss}, r"write MSELoss\(\)"),
         ({"loss": lambda values, targets: 1.0}, "must return a tensor"),
         ({"epochs": 2.5}, "epochs must be an integer"),
@@ -325,7 +342,7 @@ def test_the_history_can_be_read_in_many_ways(tmp_path):
         ({"lr": float("nan")}, "lr must be"),
         ({"clip": 0}, "clip must be a positive number"),
         ({"seed": -1}, "seed must be"),
-        ({"metrics": ["f1"]}, "not 'f1'"),
+        ({"metrics": ["f2"]}, "not 'f2'"),
         ({"patience": 2}, "needs data to validate on"),
         ({"monitor": "accuracy"}, "monitor must be one of train_loss"),
         ({"metrics": {"own": min}, "monitor": "own"}, "maximize"),

@@ -223,3 +223,59 @@ def test_scores_tell_how_many_queries_they_leave_out(options):
     with pytest.warns(NscWarning, match="leave out 2 of its 4 queries"):
         scores = nsc.evaluate(model, ground, **options)
     assert nsc.evaluate(model, ground[ground.mask], **options) == scores
+
+
+TIED = (X + np.random.default_rng(1).normal(size=X.shape)).round()
+SHARES = torch.tensor(TIED).softmax(dim=1).numpy()
+MACRO_F1 = partial(sklearn.f1_score, average="macro", zero_division=0)
+
+
+@pytest.mark.parametrize(
+    ("metric", "values", "targets", "loss", "expected"),
+    [
+        ("mae", TIED, X, None, sklearn.mean_absolute_error(X, TIED)),
+        ("r2", TIED[:, 0], NUMBERS, None, sklearn.r2_score(NUMBERS, TIED[:, 0])),
+        ("r2", TIED, X * [1, 9, 3], None, sklearn.r2_score(X * [1, 9, 3], TIED)),
+        ("r2", [[2, 1], [2, 3]], [[2, 2], [2, 2]], None, 0.5),
+        ("f1", TIED[:, 0], BITS, "bce", sklearn.f1_score(BITS, TIED[:, 0] > 0)),
+        ("f1", X[:, 0], BITS, "mse", sklearn.f1_score(BITS, X[:, 0] > 0.5)),
+        ("f1", [-1, -2], [0, 0], "bce", 0),
+        ("f1", TIED, X > 0, "bce", MACRO_F1(X > 0, TIED > 0)),
+        ("f1", TIED, CLASSES, None, MACRO_F1(CLASSES, TIED.argmax(axis=1))),
+        ("f1", [[1, 0, 0, 0], [0, 0, 1, 0]], [0, 1], None, MACRO_F1([0, 1], [0, 2])),
+        ("f1", TIED[:, :2], BITS, None, sklearn.f1_score(BITS, TIED[:, :2].argmax(axis=1))),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_metric_is_that_of_scikit_learn(metric, values, targets, loss, expected):
+    assert score(metric, values, targets, loss=loss) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("values", "targets", "truth", "scores"),
+    [
+        (TIED[:, 0], BITS, BITS, TIED[:, 0]),
+        (0 * BITS, BITS, BITS, 0 * BITS),
+        (TIED, X > 0, X > 0, TIED),
+        (SHARES, CLASSES, np.eye(3)[CLASSES], SHARES),
+        (X[:, :2], BITS, BITS, X[:, 1] - X[:, 0]),
+    ],
+    ids=["ties", "all tied", "labels", "classes", "two logits"],
+)
+def test_average_precision_is_that_of_scikit_learn(values, targets, truth, scores):
+    expected = sklearn.average_precision_score(truth, scores)
+    assert score("average_precision", values, targets) == pytest.approx(expected)
+
+
+def test_a_score_without_a_meaning_is_told():
+    with pytest.warns(NscWarning, match="that no query has"):
+        assert score("average_precision", [0.1, 0.2], [0, 0]) == 0
+    with pytest.warns(NscWarning, match="two queries"):
+        assert np.isnan(score("r2", [0.1], [3]))
+
+
+@pytest.mark.parametrize("metric", ["mae", "r2", "f1", "average_precision"])
+def test_each_metric_knows_its_direction_under_any_name(metric):
+    options = {"loss": "mse", "epochs": 8, "lr": 0.05, "metrics": {"m": metric}, "monitor": "m"}
+    history = fit(network(), dataset(BITS), **options)
+    assert history.best_epoch == (np.argmin if metric == "mae" else np.argmax)(history.m) + 1 > 1

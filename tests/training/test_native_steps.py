@@ -161,6 +161,7 @@ def test_plain_sgd_touches_only_the_rows_that_a_step_reads(linked):
     ("loss", "width", "kind"),
     [
         ("mse", 3, "shares"),
+        ("mae", 3, "shares"),
         ("bce", 1, "shares"),
         ("bce", 3, "shares"),
         ("cross_entropy", 3, "shares"),
@@ -181,6 +182,13 @@ def test_each_loss_with_its_metrics(loss, width, kind, weighted):
     assert (ours.path, theirs.path) == ("native steps", 'torch steps, as backend="torch"')
     assert_close([ours.train_loss, ours["train_mean"]], [theirs.train_loss, theirs["train_mean"]])
     assert_same_weights(model, twin)
+
+
+def test_the_absolute_error_has_no_slope_at_zero():
+    model = model_of([R.y <= R.x["w":1.0]], backend="native")
+    data = Dataset([nsc.Sample(R.y[target], [R.x[2.0]]) for target in (2.0, 2.0, 2.0, 5.0)])
+    history = fit(model, data, loss=torch.nn.L1Loss(), epochs=1, optimizer=partial(SGD, lr=1))
+    assert (history.path, history[0], model.weights["w"].item()) == ("native steps", 0.75, 1.5)
 
 
 @pytest.mark.parametrize("optimiser", ["adam", "nesterov"])

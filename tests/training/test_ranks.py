@@ -12,7 +12,7 @@ from torch.nn import functional
 
 import nsc
 from tests.training.problems import BITS, NUMBERS, WORDS, ByHand, X, dataset, fit, network
-from tests.training.two_ranks import BY_WORD, two_rules, with_extra
+from tests.training.two_ranks import BY_WORD, two_rules, with_extra, with_heads
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="binds to the interface lo")
 
@@ -87,6 +87,12 @@ def test_a_rule_that_one_rank_misses(seen, case):
     fit(model, with_extra(slice(None)), loss="mse", epochs=1, batch_size=16, shuffle=False, lr=0.05)
     for state in seen[case]:
         assert_weights(state, model)
+
+
+def test_ranks_with_different_predicates_train_as_one_and_stop_together(seen):
+    expected = with_heads(slice(None), epochs=3)
+    for found in seen["heads"]:
+        torch.testing.assert_close(found, expected)
 
 
 def test_the_ranks_resume_from_one_checkpoint(seen):

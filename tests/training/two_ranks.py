@@ -15,7 +15,19 @@ from torch.nn.parallel import DistributedDataParallel
 import nsc
 from nsc.errors import TrainingError
 from nsc.modules import HONU
-from tests.training.problems import BITS, NUMBERS, WORDS, X, dataset, fit, network
+from tests.training.problems import (
+    BITS,
+    LOSSES,
+    NUMBERS,
+    WORDS,
+    X,
+    dataset,
+    fit,
+    network,
+    several_heads,
+    tasks,
+    with_gaps,
+)
 
 UNEVEN = [slice(0, 34), slice(34, 48)]
 BY_WORD = [WORDS != "apple", WORDS != "pear"]
@@ -114,7 +126,21 @@ def alone(rank, folder):
     return list(fit(network(), dataset(NUMBERS), **options)) if rank else None
 
 
-CASES = (uneven, empty, words, own_loop, missed_rule, resumed, fault, least_squares, alone)
+def with_heads(rows, **options):
+    model = several_heads()
+    ground = model.ground(tasks(place=with_gaps(X[:, :2])))[rows]
+    options |= {"loss_weights": {"plan": 2}, "metrics": {"churn": "auc", "place": "r2"}}
+    history = fit(model, ground, ground, loss=LOSSES, lr=0.05, **options)
+    return model.state_dict(), dict(history)
+
+
+def heads(rank, folder):
+    """The first rank has none of the last predicate, and the second none of the first."""
+    callback = (lambda history: len(history) == 3 and history.stop()) if rank else None
+    return with_heads(slice(70, None) if rank else slice(70), epochs=9, callback=callback)
+
+
+CASES = (uneven, empty, words, own_loop, missed_rule, resumed, fault, least_squares, alone, heads)
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ from nsc.jit.loops import native
     QUERIES,  # of all steps, as rows of the root space
     PART_BOUNDS,  # among those
     STENCILS,  # their count, and for each its number of queries and its address
-    SCALES,  # for each step, the gradient of a query's loss
+    SCALES,  # for each of those queries, the gradient of its loss
     COURSES,  # for each kind of long sums, the forward and the backward one; 0 if not compiled
     WATCHED,
     OUTPUTS,  # their buffers: the loss's gradient, the loss and any others
@@ -156,7 +156,7 @@ def _differentiate(run: Any, worker: Any, part: int) -> int:
         size = outputs[3 * k + 3]
         copy(run[RESULTS][k - 1] + first * size, slots[outputs[3 * k + 1]], count * size)
     seed = run[SEED_LOSSES]
-    if seed(slots[outputs[4]], slots[outputs[1]], run[SCALES] + 8 * run[STEP], count):
+    if seed(slots[outputs[4]], slots[outputs[1]], run[SCALES] + 8 * first, count):
         return NOT_FINITE
     set_bytes = run[SET]
     set_bytes(carried, 0, end - carried)

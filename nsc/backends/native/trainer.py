@@ -191,7 +191,7 @@ class Trainer:
         """Take the steps of an epoch. Gives the arrays that they fill, a row for each query.
 
         `queries` are rows of the output, `bounds` those of each part among them, and `scales` has
-        for each step the gradient of a query's loss.
+        for each query the gradient of its loss.
         """
         run, plan, itemsize = self._run, self.routine.plan, self.routine.machine.itemsize
         results = [np.zeros((len(queries), node.width), f"f{itemsize}") for node in plan.outputs]

@@ -97,13 +97,13 @@ def _vectors(code: Code, machine: Machine, count: Value) -> Iterator[tuple[Value
 
 
 def _seed(unit: Unit, machine: Machine) -> None:
-    """Give each query's loss the gradient `scale`. Returns 1 if some loss is not finite."""
+    """Give each query's loss its scale as the gradient. Returns 1 if some loss is not finite."""
     code = Code(unit, "seed", [machine.real, machine.real, "double"], 1, public=True)
-    (losses, gradient, scale), lanes = code.pointers, machine.lanes
+    (losses, gradient, scales), lanes = code.pointers, machine.lanes
     zeros = Cell(code.constant(Type(machine.real, lanes), 0))
     for start, mask in _vectors(code, machine, code.integers[0]):
         zeros.add((losses + start).load(lanes, mask) * 0)
-        (gradient + start).store(scale.load(1).to(machine.real).spread(lanes), mask)
+        (gradient + start).store((scales + start).load(lanes, mask).to(machine.real), mask)
     with code.when(zeros.get().sum().is_nan()):
         code.give(1)
 

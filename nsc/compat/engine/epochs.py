@@ -96,7 +96,8 @@ class Passes:
         starts = firsts[:, None] + lengths[:, None] * np.arange(parts) // parts
         self._bounds = np.append(starts, len(rows))
         is_mean = self._settings.error_function.reduction == "mean"
-        self._scales = 1 / (lengths * size(self._shape)) if is_mean else np.ones(len(firsts))
+        scales = 1 / (lengths * size(self._shape)) if is_mean else np.ones(len(firsts))
+        self._scales = scales.repeat(lengths)
         self._results: list[Floats] = []
 
     def run(self, updater: Updater, by_torch: Callable[[int], list[Result]]) -> None:

@@ -1,0 +1,151 @@
+"""The queries that an aim is about, their part of each batch, and their scores over a pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nsc.arrays import Ints, no_ints
+from nsc.batching.ground import Ground
+from nsc.errors import ArgumentError, DataError, quietly
+from nsc.language.shapes import tensor_shape
+from nsc.model.outputs import rows_of
+from nsc.training.aims import Aim
+from nsc.training.labels import labelled
+from nsc.training.losses import Objective
+from nsc.training.metrics import OwnMetric
+from nsc.training.ranks import Ranks
+
+
+class Scored(NamedTuple):
+    """A head's part of one batch."""
+
+    values: Tensor
+    places: Ints  # of its queries, among the head's
+    loss: Tensor | None
+    terms: int  # of which the loss is the mean
+
+
+class Head:
+    """Some queries of this rank's ground dataset. Their values and targets are of one shape."""
+
+    def __init__(self, aim: Aim, ground: Ground, like: Tensor) -> None:
+        self.aim, self._places = aim, None
+        if aim.predicate is not None:
+            own = ground.full.queries.by_predicate(ground.rows).get(aim.predicate, no_ints())
+            self._places = np.full(len(ground), -1)
+            self._places[own], ground = np.arange(len(own)), ground[own]
+        self.data = labelled(ground)
+        self.objective = None if aim.loss is None else Objective(aim.loss, self.data, like)
+        self._targets = torch.from_numpy(self.data.targets)
+
+    def among(self, positions: Ints) -> tuple[Ints | slice, Ints]:
+        """Which of these queries of the ground dataset are its own, and their places in it."""
+        if self._places is None:
+            return slice(None), positions
+        places = self._places[positions]
+        return (rows := np.flatnonzero(places >= 0)), places[rows]
+
+    def check(self, first_batch: Ints) -> None:
+        """Refuse now what would fail with the values of the model itself."""
+        data, shape = self.data, tensor_shape(self.data.shape)
+        if not len(data):
+            return
+        if self.objective:
+            self.objective.form(shape, max(len(self.among(first_batch)[1]), 1))
+        if not self.aim.metrics:
+            return
+        values, targets = _paired(torch.zeros(len(data), *shape), self._targets)
+        with self._naming_the_predicate(), quietly():
+            for metric in self.aim.metrics.values():
+                (metric.prepare if isinstance(metric, OwnMetric) else metric)(values, targets)
+
+    def score(self, output: Any, positions: Ints) -> Scored | None:
+        """From what the module gave for these queries. None if none of them is its own."""
+        (rows, places), name = self.among(positions), self.aim.predicate
+        if not len(places):
+            return None
+        if name is not None and isinstance(output, Mapping):
+            values = _with_rows(output.get(name), len(places), f"queries on {name}")
+        else:
+            values = _with_rows(output, len(positions), "queries")
+            values = values if isinstance(rows, slice) else rows_of(values, rows)
+        loss, terms = self.objective(values, places) if self.objective else (None, 0)
+        return Scored(values, places, loss, terms)
+
+    def metrics(self, pieces: Sequence[tuple[Tensor, Ints]], ranks: Ranks) -> dict[str, float]:
+        """Of these values and places, with those of the other ranks."""
+        if not (aim := self.aim).metrics:
+            return {}
+        own = None
+        if pieces:
+            values, places = zip(*pieces, strict=True)
+            own = torch.cat(values).cpu(), self._targets[np.concatenate(places)]
+        parts = [part for part in ranks.gather(own) if part is not None]
+        pair = _paired(*(torch.cat(column) for column in zip(*parts, strict=True)))
+        with self._naming_the_predicate():
+            return {aim.column(n): float(metric(*pair)) for n, metric in aim.metrics.items()}
+
+    @contextmanager
+    def _naming_the_predicate(self) -> Iterator[None]:
+        try:
+            yield
+        except DataError as error:
+            if self.aim.predicate is None:
+                raise
+            raise DataError(f"for {self.aim.predicate}, {error.message}", hint=error.hint) from None
+
+
+class Tally:
+    """The scores of one pass over a dataset. They do not depend on how it is cut into batches."""
+
+    def __init__(self, heads: Iterable[Head], ranks: Ranks) -> None:
+        self._ranks, self._pieces = ranks, {head: list[tuple[Tensor, Ints]]() for head in heads}
+        self._sums = {head: [0.0, 0] for head in self._pieces if head.objective}
+
+    def add(self, scored: Mapping[Head, Scored]) -> None:
+        for head, (values, places, loss, terms) in scored.items():
+            if loss is not None:
+                self.add_loss(head, loss.item() * terms, terms)
+            self.add_values(head, values, places)
+
+    def add_loss(self, head: Head, total: float, terms: int) -> None:
+        self._sums[head][0] += total
+        self._sums[head][1] += terms
+
+    def add_values(self, head: Head, values: Tensor, places: Ints) -> None:
+        if head.aim.metrics:
+            self._pieces[head].append((values.detach(), places))
+
+    def scores(self) -> dict[str, float]:
+        """Over all ranks."""
+        sums = np.sum(self._ranks.gather([*self._sums.values()]), axis=0).tolist()
+        losses = {
+            head: total / terms for head, (total, terms) in zip(self._sums, sums, strict=True)
+        }
+        scores = (
+            {"loss": sum(head.aim.weight * own for head, own in losses.items())} if losses else {}
+        )
+        for head, pieces in self._pieces.items():
+            if head in losses:
+                scores[head.aim.column("loss")] = losses[head]
+            scores |= head.metrics(pieces, self._ranks)
+        return scores
+
+
+def _with_rows(values: Any, count: int, what: str) -> Tensor:
+    if not isinstance(values, Tensor) or values.shape[:1] != (count,):
+        found = list(values.shape) if isinstance(values, Tensor) else type(values).__name__
+        raise ArgumentError(f"the model must give a row for each of {count} {what}, not {found}")
+    return values
+
+
+def _paired(values: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """As a metric gets them."""
+    values = values.to(torch.promote_types(values.dtype, torch.float32))  # for NumPy's sake
+    return values, targets.view_as(values) if targets.numel() == values.numel() else targets
