@@ -210,7 +210,8 @@ class Model(ModelBase):
         memory, logic = self._memory, Core(self).logic
         names = {bundle.predicate: bundle.predicate.name for bundle in queries.bundles}
         losses = {**memory.losses, **named_losses(loss, [*names.values()])}
-        targets = {**target_kinds(queries), **memory.targets}
+        if not (targets := memory.targets).keys() >= {*names.values()}:
+            targets = {**target_kinds(queries), **targets}
         return {
             p: ValueReading(
                 name,

@@ -47,7 +47,7 @@ def aims_of(loss: Losses | None, weights: Any, metrics: Any, threshold: Any) -> 
             "loss_weights needs a loss for each predicate",
             hint='write loss={"churn": "bce", "spend": "mse"}, with your predicates',
         )
-    weights = {} if weights is None else _by_name("loss_weights", weights)
+    weights = {} if weights is None or weights == {} else _by_name("loss_weights", weights)
     for predicate, weight in weights.items():
         require_amount(f"the weight of the loss of {predicate}", weight)
     measures = _metrics_by_predicate(metrics, losses if is_split else ())
@@ -60,10 +60,8 @@ def aims_of(loss: Losses | None, weights: Any, metrics: Any, threshold: Any) -> 
     def aim(predicate: str | None) -> Aim:
         cut = threshold if thresholds is None else thresholds.get(predicate)
         task = Classification(losses.get(predicate, loss), cut)
-        functions = chosen(measures.get(predicate), task)
-        return Aim(
-            predicate, losses.get(predicate), float(weights.get(predicate, 1)), functions, task
-        )
+        functions, weight = chosen(measures.get(predicate), task), weights.get(predicate, 1)
+        return Aim(predicate, losses.get(predicate), float(weight), functions, task)
 
     aims = [own for own in map(aim, losses | measures) if own.loss is not None or own.metrics]
     names = [name for own in aims for name, _ in own.columns]

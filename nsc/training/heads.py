@@ -16,7 +16,7 @@ from nsc.errors import ArgumentError, DataError, quietly
 from nsc.language.shapes import tensor_shape
 from nsc.model.outputs import rows_of
 from nsc.training.aims import Aim
-from nsc.training.labels import labelled
+from nsc.training.labels import Labelled, labelled
 from nsc.training.losses import Objective
 from nsc.training.metrics import OwnMetric
 from nsc.training.ranks import Ranks
@@ -40,7 +40,7 @@ class Head:
             own = ground.full.queries.by_predicate(ground.rows).get(aim.predicate, no_ints())
             self._places = np.full(len(ground), -1)
             self._places[own], ground = np.arange(len(own)), ground[own]
-        self.data = labelled(ground)
+        self.data = _labelled(ground)
         self.objective = None if aim.loss is None else Objective(aim.loss, self.data, like)
         self._targets = torch.from_numpy(self.data.targets)
 
@@ -124,18 +124,25 @@ class Tally:
 
     def scores(self) -> dict[str, float]:
         """Over all ranks."""
-        sums = np.sum(self._ranks.gather([*self._sums.values()]), axis=0).tolist()
-        losses = {
-            head: total / terms for head, (total, terms) in zip(self._sums, sums, strict=True)
-        }
-        scores = (
-            {"loss": sum(head.aim.weight * own for head, own in losses.items())} if losses else {}
-        )
+        scores, whole = dict[str, float](), 0.0
         for head, pieces in self._pieces.items():
-            if head in losses:
-                scores[head.aim.column("loss")] = losses[head]
+            if head in self._sums:
+                totals, terms = zip(*self._ranks.gather(self._sums[head]), strict=True)
+                scores[head.aim.column("loss")] = loss = sum(totals) / sum(terms)
+                whole += head.aim.weight * loss
             scores |= head.metrics(pieces, self._ranks)
-        return scores
+        return {"loss": whole} | scores if self._sums else scores
+
+
+def _labelled(ground: Ground) -> Labelled:
+    try:
+        return labelled(ground)
+    except DataError as error:
+        if len(names := ground.full.queries.by_predicate(ground.rows)) == 1:
+            raise
+        each = ", ".join(f'"{name}": ...' for name in names)
+        hint = f"give each predicate its own loss, or list of metrics: {{{each}}}"
+        raise DataError(error.message, hint=hint) from None
 
 
 def _with_rows(values: Any, count: int, what: str) -> Tensor:

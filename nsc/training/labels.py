@@ -125,20 +125,16 @@ def labelled(ground: Ground) -> Labelled:
     if not len(rows):
         return Labelled(ground, SCALAR, np.empty(0))
     outputs = queries.output[rows]
-    try:
-        if (odd := rows[outputs != outputs[0]]).size:
-            one, other = (
-                f"{queries.describe(q)} is {describe(queries.shapes[queries.output[q]])}"
-                for q in (rows[0], odd[0])
-            )
-            raise DataError(f"the values do not form one tensor: {one}, but {other}")
-        return Labelled(ground, queries.shapes[outputs[0]], queries.targets(rows, ground.order))
-    except DataError as error:
-        hint = "index the ground dataset by a list of like queries"
-        if len(names := queries.by_predicate(rows)) > 1:
-            each = ", ".join(f'"{name}": ...' for name in names)
-            hint = f"give each predicate its own loss or metrics, as {{{each}}}; or {hint}"
-        raise DataError(error.message, hint=hint) from None
+    if (odd := rows[outputs != outputs[0]]).size:
+        one, other = (
+            f"{queries.describe(q)} is {describe(queries.shapes[queries.output[q]])}"
+            for q in (rows[0], odd[0])
+        )
+        raise DataError(
+            f"the values do not form one tensor: {one}, but {other}",
+            hint="index the ground dataset by a list of like queries",
+        )
+    return Labelled(ground, queries.shapes[outputs[0]], queries.targets(rows, ground.order))
 
 
 def agree_on_classes(

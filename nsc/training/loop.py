@@ -102,7 +102,7 @@ def fit(
         True
     """
     module, inner = unwrapped(model)
-    if loss is None:
+    if not isinstance(loss, Mapping):  # evaluate can do without one
         require_loss(loss)
     aims = aims_of(loss, loss_weights, metrics, threshold)
     require_count("epochs", epochs, 0)

@@ -108,11 +108,12 @@ class NativeSteps:
         for head, form in self._forms.items():
             rows, places = head.among(positions)
             ends = bounds if isinstance(rows, slice) else rows.searchsorted(bounds)
+            counts = ends[1:] - ends[:-1]
             if isinstance(form.terms, int):
-                terms = form.terms * np.diff(ends)
+                terms = form.terms * counts
             else:
                 terms = np.diff(offsets_of(form.terms[places])[ends])
-            scales[rows] = np.repeat(head.aim.weight / np.maximum(terms, 1), np.diff(ends))
+            scales[rows] = (head.aim.weight / np.maximum(terms, 1)).repeat(counts)
         return scales
 
     def report(self, positions: Ints, results: Sequence[Floats], tally: Tally) -> None:
