@@ -84,6 +84,8 @@ _SCALARS = "an epoch of {rules} scalar rules, {facts} facts a sample, an update 
 _B2 = {"count": 256, "steps": 50, "inputs": 8, "hidden": 32}
 _FEW_SAMPLES = {"count": 3, "steps": 4}
 _MOLECULES = "three message-passing layers on mutagenesis, width {width}"
+_DATED = [("D1a", "customers", 0, True), ("D1b", "customers", 0, False)]
+_DATED += [("D2a", "linked customers", 2, True), ("D2b", "linked customers", 2, False)]
 _PYG, _PEER = "torch_geometric", "neuralogic"
 
 # fmt: off
@@ -171,6 +173,20 @@ ROWS = {row.name: row for row in [
     Row("L7", "growth", "{batches} batches of {batch} from {count:,} linked customers",
         "scale:customers", 12, {"count": 100_000, "steps": 10, "batch": 64, "batches": 100},
         {"count": 200, "batch": 4, "batches": 3}, grows=("count",), time_targets={"epoch": 2}),
+    *(Row(name, "growth", f"{{labels}} labels each for {{count:,}} {who} with {{steps}} events, "
+        f"by `{'as_of' if as_of else 'step_of'}`", "dates:customers", 12,
+        {"count": 1000, "steps": 200, "labels": 24, "batch": 256, "friends": friends,
+         "as_of": as_of}, {"count": 20, "steps": 6, "labels": 2}, grows=("count",),
+        time_targets={"epoch": None}, beside_targets=None)
+      for name, who, friends, as_of in _DATED),
+    Row("D3", "growth", "a label as of each of {steps:,} events of one series", "dates:one_series",
+        12, {"steps": 3000}, {"steps": 30}, grows=("steps",), beside_targets=None),
+    Row("D4", "growth", "{keys} sequences of {steps:,} events from two tables, {dates:,} dates",
+        "dates:two_tables", 12, {"keys": 10, "steps": 1000, "dates": 1000},
+        {"steps": 30, "dates": 30}, grows=("steps", "dates"), beside_targets=None),
+    Row("D5", "growth", "{count:,} customers read the last of a shop's {steps:,} events",
+        "dates:one_shop", 12, {"count": 10_000, "steps": 10_000}, {"count": 30, "steps": 30},
+        grows=("count", "steps"), beside_targets=None),
     Row("C1a", "cost", "generating a template's code", "costs:kernels", 1,
         {"hidden": 32}, {"hidden": 4}),
     Row("C1b", "cost", "generating a whole step's code", "costs:steps", 2,

@@ -11,6 +11,7 @@ from nsc import forks
 if TYPE_CHECKING:
     from nsc import init, modules
     from nsc.data import Dataset, Sample
+    from nsc.database import Database
     from nsc.errors import NscError, NscWarning
     from nsc.explain import ask, draw, why, why_not
     from nsc.language import (
@@ -37,6 +38,7 @@ __all__ = [
     "C",
     "Check",
     "Combination",
+    "Database",
     "Dataset",
     "F",
     "History",
@@ -70,6 +72,7 @@ _HOMES = {
     "nsc.language": "R V C F Transformation Combination Aggregation Metadata Check Weight Weights "
     "Template",
     "nsc.data": "Sample Dataset",
+    "nsc.database": "Database",
     "nsc.model": "compile Model",
     "nsc.model.loading": "load",
     "nsc.training": "fit evaluate History fit_least_squares polynomial",

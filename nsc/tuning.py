@@ -21,6 +21,8 @@ class Tuning:
     # Solving
     deepest_demand: int = 64  # lazy predicates on top of each other; each is a few Python calls
     candidates_per_atom: int = 256  # a sweep with more candidates would find most of them false
+    settled_per_fact: int = 8  # groundings of a rule; with more, it is solved for each date instead
+    birth_rounds: int = 32  # over a recursion, to find the date from which each atom holds
     listed_per_fact: int = 1  # a table of weights with more rows per fact is looked up on demand
     shortest_deduplicated: int = 512  # rows, from which a special runs once per distinct constant
 

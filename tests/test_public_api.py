@@ -24,6 +24,7 @@ MEMBERS = {
     "Template": "parse from_file modules copy",
     "Dataset": "from_files from_pyg append extend add_facts add_sequence add_queries add_graph "
     "vocabulary",
+    "Database": "add_table dataset rules",
     "Model": "ground forward predict weights parameter_of template classes program save",
     "History": "train_loss valid_loss stop keys to_pandas plot",
     "ground": "targets mask by_predicate split batches with_values to",

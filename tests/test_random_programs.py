@@ -13,6 +13,7 @@ from nsc.model.module import PASSES
 from nsc.tuning import Tuning, tuned
 from tests.oracle import OracleError
 from tests.oracle.compare import Reference, Undecided, check_batching, check_program, verify
+from tests.oracle.dates import check_dates
 from tests.oracle.scenarios import make
 
 pytestmark = pytest.mark.filterwarnings("ignore::nsc.errors.NscWarning")
@@ -27,6 +28,8 @@ EXTREMES = {
     "slots_per_key": 1,
     "deepest_demand": 1,
     "candidates_per_atom": 0,
+    "settled_per_fact": 0,
+    "birth_rounds": 1,
     "listed_per_fact": 0,
     "shortest_deduplicated": 1,
     "shape_guesses": 1,
@@ -125,6 +128,14 @@ def test_kernels_with_a_pass_left_out(left_out, random):
     with tuned(large_dataset=0):
         for program in programs(random, "sequences", "graphs", count=EXAMPLES // 3):
             verify(partial(check_program, passes=passes), program)
+
+
+@pytest.mark.parametrize("shares", [True, False], ids=["shared", "date_by_date"])
+@pytest.mark.parametrize("scenario", VALID)
+def test_as_of_gives_what_the_facts_cut_at_each_date_give(scenario, shares, random):
+    with tuned(**{} if shares else {"birth_rounds": 0}):
+        for program in programs(random, scenario, count=2 * EXAMPLES if shares else EXAMPLES // 2):
+            verify(partial(check_dates, seed=random.getrandbits(32)), program)
 
 
 @each_backend

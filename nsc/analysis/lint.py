@@ -28,6 +28,8 @@ def lint(logic: Logic) -> None:
         _warn_of_open_negation(condition.check)
     settings = {e.predicate: e for e in logic.entries if isinstance(e, PredicateSettings)}
     for predicate, entry in settings.items():
+        if [slot for slot, _ in logic.settings[predicate].items()] == ["default"]:
+            continue  # which serves the queries of facts as well
         if predicate not in logic.clauses:
             warn(
                 f"no rule gives {predicate}, so its settings have no effect",

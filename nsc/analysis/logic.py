@@ -87,6 +87,7 @@ class Logic:
         self.tables: dict[Predicate, list[tuple[str, ...]]] = _typed_constants(self.entries)
         self._module_numbers = {id(module): number for number, module in enumerate(modules)}
         self._offsets: dict[Predicate, Slot] = {}
+        self.defaults: dict[Predicate, Expression] = {}  # for the queries that are not true
 
         facts: dict[Predicate, list[tuple[Literal | Weights, Slot | None]]] = defaultdict(list)
         rules: dict[Predicate, list[Member]] = defaultdict(list)
@@ -138,8 +139,10 @@ class Logic:
         earlier = self.settings.get(entry.predicate, Metadata())
         changes = {key: value for key, value in given.items() if value is not None}
         self.settings[entry.predicate] = replace(earlier, **changes)
-        if slots:
+        if 0 in slots:
             self._offsets[entry.predicate] = slots[0]
+        if 1 in slots:
+            self.defaults[entry.predicate] = self.weights.value(slots[1])
 
     def _finish(self, predicate: Predicate) -> Finish:
         settings, offset = self.settings.get(predicate, Metadata()), self._offsets.get(predicate)

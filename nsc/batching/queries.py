@@ -60,8 +60,6 @@ class QueryTable:
                 np.arange(len(bundle)),
             )
             self.samples[bundle.positions] = bundle.samples
-        if data.parents is not None:
-            self.samples, self.sample_count = data.parents[self.samples], data.parents.max() + 1
         self.shapes, self.output, self._place = outputs
         pairs = (
             (bundle.predicate, label) for bundle in self.bundles for label in bundle.classes or ()

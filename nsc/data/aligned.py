@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from nsc.arrays import Ints, offsets_of
-from nsc.data.columns import Origin
 from nsc.data.constants import group_rows
+from nsc.data.origins import Origin
 from nsc.data.steps import EventSteps
 from nsc.data.store import Store
 from nsc.data.tables.names import spell

@@ -17,7 +17,6 @@ from nsc.data.supplies import Supplied
 from nsc.data.values import first_not_finite
 from nsc.errors import DataError, warn
 from nsc.language.terms import Predicate
-from nsc.limits import Limits
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -35,14 +34,14 @@ class Assembly:
         return self.kept
 
 
-def assemble(store: Store, limits: Limits) -> Assembly:
+def assemble(store: Store) -> Assembly:
     _check_placed(store)
     _check_variables(store)
     warn_of_later_events(store)
-    samples = apply_cutoffs(store, limits)
-    facts = merge_facts(bundle for bundle in samples.facts if len(bundle))
-    queries = merge_queries(samples.queries)
-    typed = np.array([code for _, code, _ in samples.types], np.int64)
+    ticked = apply_cutoffs(store)
+    facts = merge_facts(bundle for bundle in ticked.facts if len(bundle))
+    queries = merge_queries(ticked.queries)
+    typed = np.array([code for _, code, _ in store.types], np.int64)
     codes = [*(bundle.terms for bundle in facts), *(bundle.terms for bundle in queries), typed]
     constants, numbered = number_densely(store.book, codes)
     terms = iter(numbered)
@@ -52,22 +51,20 @@ def assemble(store: Store, limits: Limits) -> Assembly:
         rows = bundle.values
         rows = Supplied(rows, str(bundle.predicate)) if isinstance(rows, Live) else rows
         own = bundle.samples, next(terms), bundle.shape, rows, bundle.origin, bundle.window
-        bundles.append(Facts(bundle.predicate, *own, bundle.names))
+        bundles.append(Facts(bundle.predicate, *own, bundle.names, bundle.step_times))
     columns = Columns(
         constants,
-        samples.count,
+        max(len(store.sample_names), 1),
         tuple(bundles),
         tuple(replace(bundle, terms=next(terms)) for bundle in queries),
         tuple(
             (sample, constant, label)
-            for (sample, _, label), constant in zip(
-                samples.types, next(terms).tolist(), strict=True
-            )
+            for (sample, _, label), constant in zip(store.types, next(terms).tolist(), strict=True)
         ),
-        samples.parents,
         tuple(store.sample_names) if store.has_named_samples else None,
-        samples.ticks,
+        ticked.tick_count,
         _layouts(store),
+        frozenset(bundle.predicate for bundle in store.facts if bundle.may_be_empty),
     )
     return Assembly(columns)
 

@@ -12,8 +12,9 @@ from torch import Tensor
 from nsc.arrays import Floats, Ints, Mask, to_floats
 from nsc.data import values
 from nsc.data.bundles import FactBundle, QueryBundle
-from nsc.data.columns import Origin, Queries
+from nsc.data.columns import Queries
 from nsc.data.constants import Codebook, variable_code
+from nsc.data.origins import Origin
 from nsc.data.store import Store
 from nsc.data.values import Values
 from nsc.errors import DataError

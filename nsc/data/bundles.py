@@ -14,11 +14,13 @@ from numpy.typing import NDArray
 
 from nsc.arrays import Ints, Mask, offsets_of
 from nsc.data import values
-from nsc.data.columns import Origin, Queries, Window
+from nsc.data.columns import Queries
 from nsc.data.constants import sorted_labels
-from nsc.data.origins import Chained, Picked
-from nsc.data.times import Times, Zone
+from nsc.data.origins import Chained, Origin, Picked
+from nsc.data.steps import EventSteps
+from nsc.data.times import Duration, Times, Zone
 from nsc.data.values import Values
+from nsc.data.windows import Window
 from nsc.language.shapes import Shape
 from nsc.language.terms import Predicate
 
@@ -36,6 +38,16 @@ class Timing:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Horizon:
+    """How far back a query sees the rows of one table. Those of a sequence have its `events`."""
+
+    times: Times | None
+    within: Duration | None
+    last_n: int | None = None
+    events: EventSteps | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class FactBundle:
     predicate: Predicate
     samples: Ints | None
@@ -47,9 +59,17 @@ class FactBundle:
     window: Window | None = None  # the timing in ticks, once the cutoffs are known
     names: tuple[str | None, ...] = ()
     value_names: tuple[str, ...] | None = None  # of the columns, if a table gave the facts
+    step_times: Times | None = None  # of the events, for a sequence whose keys need not share them
+    may_be_empty: bool = False  # so that the lack of such facts is no slip
+    horizon: Horizon | None = None
+    age_from: Times | None = None  # if the values are the times from these to a query's date
 
     def __len__(self) -> int:
         return self.terms.shape[1]
+
+    @property
+    def since(self) -> Times | None:
+        return None if self.timing is None else self.timing.since
 
     def take(self, rows: Ints, samples: Ints | None) -> FactBundle:
         """These rows, as timeless facts of `samples`."""
@@ -62,17 +82,21 @@ class FactBundle:
 class QueryBundle:
     queries: Queries
     placed: bool = True  # False: no sample was named, so there must be only one
-    cutoffs: Times | None = None
-    zone: Zone = Zone.UTC  # of the cutoffs
+    zone: Zone = Zone.UTC  # of their `as_of`
+    exclusive: bool = False  # whether an event at that very time is hidden
+    # Where their steps are in a window: its horizon, some rows of these, and the event of each.
+    steps_in: Sequence[tuple[Horizon, Ints, Ints]] = ()
     open_times: Times | None = None  # from `time=`, if nothing says what the queries may see
 
 
 def merge_facts(bundles: Iterable[FactBundle]) -> list[FactBundle]:
-    """Join timeless bundles that differ only in their rows."""
+    """Join bundles without times that differ only in their rows."""
 
     def kind(bundle: FactBundle) -> Hashable:
-        valued = bundle.values is not None
+        valued, window = bundle.values is not None, bundle.window
         return (
+            window and (window.only_grows or window),
+            None if bundle.step_times is None else bundle.step_times.dtype.str,
             bundle.predicate,
             bundle.shape,
             bundle.samples is None,
@@ -82,6 +106,7 @@ def merge_facts(bundles: Iterable[FactBundle]) -> list[FactBundle]:
 
     def join(group: list[FactBundle]) -> FactBundle:
         parts = [bundle.values for bundle in group if bundle.values is not None]
+        since = [bundle.window.since for bundle in group if bundle.window]
         return replace(
             group[0],
             samples=_joined(bundle.samples for bundle in group),
@@ -89,6 +114,8 @@ def merge_facts(bundles: Iterable[FactBundle]) -> list[FactBundle]:
             values=values.join(parts, 0) if parts else None,
             names=group[0].names if all(b.names == group[0].names for b in group) else (),
             origin=_chained([(bundle.origin, len(bundle)) for bundle in group]),
+            window=Window(np.concatenate(since)) if since else None,
+            step_times=_joined(bundle.step_times for bundle in group),
         )
 
     return _merge(bundles, kind, join)
@@ -118,6 +145,7 @@ def merge_queries(bundles: Sequence[Queries]) -> list[Queries]:
             bundle.names,
             bundle.text_terms,
             absent,
+            None if bundle.as_of is None else bundle.as_of.dtype.str,
         )
 
     def join(group: list[Queries]) -> Queries:
@@ -129,6 +157,8 @@ def merge_queries(bundles: Sequence[Queries]) -> list[Queries]:
             targets=_joined(bundle.targets for bundle in group),
             importance=_joined(bundle.importance for bundle in group),
             times=_joined(bundle.times for bundle in group),
+            as_of=_joined(bundle.as_of for bundle in group),
+            ticks=_joined(bundle.ticks for bundle in group),
             origin=_chained([(bundle.origin, len(bundle)) for bundle in group]),
         )
 

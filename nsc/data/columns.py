@@ -3,35 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Protocol, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
 import numpy as np
 
-from nsc.arrays import Floats, Ints, Mask, to_floats
+from nsc.arrays import Floats, Ints, to_floats
 from nsc.data.constants import Spellings
+from nsc.data.origins import Origin, Picked
+from nsc.data.times import Times
 from nsc.data.values import Values
+from nsc.data.windows import Window
 from nsc.language.shapes import Shape, tensor_shape
 from nsc.language.syntax import Literal
 from nsc.language.terms import ConstantTerm, Predicate, Variable
-
-
-class Origin(Protocol):
-    """Where the rows of a bundle came from. Small, and it pickles."""
-
-    def describe(self, row: int) -> str:
-        """A place for an error message, such as `events.csv, row 12`."""
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Window:
-    """For each fact, the first tick at which it holds, and the first at which it no longer does."""
-
-    since: Ints
-    until: Ints
-
-    def holds(self, rows: Ints, ticks: Ints | int) -> Mask:
-        return (self.since[rows] <= ticks) & (ticks < self.until[rows])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -44,11 +29,32 @@ class Facts:
     shape: Shape
     values: Values | None  # [rows, size], all finite; None: no value given, so 1
     origin: Origin
-    window: Window | None = None  # only for a predicate's one bundle, which has no samples
+    window: Window | None = None  # None: they hold at every date
     names: tuple[str | None, ...] = ()  # of the columns that gave the terms; None for a step
+    times: Times | None = None  # of the events, for a sequence whose keys need not share them
 
     def __len__(self) -> int:
         return self.terms.shape[1]
+
+    def terms_at(self, rows: Ints, ticks: Ints) -> Ints:
+        """The terms of these facts, each as a query of its tick sees them."""
+        terms = self.terms.take(rows, axis=1)
+        if self.window and (departures := self.window.departures):
+            terms[departures.position] -= departures.before(rows, ticks)  # steps count up by one
+        return terms
+
+    def take(self, rows: Ints, ticks: Ints) -> Facts:
+        """These facts as they are at their ticks, without a window."""
+        values = None if self.values is None else self.values[rows]
+        return replace(
+            self,
+            samples=None if self.samples is None else self.samples[rows],
+            terms=self.terms_at(rows, ticks),
+            values=self.window.ages.at(rows, ticks) if self.window and self.window.ages else values,
+            origin=Picked(self.origin, rows),
+            window=None,
+            times=None if self.times is None else self.times[rows],
+        )
 
     def numbers(self, rows: Ints) -> Floats:
         """The present values of these facts, a row each."""
@@ -82,6 +88,8 @@ class Queries:
     times: Floats | None = None  # [rows], from `as_of` or `time`: dates as seconds since 1970
     lists_classes: bool = False  # the user gave their order; else it is that of `sorted_labels`
     text_terms: tuple[int, ...] = ()  # positions of the terms whose column was text, not numbers
+    as_of: Times | None = None
+    ticks: Ints | None = None  # of those dates, if the dataset has any
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -113,22 +121,33 @@ class Columns:
     facts: tuple[Facts, ...]  # per predicate, bundles and rows keep the order of their adding
     queries: tuple[Queries, ...]
     types: tuple[tuple[int, int, str], ...] = ()  # distinct (sample or -1 for all, constant, label)
-    # `as_of` makes a sample per cutoff. This gives the user's sample that each was cut from.
-    parents: Ints | None = None
-    sample_names: Sequence[str] | None = None  # of the user's samples, where a column named them
-    ticks: Ints | None = None  # with `parents`: the time of each sample
+    sample_names: Sequence[str] | None = None  # where a column named them
+    tick_count: int = 0  # 0 if all queries see the same facts
     layouts: Inputs = field(default_factory=dict)
+    declared: frozenset[Predicate] = frozenset()  # these may well have no facts
 
     def in_sample(self, sample: int) -> str:
-        """Words that tell which of the user's samples this is, if there are several."""
+        """Words that tell which of the samples this is, if there are several."""
         if self.sample_count == 1:
             return ""
-        sample = sample if self.parents is None else int(self.parents[sample])
         return f" in sample {sample if self.sample_names is None else self.sample_names[sample]}"
 
-    def rows_in(self, bundle: Facts, sample: int) -> Ints:
-        """The facts of a bundle that hold in one sample."""
-        rows = np.arange(len(bundle))
-        if bundle.window is not None and self.ticks is not None:
-            return rows[bundle.window.holds(rows, self.ticks[sample])]
-        return rows if bundle.samples is None else rows[bundle.samples == sample]
+    def cut(self, sample: int | None, tick: int | None) -> Columns:
+        """The facts alone, as they are at one tick, and perhaps those of only one sample."""
+
+        def seen(bundle: Facts) -> Facts:
+            holds = np.ones(len(bundle), bool)
+            if bundle.window is not None:
+                assert tick is not None
+                holds &= bundle.window.holds(tick)
+            if bundle.samples is not None and sample is not None:
+                holds &= bundle.samples == sample
+            if bundle.window is not None or not holds.all():
+                bundle = bundle.take(np.flatnonzero(holds), np.full(holds.sum(), tick or 0))
+            return bundle if sample is None else replace(bundle, samples=None)
+
+        data = replace(self, facts=tuple(map(seen, self.facts)), queries=(), tick_count=0)
+        if sample is None:
+            return data
+        types = tuple((-1, term, label) for own, term, label in self.types if own in (-1, sample))
+        return replace(data, sample_count=1, types=types, sample_names=None)

@@ -1,157 +1,165 @@
-"""Queries as of a date: a sample for each distinct set of events that some query may see.
-
-Cutting the facts, rather than masking them later, means that no rule can reach a later event by
-any path, negation and counting included. Events that all samples share are not copied for each:
-they get a window of time, and the grounder takes what its rules ask for.
-"""
+"""From the times of events and the `as_of` dates of queries to ticks."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from nsc.arrays import Ints, no_ints, ranges
-from nsc.data.bundles import FactBundle, QueryBundle
-from nsc.data.columns import Queries, Window
+from nsc.arrays import Ints, offsets_of
+from nsc.data.bundles import FactBundle, Horizon, QueryBundle
+from nsc.data.columns import Queries
 from nsc.data.constants import group_rows
 from nsc.data.store import Store
-from nsc.data.times import Times, check_zones, comparable
+from nsc.data.times import Duration, Times, check_zones, comparable, earlier_by
+from nsc.data.windows import Ages, Departures, Window
 from nsc.errors import DataError, warn
-from nsc.limits import Limits
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Samples:
-    """A dataset's bundles, with no times left in the facts."""
+class Ticked(NamedTuple):
+    """A dataset's bundles, with windows in the place of times."""
 
-    count: int
     facts: list[FactBundle]
     queries: list[Queries]
-    types: list[tuple[int, int, str]]
-    parents: Ints | None = None
-    ticks: Ints | None = None
+    tick_count: int = 0  # 0 if all queries see the same facts
 
 
-def apply_cutoffs(store: Store, limits: Limits) -> Samples:
-    if all(bundle.cutoffs is None for bundle in store.queries):
-        facts = [_latest(bundle) for bundle in store.facts]
-        queries = [bundle.queries for bundle in store.queries]
-        return Samples(max(len(store.sample_names), 1), facts, queries, store.types)
-
-    _check_times(store)
+def apply_cutoffs(store: Store) -> Ticked:
+    has_dates = any(bundle.queries.as_of is not None for bundle in store.queries)
+    if not has_dates and not any(b.horizon or b.age_from is not None for b in store.facts):
+        return Ticked([*map(_latest, store.facts)], [bundle.queries for bundle in store.queries])
+    if has_dates:
+        _check_times(store)
+    _check_dates(store)
     clock = _Clock(store.facts, store.queries)
-    alone = len(store.sample_names) == 1 and not store.has_named_samples  # as a single graph is
-    indexes = [_Timeline(replace(b, samples=None) if alone else b, clock) for b in store.facts]
-    samples = np.concatenate([bundle.queries.samples for bundle in store.queries])
-    ticks = np.concatenate([clock.cutoffs(bundle) for bundle in store.queries])
-    # Visible events only accumulate, so within a sample their number identifies the set.
-    seen = sum(index.spans(samples, ticks)[1] for index in indexes if index.bundle.timing)
-    cuts, count = group_rows([samples, np.asarray(seen)], len(samples))
-    parents, cut_ticks = np.empty(count, np.int64), np.empty(count, np.int64)
-    parents[cuts], cut_ticks[cuts] = samples, ticks
-
-    bundles = Counter(bundle.predicate for bundle in store.facts)
-    viewed = {
-        i for i in indexes if count > 1 and bundles[i.bundle.predicate] == 1 and i.can_be_viewed()
-    }
-    copied = [index for index in indexes if not index.is_shared and index not in viewed]
-    total = sum(int(index.spans(parents, cut_ticks)[1].sum()) for index in copied)
-    limits.check(
-        "groundings_per_rule",
-        total,
-        f"as_of gives {count:,} different views of the events (use fewer distinct dates, or "
-        "sample= for entities that are not linked), which hold {} facts",
-    )
-    pieces = np.split(cuts, np.cumsum([len(bundle.queries) for bundle in store.queries])[:-1])
-    typed = np.array([sample for sample, _, _ in store.types], np.int64)
-    low, high = np.searchsorted(parents, typed), np.searchsorted(parents, typed, "right")
-    return Samples(
-        count,
-        [i.windowed() if i in viewed else i.cut(parents, cut_ticks) for i in indexes],
-        [replace(b.queries, samples=p) for b, p in zip(store.queries, pieces, strict=True)],
-        [
-            (cut, code, label)
-            for (_, code, label), start, stop in zip(store.types, low, high, strict=True)
-            for cut in range(start, stop)
-        ],
-        parents,
-        cut_ticks,
-    )
+    queries = [clock.dated(bundle) for bundle in store.queries]
+    latest = np.full(max(len(store.sample_names), 1), -1 if queries else clock.count - 1)
+    for bundle in queries:
+        np.maximum.at(latest, bundle.samples, bundle.ticks)  # type: ignore[arg-type]
+    return Ticked([clock.windowed(bundle, latest) for bundle in store.facts], queries, clock.count)
 
 
 class _Clock:
-    """Times as ticks: an event's tick is the number of distinct event times up to its own."""
+    """A date that is exclusive comes just before the same one that is not."""
 
     def __init__(self, facts: Sequence[FactBundle], queries: Sequence[QueryBundle]) -> None:
-        events = [(str(b.predicate), b.timing.since) for b in facts if b.timing]
-        cutoffs = [
-            (f"as_of of {b.queries.predicate}", b.cutoffs) for b in queries if b.cutoffs is not None
-        ]
-        self._moments = np.unique(np.concatenate(comparable(events + cutoffs)[: len(events)]))
-        self.last = len(self._moments)
-
-    def ticks(self, times: Times) -> Ints:
-        if not len(times) or not self.last:
-            return np.zeros(len(times), np.int64)
-        return np.searchsorted(self._moments, times.astype(self._moments.dtype), "right")
-
-    def cutoffs(self, bundle: QueryBundle) -> Ints:
-        if bundle.cutoffs is None:
-            return np.full(len(bundle.queries), self.last)
-        return self.ticks(bundle.cutoffs)
-
-
-class _Timeline:
-    """A bundle sorted by sample and tick, so that what one cut sees is one run of rows."""
-
-    def __init__(self, bundle: FactBundle, clock: _Clock) -> None:
-        self.bundle, self._clock = bundle, clock
-        self.is_shared = bundle.samples is None and bundle.timing is None
-        self._stride = 0 if bundle.samples is None else clock.last + 1
-        keys = no_ints()
-        if not self.is_shared:
-            keys = clock.ticks(bundle.timing.since) if bundle.timing else np.zeros(len(bundle), int)
-        if bundle.samples is not None:
-            keys = keys + bundle.samples * self._stride
-        self._order = np.argsort(keys, kind="stable")
-        self._keys = keys[self._order]
-
-    def spans(self, samples: Ints, ticks: Ints) -> tuple[Ints, Ints]:
-        """Where the run of each sample and cutoff starts, and its length."""
-        starts = np.searchsorted(self._keys, samples * self._stride)
-        return starts, np.searchsorted(self._keys, samples * self._stride + ticks, "right") - starts
-
-    def can_be_viewed(self) -> bool:
-        """Whether all samples can see this one bundle. Facts that might disagree are copied."""
-        bundle = self.bundle
-        if bundle.samples is not None or bundle.timing is None:
-            return False
-        return bundle.values is None or group_rows(list(bundle.terms), len(bundle))[1] == len(
-            bundle
+        timed = [(bundle, bundle.timing.since) for bundle in facts if bundle.timing]
+        asked = [(b, b.queries.as_of) for b in queries if b.queries.as_of is not None]
+        times = comparable(
+            [(str(bundle.predicate), own) for bundle, own in timed]
+            + [(f"as_of of {bundle.queries.predicate}", own) for bundle, own in asked]
         )
+        none = times[0][:0] if times else np.empty(0)
+        dates: list[list[Times]] = [[none], [none]]
+        for (asking, _), own in zip(asked, times[len(timed) :], strict=True):
+            dates[asking.exclusive].append(own)
+        if not queries:  # then it is as of the last event
+            dates[False].append(np.sort(np.concatenate([none, *times]))[-1:])
+        self._inclusive, self._exclusive = (np.unique(np.concatenate(own)) for own in dates)
+        self._dates = np.sort(np.concatenate([self._inclusive, self._exclusive]))
+        self._known: dict[tuple[int, Duration | None], tuple[Times, Ints]] = {}
+        self._departures = cache(self._departures_of)
 
-    def windowed(self) -> FactBundle:
-        timing, clock = self.bundle.timing, self._clock
-        assert timing is not None
-        until = np.full(len(self.bundle), clock.last + 1)
-        if timing.until is not None and timing.final is not None:
-            until = np.where(timing.final, until, clock.ticks(timing.until))
-        return replace(self.bundle, timing=None, window=Window(clock.ticks(timing.since), until))
+        # Dates that see the same get one tick, unless their ages tell them apart.
+        count = len(self._dates) + (len(asked) < len(queries) or not len(self._dates))
+        is_new = np.full(count + 1, any(bundle.age_from is not None for bundle in facts))
+        for bundle, since in timed:
+            is_new[self._blind(since)] = True
+            if bundle.horizon and bundle.horizon.within is not None:
+                is_new[self._blind(bundle.horizon.times, bundle.horizon.within)] = True
+            if bundle.horizon and bundle.horizon.last_n is not None:
+                is_new[self._blind(bundle.horizon.times)] = True
+        is_new[[0, count]] = False, True
+        self._ticks = is_new.cumsum()
+        self.count: int = self._ticks.item(-1)
 
-    def cut(self, parents: Ints, ticks: Ints) -> FactBundle:
-        if self.is_shared:
-            return self.bundle
-        starts, counts = self.spans(parents, ticks)
-        rows = self._order[ranges(starts, counts)]
-        cuts = np.repeat(np.arange(len(parents)), counts)
-        timing = self.bundle.timing
-        if timing and timing.until is not None and timing.final is not None:
-            current = timing.final[rows] | (self._clock.ticks(timing.until)[rows] > ticks[cuts])
-            rows, cuts = rows[current], cuts[current]
-        return self.bundle.take(rows, cuts)
+    def _blind(self, times: Times | None, after: Duration | None = None) -> Ints:
+        """For each time, or for so long after it, how many dates are too early to see it."""
+        assert times is not None
+        if (key := (id(times), after)) not in self._known:
+            own = times.astype(self._dates.dtype, copy=False)
+            inclusive, exclusive = (
+                earlier_by(x, after) for x in (self._inclusive, self._exclusive)
+            )
+            count = inclusive.searchsorted(own) + exclusive.searchsorted(own, "right")
+            self._known[key] = times, count
+        return self._known[key][1]
+
+    def dated(self, bundle: QueryBundle) -> Queries:
+        queries = bundle.queries
+        if queries.as_of is None:
+            ticks = np.full(len(queries), self.count - 1)
+        else:
+            own = queries.as_of.astype(self._dates.dtype, copy=False)
+            before = self._exclusive.searchsorted(own, "left" if bundle.exclusive else "right")
+            ticks = self._ticks[self._inclusive.searchsorted(own) + before]
+        terms = queries.terms
+        for horizon, rows, events in bundle.steps_in:
+            departures, terms = self._departures(horizon), terms.copy()
+            terms[-1, rows] -= departures.before(events, ticks[rows])
+            if (is_gone := terms[-1] < 1).any():
+                raise DataError(
+                    f"{queries.origin.describe(int(is_gone.argmax()))}: the step of this query "
+                    "lies before the window that it sees",
+                    hint="give as_of= the time of that step, or widen within= and last_n=",
+                )
+        return replace(queries, terms=terms, ticks=ticks)
+
+    def windowed(self, bundle: FactBundle, latest: Ints) -> FactBundle:
+        """`latest` has the last tick of each sample. No query sees what comes later."""
+        timing, horizon, never = bundle.timing, bundle.horizon, self.count
+        if timing is None and horizon is None:
+            return bundle
+        since, ends = np.zeros(len(bundle), np.int64), list[Ints]()
+        departures = ages = None
+        if timing is not None:
+            since = self._ticks[self._blind(timing.since)]
+            if timing.until is not None and timing.final is not None:
+                ends.append(np.where(timing.final, never, self._ticks[self._blind(timing.until)]))
+        if bundle.samples is not None:
+            since = np.where(since > latest[bundle.samples], never, since)
+        if horizon is not None and horizon.events is not None:
+            departures = self._departures(horizon)._replace(sequences=_sequences(horizon, bundle))
+            starts = departures.sequences * departures.stride
+            places = departures.ticks.searchsorted(starts) + bundle.terms[departures.position] - 1
+            ends.append(departures.ticks[places] - starts)
+        elif horizon is not None:
+            ends.append(self._ticks[self._blind(horizon.times, horizon.within)])
+        if bundle.age_from is not None:
+            events = bundle.age_from.astype(self._dates.dtype, copy=False)
+            ages = Ages(str(bundle.predicate), events, self._dates)
+        until = np.minimum.reduce(ends) if ends else None
+        window = Window(since, until, horizon is not None, departures, ages)
+        return replace(bundle, timing=None, horizon=None, age_from=None, window=window)
+
+    def _departures_of(self, horizon: Horizon) -> Departures:
+        """With the sequence of each event."""
+        events, stride = horizon.events, self.count + 1
+        assert events is not None
+        sequences, count = group_rows(events.owners, len(events))
+        offsets = offsets_of(np.bincount(sequences, minlength=count))
+        places, leaves = offsets[sequences] + events.steps - 1, np.full(len(events), self.count)
+        if horizon.within is not None:
+            leaves[places] = self._ticks[self._blind(events.times, horizon.within)]
+        if horizon.last_n is not None:
+            comes = 0 * places if events.times is None else self._ticks[self._blind(events.times)]
+            pushes = events.steps > horizon.last_n
+            pushed = places[pushes] - min(horizon.last_n, len(events))
+            leaves[pushed] = np.minimum(leaves[pushed], comes[pushes])
+        leaves[places] += sequences * stride
+        return Departures(leaves, stride, sequences, len(events.keys))
+
+
+def _sequences(horizon: Horizon, bundle: FactBundle) -> Ints:
+    """The number of each fact's sequence."""
+    events = horizon.events
+    assert events is not None
+    own = [*bundle.terms[: len(events.keys)], *([] if bundle.samples is None else [bundle.samples])]
+    columns = [np.concatenate(pair) for pair in zip(own, events.owners, strict=True)]
+    return group_rows(columns, len(bundle) + len(events))[0][: len(bundle)]
 
 
 def _latest(bundle: FactBundle) -> FactBundle:
@@ -172,3 +180,14 @@ def _check_times(store: Store) -> None:
     check_zones(zones + [(f"as_of of {b.queries.predicate}", b.zone) for b in store.queries])
     for name in dict.fromkeys(untimed):
         warn(f"sequence {name} has no times, so queries with as_of see all of it", hint=hint)
+
+
+def _check_dates(store: Store) -> None:
+    limited = [b for b in store.facts if b.horizon and b.horizon.within is not None]
+    undated = [bundle.queries for bundle in store.queries if bundle.queries.as_of is None]
+    if limited and undated:
+        raise DataError(
+            f"{limited[0].predicate} was added with within=, but the queries of "
+            f"{undated[0].predicate} have no date to count back from",
+            hint="give as_of= to add_queries",
+        )

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 from nsc.data.arguments import Selection, column_list, given, one_column, predicate_name
 from nsc.data.assemble import Assembly, assemble
 from nsc.data.columns import Columns
-from nsc.data.facts import load_facts
+from nsc.data.facts import read_facts
 from nsc.data.files import Path, load_files
 from nsc.data.graphs import load_graphs
+from nsc.data.horizons import Relative
 from nsc.data.missing import Missing, check_missing
 from nsc.data.queries import Request, load_queries
 from nsc.data.samples import Sample, load_samples
@@ -98,6 +99,13 @@ class Dataset:
         """
         return cls().add_graph(graphs, mask=mask, level=level, names=names)
 
+    @classmethod
+    def holding(cls, store: Store) -> Dataset:
+        """A dataset that takes the `store` over. Not part of the public API."""
+        dataset = cls()
+        dataset._store, dataset._written = store, None
+        return dataset
+
     def append(self, sample: Sample) -> None:
         """Add one `sample`, with its queries and facts."""
         self.extend([sample])
@@ -129,6 +137,8 @@ class Dataset:
         sample: Column | None = None,
         time: Selection | None = None,
         missing: Missing = "error",
+        age: str | None = None,
+        within: Any = None,
         **options: Unpack[TableFormat],
     ) -> Dataset:
         """Add a fact `name(terms...)` for each row of a table, and return this dataset.
@@ -144,6 +154,7 @@ class Dataset:
             time: a column of dates. A fact is hidden from queries whose `as_of` is earlier.
             missing: what a missing cell is: an "error", a reason to "skip" the row or, among the
                 values, a 0 with a "flag": each value column then appends 1 if missing, else 0.
+            age, within: as for `add_sequence`.
             options: how to read a table that could be read in two ways; see `Dataset`.
 
         Example:
@@ -155,9 +166,11 @@ class Dataset:
         name = predicate_name(name)
         terms, values = column_list("terms", terms), column_list("values", values)
         sample, time = one_column("sample", sample), column_list("time", time)
-        rows = _open_table(table, name, given(*terms, *values, sample, *time), options)
+        relative = Relative.of(name, time, age, within)
+        rows = open_rows(table, name, given(*terms, *values, sample, *time), options)
         with self._changing() as store:
-            load_facts(store, name, rows, terms, values, sample, time, missing)
+            facts = read_facts(store, name, rows, terms, values, sample, time, missing)
+            store.facts += relative.applied([facts])
         return self
 
     def add_sequence(
@@ -175,6 +188,9 @@ class Dataset:
         missing: Missing = "error",
         aligned: bool = False,
         fill: float | Sequence[float] | None = None,
+        age: str | None = None,
+        within: Any = None,
+        last_n: int | None = None,
         **options: Unpack[TableFormat],
     ) -> Dataset:
         """Add a fact `name(key..., step)` for each row of a table, and return this dataset.
@@ -199,6 +215,9 @@ class Dataset:
             aligned: makes the steps the distinct times of the table, or of each sample, so that a
                 step is the same time for every key. Each key needs one row at each.
             fill: with `aligned`, the value of an absent row: a number, or one for each column.
+            age: names a predicate whose values are the days from each event to a query's `as_of`.
+            within: how far back from its `as_of` a query sees, such as "90d" or a number.
+            last_n: how many steps of each key a query sees. In a window, steps count from 1.
             options: how to read a table that could be read in two ways; see `Dataset`.
 
         Example:
@@ -220,8 +239,11 @@ class Dataset:
             missing=missing,
             aligned=aligned,
             fill=fill,
+            relative=Relative.of(
+                predicate_name(name), column_list("time", time), age, within, last_n
+            ),
         )
-        rows = _open_table(table, request.name, request.columns, options)
+        rows = open_rows(table, request.name, request.columns, options)
         with self._changing() as store:
             load_sequence(store, rows, request)
         return self
@@ -237,6 +259,7 @@ class Dataset:
         step_of: str | None = None,
         time: Selection | None = None,
         as_of: Selection | Literal[False] | None = None,
+        exclusive: bool = False,
         ahead: int = 0,
         end: Any = None,
         classes: bool | Iterable[Any] | None = None,
@@ -257,6 +280,7 @@ class Dataset:
             time: a column of times, for `step_of` and for splitting by time. It hides no event.
             as_of: a column of dates. A query sees no event after its own. False says that queries
                 with a `time` are meant to see later events, which else gets a warning.
+            exclusive: True hides the events at the very time of `as_of` too.
             ahead: takes the target from the row so many steps later.
             end: the target of the last `ahead` rows of a sequence. Without it they get no query.
             classes: True takes numbers as class labels too; a list gives all labels, in order.
@@ -274,13 +298,14 @@ class Dataset:
             time=column_list("time", time),
             as_of=column_list("as_of", None if as_of is False else as_of),
             sees_all=as_of is False,
+            exclusive=exclusive,
             importance=one_column("importance", importance),
             classes=classes,
             ahead=ahead,
             end=end,
             missing=missing,
         )
-        rows = _open_table(table, request.name, request.columns, options)
+        rows = open_rows(table, request.name, request.columns, options)
         with self._changing() as store:
             load_queries(store, rows, request)
         return self
@@ -335,10 +360,10 @@ class Dataset:
         name = name if isinstance(name, Predicate) else predicate_name(name)
         return vocabulary(self._store, name, position, min_count)
 
-    def columns(self, limits: Limits | None = None) -> Columns:
+    def columns(self) -> Columns:
         """Everything as integer columns, for the grounder. Not part of the public API."""
         if self._assembly is None:
-            self._assembly = assemble(self._store, limits or Limits())
+            self._assembly = assemble(self._store)
         return self._assembly.columns()
 
     def __len__(self) -> int:
@@ -388,7 +413,7 @@ class Dataset:
         self._written = self._assembly = None
 
 
-def _open_table(table: Any, name: str, wanted: list[Column], options: TableFormat) -> Table:
+def open_rows(table: Any, name: str, wanted: list[Column], options: TableFormat) -> Table:
     from nsc.data.tables.sources import open_table  # which imports PyArrow
 
     return open_table(table, name, wanted, options)

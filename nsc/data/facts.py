@@ -34,7 +34,7 @@ def read_samples(store: Store, table: Table, column: Column | None) -> Ints | No
     return store.samples_named(table.ids(column, book), book)
 
 
-def load_facts(
+def read_facts(
     store: Store,
     name: str,
     table: Table,
@@ -43,11 +43,11 @@ def load_facts(
     sample: Column | None,
     time: Sequence[Column],
     missing: Missing,
-) -> None:
+) -> FactBundle:
     table = complete_rows(table, missing, ids=given(*terms, sample), numbers=[*values, *time])
     rows, shape, value_names = read_values(table, values, missing)
     times, zone = table.times(time)
-    bundle = FactBundle(
+    return FactBundle(
         Predicate(name, len(terms)),
         read_samples(store, table, sample),
         read_terms(store, table, terms),
@@ -58,4 +58,3 @@ def load_facts(
         names=tuple(map(table.name, terms)),
         value_names=value_names,
     )
-    store.facts.append(bundle)

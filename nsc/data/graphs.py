@@ -184,9 +184,10 @@ def _load_queries(
         Picked(rows, chosen),
         names=_TERM_NAMES[rows.level],
         times=None if times is None else times.astype(np.float64),
+        as_of=times if level == "event" else None,
     )
     if len(chosen):
-        store.queries.append(QueryBundle(queries, cutoffs=times if level == "event" else None))
+        store.queries.append(QueryBundle(queries))
 
 
 def _shape_of_each(tensors: Sequence[Tensor], field: str, rows: _Items) -> tuple[int, ...]:

@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from nsc.arrays import Ints
-from nsc.data.columns import Origin
+
+
+class Origin(Protocol):
+    """Where the rows of a bundle came from. Small, and it pickles."""
+
+    def describe(self, row: int) -> str:
+        """A place for an error message, such as `events.csv, row 12`."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -11,12 +11,12 @@ import numpy as np
 from nsc.arrays import Floats, Ints, Mask
 from nsc.data.arguments import given
 from nsc.data.atoms import detached
-from nsc.data.bundles import QueryBundle
-from nsc.data.columns import Origin, Queries
+from nsc.data.bundles import Horizon, QueryBundle
+from nsc.data.columns import Queries
 from nsc.data.constants import Codebook, rank_codes, sorted_labels
 from nsc.data.facts import read_samples, read_terms
 from nsc.data.missing import Missing, check_missing, complete_rows
-from nsc.data.origins import Picked
+from nsc.data.origins import Origin, Picked
 from nsc.data.steps import (
     EventSteps,
     Unmatched,
@@ -50,6 +50,7 @@ class Request:
     time: Sequence[Column]
     as_of: Sequence[Column]
     sees_all: bool  # the user said so
+    exclusive: bool
     importance: Column | None
     classes: bool | Iterable[Any] | None
     ahead: int
@@ -72,6 +73,10 @@ class Request:
                 'missing="flag" is for the values of facts: 0 would be a wrong target',
                 hint='pass missing="skip" to leave out the targets that are missing',
             )
+        if not isinstance(self.exclusive, bool):
+            raise ArgumentError(f"exclusive must be True or False, not {self.exclusive!r:.80}")
+        if self.exclusive and not self.as_of:
+            raise ArgumentError("exclusive=True needs as_of=")
         if isinstance(self.ahead, bool) or not isinstance(self.ahead, int) or self.ahead < 0:
             raise ArgumentError(f"ahead must be a number of steps, not {self.ahead!r}")
         if self.ahead and (self.step_of is None or not self.target):
@@ -132,13 +137,28 @@ def load_queries(store: Store, table: Table, request: Request) -> None:
         None if moments is None else _seconds(moments[rows]),
         request.lists_classes,
         tuple(n for n, column in enumerate(request.terms) if table.gave_text(column)),
+        None if cutoffs is None else cutoffs[rows],
     )
     if len(rows):
-        cutoffs = None if cutoffs is None else cutoffs[rows]
         is_open = cutoffs is None and not parts and not request.sees_all
         open_times = times[rows] if is_open and times is not None else None
-        own = queries, samples is not None, cutoffs, cutoff_zone
-        store.queries.append(QueryBundle(*own, open_times=open_times))
+        own = queries, samples is not None, cutoff_zone, request.exclusive
+        steps_in = _in_windows(store, parts, found[rows]) if parts else ()
+        store.queries.append(QueryBundle(*own, steps_in, open_times))
+
+
+def _in_windows(
+    store: Store, parts: Sequence[EventSteps], found: Ints
+) -> list[tuple[Horizon, Ints, Ints]]:
+    """For each table of the sequence that has a window, the queries that ask for its events."""
+    horizons = {bundle.horizon.events: bundle.horizon for bundle in store.facts if bundle.horizon}
+    steps_in = []
+    for events in parts:
+        if events in horizons:
+            rows = np.flatnonzero((found >= 0) & (found < len(events)))
+            steps_in.append((horizons[events], rows, found[rows]))
+        found = found - len(events)
+    return steps_in
 
 
 def _sequence(store: Store, name: str) -> list[EventSteps]:
@@ -212,14 +232,14 @@ def _find_events(
 ) -> Ints:
     owners = _owners(store, table, request, events, samples)
     found = same_rows(events, owners, times, table.row_labels, table.length)
-    if found is not None:
+    if found is not None and not (request.exclusive and _is_dated(request, events, times)):
         return found
     if events.times is None:
         if times is not None:
             raise ArgumentError(f"time= cannot find a step of {events.name}, which has no times")
         return matching_events(events, owners, None, table.length)
     if _is_dated(request, events, times) and cutoffs is not None:
-        return latest_events(events, owners, cutoffs, table.length)
+        return latest_events(events, owners, cutoffs, table.length, request.exclusive)
     if times is None:
         raise ArgumentError(
             f"step_of={events.name!r} needs time= or as_of=, since its steps are ordered by "

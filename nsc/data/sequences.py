@@ -13,11 +13,11 @@ from nsc.data import values
 from nsc.data.aligned import align, check_same_times
 from nsc.data.arguments import given, predicate_name
 from nsc.data.bundles import FactBundle, Timing
-from nsc.data.columns import Origin
 from nsc.data.constants import group_rows
 from nsc.data.facts import read_samples, read_terms
+from nsc.data.horizons import Relative
 from nsc.data.missing import FactValues, Missing, check_missing, complete_rows, read_values
-from nsc.data.origins import Chained, Named
+from nsc.data.origins import Chained, Named, Origin
 from nsc.data.steps import EventSteps, number_steps
 from nsc.data.store import Store
 from nsc.data.tables.names import Column
@@ -50,6 +50,7 @@ class SequenceRequest:
     missing: Missing
     aligned: bool
     fill: float | Sequence[float] | None
+    relative: Relative
 
     @property
     def columns(self) -> list[Column]:
@@ -83,11 +84,14 @@ def load_sequence(store: Store, table: Table, request: SequenceRequest) -> None:
         gaps = _elapsed(events, origin, request.elapsed)
         found = found.followed_by(gaps[:, None], [_elapsed_name(request.elapsed)])
     store.sequences.append(events)
-    store.facts.append(_facts(events.name, events, origin, found))
+    bundles = [_facts(events.name, events, origin, found)]
     for name, column in _categories(table, request).items():
-        store.facts.append(_category(store, name, events, table, column, request.missing))
+        bundles.append(_category(store, name, events, table, column, request.missing))
     if request.last is not None:
-        store.facts.append(_last(request.last, events, origin))
+        bundles.append(_last(request.last, events, origin))
+    if request.key and not request.aligned:
+        bundles = [replace(own, step_times=own.since) for own in bundles]
+    store.facts += request.relative.applied(bundles, events)
 
 
 def _number_rows(store: Store, table: Table, request: SequenceRequest) -> EventSteps:

@@ -210,11 +210,15 @@ def matching_events(
     return _partners(groups, their_groups, theirs)
 
 
-def latest_events(events: EventSteps, owners: Sequence[Ints], cutoffs: Times, length: int) -> Ints:
-    """For each row, the last event of its key that is not after its cutoff."""
+def latest_events(
+    events: EventSteps, owners: Sequence[Ints], cutoffs: Times, length: int, exclusive: bool
+) -> Ints:
+    """For each row, the last event of its key that is not after its cutoff, or is before it."""
     slots, their_slots, keys, their_keys = _slots(events, owners, cutoffs, length)
     order = np.argsort(their_slots, kind="stable")
-    found = np.append(order, -1)[np.searchsorted(their_slots[order], slots, "right") - 1]
+    found = np.append(order, -1)[
+        np.searchsorted(their_slots[order], slots, "left" if exclusive else "right") - 1
+    ]
     their_keys = np.where(events.known_since() == events.times, their_keys, -1)
     _refuse(
         np.append(their_keys, -1)[found] != keys,

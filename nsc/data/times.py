@@ -14,6 +14,9 @@ from nsc.arrays import Ints, Mask
 from nsc.errors import DataError, warn
 
 Times: TypeAlias = NDArray[Any]  # datetime64 in UTC, or plain numbers
+Duration: TypeAlias = np.timedelta64 | float  # beside dates, a number is one of days
+
+DAY = 86400  # seconds
 
 # All that datetime64[ns] holds. NumPy wraps other times round without a word.
 _NANOSECOND_RANGE = np.datetime64("1677-09-22", "us"), np.datetime64("2262-04-11", "us")
@@ -74,6 +77,17 @@ def seconds_between(earlier: Times, later: Times) -> NDArray[np.float64]:
         return later - earlier
     ticks = 1 if later.dtype.kind != "M" else 1e9 if later.dtype == "datetime64[ns]" else 1e6
     return (later.view(np.uint64) - earlier.view(np.uint64)) / ticks
+
+
+def earlier_by(times: Times, duration: Duration | None) -> Times:
+    if duration is None or not len(times):
+        return times
+    if times.dtype.kind == "M" and not isinstance(duration, np.timedelta64):
+        duration = np.timedelta64(round(duration * DAY * 1e6), "us")
+    earlier: Times = times - duration
+    if times.dtype.kind == "f" or earlier.dtype.kind == "f":
+        return earlier
+    return np.where(earlier > times, np.int64(1 - 2**63).view(times.dtype), earlier)  # it wrapped
 
 
 def to_utc(local: Times, zone: dt.tzinfo) -> tuple[Times, Mask]:

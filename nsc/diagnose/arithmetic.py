@@ -14,7 +14,7 @@ from nsc.analysis.clauses import DOMAIN, INTERNAL
 from nsc.errors import warn
 from nsc.language.printer import brief
 from nsc.language.terms import Predicate
-from nsc.solve.goals import IN_SAMPLE, Bindings, Goal, determined, variables_of
+from nsc.solve.goals import IN_SAMPLE, SCOPE, Bindings, Goal, determined, variables_of
 from nsc.solve.join import Join, OverBudget
 from nsc.solve.rules import Inference
 from nsc.solve.solution import Solution
@@ -45,17 +45,17 @@ def _examine(solution: Solution, rule: Inference) -> None:
     if not (results := sorted(variables_of(specials) & tests.keys())):
         return None
     goals = [goal for goal in rule.goals if goal not in tests.values()]
-    source, kept = rule.clause.rule, {*results, IN_SAMPLE} & variables_of(rule.goals)
+    source, kept = rule.clause.rule, {*results, *SCOPE} & variables_of(rule.goals)
     samples = solution.rules.goals((), tests[results[0]]) if IN_SAMPLE not in bound else ()
     found = Join(
-        solution.database, source, [*goals, *samples], kept, budget=_ROWS, invents=True
+        solution.knowledge, source, [*goals, *samples], kept, budget=_ROWS, invents=True
     ).run()
     rows = np.arange(found.size)
     for result in results:
         equal = Goal(Predicate("eq", 2), {0: result, 1: _SPELLING}, special=True)
         known = Goal(DOMAIN, {**tests[result].arguments, 0: _SPELLING})
         start = Bindings(found.size, {**found.variables, _ROW: rows})
-        spelled = Join(solution.database, source, [equal, known], {_ROW}).run(start)
+        spelled = Join(solution.knowledge, source, [equal, known], {_ROW}).run(start)
         is_lost = ~np.isin(rows, spelled.variables[_ROW])
         if _is_a_lag(rule, result):
             is_lost &= ~_is_at_an_end(solution, found, result)

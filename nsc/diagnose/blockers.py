@@ -224,7 +224,7 @@ def _first_failures(
     goals = (*rule.goals, *map(solver.rules.goal, equalities.values()))
     literals, tracked = literals | equalities, () if family is None else (family,)
     # A step that the data lacks must get its number, or it could not be named as missing.
-    join = Join(solver.database, clause.rule, goals, (), tracked, budget=budget, invents=True)
+    join = Join(solver.knowledge, clause.rule, goals, (), tracked, budget=budget, invents=True)
     pending = [number for number in literals if number != family]
     after = start if family is None else join.step(start, family)
     members = np.zeros(after.size, np.int64)
@@ -282,7 +282,7 @@ def _next_goal(
         if goals[n].positive or goals[n].variables <= bound or goals[n].solves(bound) is not None
     )
     free, predicate = goals[number].variables - bound, goals[number].predicate
-    is_given = predicate in solver.database.relations or predicate in solver.rules.by_head
+    is_given = predicate in solver.knowledge.relations or predicate in solver.rules.by_head
     if not free or goals[number].special or not is_given:
         return number
     binders = [n for n in pending if goals[n].variables & free]

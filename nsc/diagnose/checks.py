@@ -12,8 +12,10 @@ from nsc.data.provenance import cells_behind
 from nsc.diagnose.predicates import given_predicates, read_predicates
 from nsc.errors import DataError, warn
 from nsc.indices.numbering import firsts, number_rows
-from nsc.solve.goals import IN_SAMPLE, Bindings, variables_of
+from nsc.solve.goals import IN_SAMPLE, Bindings, Demand, variables_of
 from nsc.solve.join import Join
+from nsc.solve.relations import SAMPLE
+from nsc.solve.rules import MOMENTS
 from nsc.solve.solver import Solver
 
 _PLACEHOLDER = re.compile(r"\{([^{}\s]+)\}")
@@ -27,16 +29,17 @@ def run_checks(solver: Solver) -> None:
 
 
 def _violations(solver: Solver, condition: Condition) -> Bindings:
-    check, data, goals = condition.check, solver.data, solver.rules.goals(condition.body)
+    """At the latest date of each sample. To look at every date would undo what sharing saves."""
+    check, goals, start = condition.check, solver.rules.goals(condition.body), Bindings()
     solver.prepare(goal.predicate for goal in goals if not goal.special)
     kept = {*_PLACEHOLDER.findall(check.message), IN_SAMPLE} & variables_of(goals)
-    start = Bindings()
-    if solver.facts.views and IN_SAMPLE in kept:  # to look at every date would undo what views save
-        assert data.ticks is not None and data.parents is not None
-        order = np.lexsort([-data.ticks, data.parents])
-        latest = order[firsts(*number_rows([data.parents[order]], len(order)))]
-        start = Bindings(len(latest), {IN_SAMPLE: latest})
-    return Join(solver.database, check, goals, kept).run(start)
+    if goals and goals[-1].predicate == MOMENTS:
+        moments = solver.knowledge.relation(MOMENTS)
+        samples = moments.columns().get(SAMPLE, np.zeros(len(moments), np.int64))
+        latest = len(moments) - 1 - firsts(*number_rows([samples[::-1].copy()], len(moments)))
+        key = {position: column[latest] for position, column in moments.columns().items()}
+        start = Demand(key, len(latest)).start(goals[-1])
+    return Join(solver.knowledge, check, goals, kept).run(start)
 
 
 def _report(solver: Solver, condition: Condition, found: Bindings) -> None:

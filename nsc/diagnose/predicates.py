@@ -20,6 +20,7 @@ _TILDE = "in text, ! negates, and ~ is REVERSE: 1 minus the value"
 
 def given_predicates(logic: Logic, data: Columns) -> set[Predicate]:
     given = {bundle.predicate for bundle in data.facts}.union(logic.facts, logic.clauses)
+    given |= data.declared
     return {predicate for predicate in given if not is_internal(predicate)}
 
 

@@ -18,7 +18,11 @@ _LISTED = 8  # steps of a trail
 def underivable(solver: Solver, bundle: Queries, row: int, count: int) -> GroundingError:
     """About one of `count` such queries."""
     atom = bundle.atom(row, solver.rules.constants.names)
-    steps = trail(solver, int(bundle.samples[row]), atom)
+    sample = int(bundle.samples[row])
+    if bundle.ticks is not None:
+        past = solver.data.cut(sample, int(bundle.ticks[row]))
+        solver, sample = Solver(solver.logic, past, solver.limits), 0
+    steps = trail(solver, sample, atom)
     lines = [f"the query {brief(atom)} ({bundle.origin.describe(row)}) cannot be derived"]
     lines[0] += f", nor can {count - 1:,} more" * (count > 1)
     shown = steps if len(steps) <= _LISTED else [*steps[:3], None, *steps[-2:]]
@@ -38,10 +42,10 @@ def underivable(solver: Solver, bundle: Queries, row: int, count: int) -> Ground
         others = (literal for literal in steps[-1].rule.body if literal.predicate != last.predicate)
         if cells := cells_behind(solver.data, others, known):
             lines.append(f"  {cells}")
-    if solver.data.parents is not None:
+    if bundle.as_of is not None:
         lines.append("  a query with as_of= sees no later event")
     return GroundingError(
         "\n".join(lines),
         steps[0].rule.span if steps else None,
-        hint='pass missing="mask" to keep such queries, masked',
+        hint='pass missing="mask" to keep such queries, masked, or give the predicate a default',
     )

@@ -163,7 +163,7 @@ class Derivation:
             start = start.unify(goal, dict(enumerate(relation.terms(row))))
         positive = [number for number, goal in enumerate(goals) if goal.positive]
         variables = variables_of([inference.head, *goals])
-        found = Join(solution.database, clause.rule, goals, variables, positive).run(start)
+        found = Join(solution.knowledge, clause.rule, goals, variables, positive).run(start)
         members = np.zeros(found.size, np.int64)
         if clause.family is not None:
             members = solution.members(clause, found.atoms[clause.family]).array()
@@ -206,7 +206,7 @@ class Derivation:
             for inference in solution.rules.by_head[predicate]:
                 goals, inside = (*inference.goals, inference.head), inference.reads(component)
                 tracked = [*inside, len(inference.goals)]
-                found = Join(solution.database, inference.clause.rule, goals, (), tracked).run()
+                found = Join(solution.knowledge, inference.clause.rule, goals, (), tracked).run()
                 heads.append(first[predicate] + found.atoms[tracked[-1]].array())
                 needed.append(np.full(found.size, len(inside)))
                 atoms += [first[goals[n].predicate] + found.atoms[n].array() for n in inside]

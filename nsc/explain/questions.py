@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -16,9 +16,8 @@ from nsc.analysis.clauses import complete
 from nsc.analysis.lint import suggestion
 from nsc.analysis.logic import literals_of
 from nsc.arrays import Ints
-from nsc.data.columns import Columns, Facts, Queries
+from nsc.data.columns import Columns, Queries
 from nsc.data.dataset import Dataset
-from nsc.data.origins import Picked
 from nsc.diagnose.lookalikes import warn_of_lookalikes
 from nsc.errors import ArgumentError, ParseError
 from nsc.indices.sorting import sort_rows
@@ -67,19 +66,19 @@ def pose(
             f"expected a Dataset, not {type(dataset).__name__}",
             hint="pass nsc.Dataset(samples), and not what model.ground made of it",
         )
-    data = dataset.columns(Core(model).limits)
+    data = dataset.columns()
     count = max(len(dataset), 1)
     chosen = None if sample is None else _sample_number(data, count, sample)
     if isinstance(query, Integral) and not isinstance(query, bool):
         bundle, row = _query_at(data, int(query))
         atom, asked = bundle.atom(row, data.constants), [(bundle, row)]
-        if chosen not in (None, owner := _owner(data, bundle, row)):
+        if chosen not in (None, owner := int(bundle.samples[row])):
             raise ArgumentError(f"query {query} belongs to sample {_name(data, owner)}")
     else:
         atom = None if query is None else _atom(query, model, data)
-        is_needed = data.parents is not None or not all_samples
+        is_needed = data.tick_count or not all_samples
         asked = _occurrences(data, atom, chosen) if atom is not None and is_needed else []
-    if len(owners := {_owner(data, *each) for each in asked}) == 1:
+    if len(owners := {int(bundle.samples[row]) for bundle, row in asked}) == 1:
         chosen = owners.pop()
     if chosen is None and count > 1 and (asked or as_of is not None or not all_samples):
         raise ArgumentError(
@@ -88,18 +87,17 @@ def pose(
         )
 
     setting = "" if chosen is None or count == 1 else f" in sample {_name(data, chosen)}"
-    view = chosen
+    tick = None
     if as_of is not None:
-        data, view = _as_of(dataset, model, _name(data, chosen or 0), as_of), 0
+        data, tick = _as_of(dataset, _name(data, chosen or 0), as_of), 0
         setting += f" as of {as_of}"
-    elif data.parents is not None and asked:
-        view = _only_view(asked, data)
+    elif data.tick_count and asked:
+        tick = _only_tick(asked, data)
         setting += f" as query {asked[0][0].positions[asked[0][1]]} sees it"
-    elif data.parents is not None:
-        data = _without_queries(dataset).columns(Core(model).limits)
+    elif data.tick_count:
+        data, tick = _without_queries(dataset).columns(), 0
         setting += " with all events known"
-    data = replace(data, queries=())
-    return Question(model, data if view is None else _narrowed(data, view), atom, setting)
+    return Question(model, data.cut(chosen, tick), atom, setting)
 
 
 def solve(solver: Solver, atoms: Sequence[Literal]) -> Solution:
@@ -108,14 +106,14 @@ def solve(solver: Solver, atoms: Sequence[Literal]) -> Solution:
     solver.prepare(atom.predicate for atom in atoms)
     for atom in atoms:
         goal = solver.rules.goal(atom)
-        solver.database.having(atom.predicate, Bindings().key(goal), 1)
+        solver.knowledge.having(atom.predicate, Bindings().key(goal), 1)
     return solver.solution()
 
 
 def matches(solution: Solution, atom: Literal) -> Ints:
     """The solution's atoms that fit, in the order of their samples and constants."""
     goals, relation = solution.rules.goals(complete([atom])), solution.relation(atom.predicate)
-    found = Join(solution.database, Rule(atom, (atom,)), goals, (), (0,)).run().atoms[0].array()
+    found = Join(solution.knowledge, Rule(atom, (atom,)), goals, (), (0,)).run().atoms[0].array()
     samples, ranks = relation.samples(found), solution.constants.ranks(relation.terms(found))
     return found[
         sort_rows([*([] if samples is None else [samples]), *ranks], len(found))[1].array()
@@ -204,11 +202,6 @@ def _listed(items: Sequence[object]) -> str:
     return ", ".join(map(str, items[:_LISTED])) + ", ..." * (len(items) > _LISTED)
 
 
-def _owner(data: Columns, bundle: Queries, row: int) -> int:
-    view = bundle.samples[row]
-    return int(view if data.parents is None else data.parents[view])
-
-
 def _query_at(data: Columns, position: int) -> tuple[Queries, int]:
     count = sum(map(len, data.queries))
     for bundle in data.queries if -count <= position < count else ():
@@ -229,20 +222,20 @@ def _occurrences(data: Columns, atom: Literal, sample: int | None) -> list[tuple
         for bundle in data.queries
         if bundle.predicate == atom.predicate
         for row in np.flatnonzero((bundle.terms == terms[:, None]).all(axis=0)).tolist()
-        if sample in (None, _owner(data, bundle, row))
+        if sample in (None, bundle.samples[row])
     ]
 
 
-def _only_view(asked: list[tuple[Queries, int]], data: Columns) -> int:
-    views = {int(bundle.samples[row]) for bundle, row in asked}
-    if len(views) > 1:
+def _only_tick(asked: list[tuple[Queries, int]], data: Columns) -> int:
+    ticks = {int(bundle.ticks[row]) for bundle, row in asked if bundle.ticks is not None}
+    if len(ticks) > 1:
         positions = sorted(int(bundle.positions[row]) for bundle, row in asked)
         atom = asked[0][0].atom(asked[0][1], data.constants)
         raise ArgumentError(
             f"the dataset asks for {brief(atom)} as of several dates",
             hint=f"pass as_of=, or the position of one of those queries: {_listed(positions)}",
         )
-    return views.pop()
+    return ticks.pop()
 
 
 def _without_queries(dataset: Dataset) -> Dataset:
@@ -251,28 +244,9 @@ def _without_queries(dataset: Dataset) -> Dataset:
     return twin
 
 
-def _as_of(dataset: Dataset, model: Model, sample: str, date: Any) -> Columns:
+def _as_of(dataset: Dataset, sample: str, date: Any) -> Columns:
     """What a query of this sample and date would see."""
     table = {"as_of": [date], "sample": [sample]}
     column = "sample" if len(dataset) > 1 else None
     twin = _without_queries(dataset).add_queries("query", table, as_of="as_of", sample=column)
-    return twin.columns(Core(model).limits)
-
-
-def _narrowed(data: Columns, view: int) -> Columns:
-    def narrow(bundle: Facts) -> Facts:
-        if bundle.samples is None and bundle.window is None:
-            return bundle
-        rows = data.rows_in(bundle, view)
-        return replace(
-            bundle,
-            samples=None,
-            terms=np.ascontiguousarray(bundle.terms[:, rows]),
-            values=None if bundle.values is None else bundle.values[rows],
-            origin=Picked(bundle.origin, rows),
-            window=None,
-        )
-
-    types = tuple((-1, term, label) for sample, term, label in data.types if sample in (-1, view))
-    facts = tuple(map(narrow, data.facts))
-    return Columns(data.constants, 1, facts, (), types, layouts=data.layouts)
+    return twin.columns()

@@ -27,6 +27,7 @@ _EXP_OF_DIFFERENCE = Apply(
     Transformation("EXP"), (Apply(Combination("SUM"), (Input(0), _MINUS_SECOND)),)
 )
 _QUOTIENT = Apply(_TIMES, (Input(0), Apply(Transformation("INVERSE"), (Input(1),))))
+DEFAULT = -2  # in the place of a query's atom: it takes its predicate's default
 _CHANGE_A_SINGLE_ENTRY = ("COUNT", "SOFTMAX", "SPARSEMAX")
 
 
@@ -35,13 +36,18 @@ def assemble(
 ) -> tuple[GroundGraph, list[Floats]]:
     """The graph, and the tables of `_eval` specials, which follow those of the data's facts.
 
-    `answers` has for each queried predicate an atom per query, or -1 if it is another's.
+    `answers` has for each queried predicate an atom per query, `DEFAULT`, or -1 if it is another's.
     """
     assembly = _Assembler(solution)
     inputs = tuple(
         Edge(assembly.atoms(p), Link.of((atoms >= 0).astype(np.int64), Listed(atoms[atoms >= 0])))
         for p, atoms in answers.items()
     )
+    for predicate, atoms in answers.items():
+        if (takes_it := atoms == DEFAULT).any():
+            default = assembly.add(Layer(solution.logic.defaults[predicate], 1, (), predicate))
+            link = Link.of(takes_it.astype(np.int64), Affine(0, 0, int(takes_it.sum())))
+            inputs += (Edge(default, link),)
     root = assembly.add(Layer(UNION, inputs[0].link.rows, inputs, next(iter(answers))))
     return GroundGraph(assembly.finish(), [root]), assembly.evaluations
 

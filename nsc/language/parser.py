@@ -120,15 +120,18 @@ def _resolve_references(entries: list[Entry]) -> list[Entry]:
     for weight in (weight for entry in entries for weight in weights_of(entry).values()):
         if not isinstance(weight, Reference):
             named.setdefault(weight.name, weight)
+
+    def resolved(weight: Weight) -> Weight:
+        if isinstance(weight, Reference) and weight.name not in named:
+            name = spell_weight_name(weight.name or "")
+            hint = f"give it a value or a shape here: {name}=0.5"
+            raise ParseError(f"no weight is named {name}", weight.span, hint)
+        return named[weight.name] if isinstance(weight, Reference) else weight
+
     for position, entry in enumerate(entries):
         if isinstance(entry, Rule | PredicateSettings):
-            offset = entry.settings.offset
-            if isinstance(offset, Reference):
-                if offset.name not in named:
-                    name = spell_weight_name(offset.name or "")
-                    hint = f"give it a value or a shape here: offset={name}=0.5"
-                    raise ParseError(f"no weight is named {name}", offset.span, hint)
-                settings = replace(entry.settings, offset=named[offset.name])
+            settings = entry.settings.with_weights(resolved)
+            if settings is not entry.settings:
                 entries[position] = replace(entry, settings=settings)
     return entries
 

@@ -55,7 +55,13 @@ def _extend_rule(rule: Rule, more: Any) -> Rule:
 def with_settings(rule: Rule, settings: Metadata) -> Rule:
     if settings == rule.settings:
         return rule
-    rule = replace(rule, settings=rule.settings | _located_offset(settings, rule.span))
+    if settings.default is not None:
+        raise TemplateError(
+            f"default is a setting of predicates, not of the rule {brief(rule)}",
+            rule.span,
+            hint=f"write R.{rule.head.name} / {len(rule.head.terms)} | Metadata(default=...)",
+        )
+    rule = replace(rule, settings=rule.settings | _with_places(settings, rule.span))
     in_head = [variable.name for variable in rule.head.variables]
     for name in settings.aggregation.get("agg_terms", ()) if settings.aggregation else ():
         if name not in in_head:
@@ -74,13 +80,13 @@ def make_predicate_settings(
     span = span or Span.of_caller()
     metadata = Metadata.of(settings)
     for slot, _ in metadata.items():
-        if slot not in ("transformation", "combination", "offset"):
+        if slot not in ("transformation", "combination", "offset", "default"):
             raise TemplateError(
                 f"{slot} is a setting of rules, not of the predicate {predicate}",
                 span,
-                hint="a predicate takes a transformation, a combination of its rules and an offset",
+                hint="a predicate takes a transformation, a combination, an offset and a default",
             )
-    return PredicateSettings(predicate, _located_offset(metadata, span), span)
+    return PredicateSettings(predicate, _with_places(metadata, span), span)
 
 
 @operators.checked_body.register(Check)
@@ -109,7 +115,7 @@ def check_entry(entry: Entry) -> None:
 
 
 def weights_of(entry: Entry) -> dict[int, Weight]:
-    """By position, in the order in which they are numbered: head, body, offset."""
+    """By position, in the order in which they are numbered: head, body, offset, default."""
     match entry:
         case Literal() | Weights():
             weights = [entry.weight]
@@ -117,7 +123,7 @@ def weights_of(entry: Entry) -> dict[int, Weight]:
             literals = entry.head, *entry.body
             weights = [*(literal.weight for literal in literals), entry.settings.offset]
         case PredicateSettings():
-            weights = [entry.settings.offset]
+            weights = [entry.settings.offset, entry.settings.default]
         case Check():
             weights = []
     return {position: weight for position, weight in enumerate(weights) if weight is not None}
@@ -140,10 +146,8 @@ def located(literal: Literal, span: Span) -> Literal:
     return replace(literal, weight=weight, span=span)
 
 
-def _located_offset(settings: Metadata, span: Span | None) -> Metadata:
-    if settings.offset is None or settings.offset.span is not None:
-        return settings
-    return replace(settings, offset=replace(settings.offset, span=span))
+def _with_places(settings: Metadata, span: Span | None) -> Metadata:
+    return settings.with_weights(lambda own: replace(own, span=span) if own.span is None else own)
 
 
 def _finish(body: tuple[Literal, ...], head: Literal | None, span: Span) -> tuple[Literal, ...]:

@@ -77,6 +77,8 @@ class Source:
 
     def code(self, limits: Limits) -> str:
         """The text with spaces for its comments, so that everything else keeps its place."""
+        if not any(mark in self.text for mark in f"%/{_INVISIBLE}"):  # far quicker than the search
+            return self.text
         pieces: list[str] = []
         done = position = 0
         while found := _NOT_CODE.search(self.text, position):

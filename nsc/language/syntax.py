@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import math
 import numbers
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from itertools import product
 from typing import Any, NamedTuple, NoReturn, TypeAlias
@@ -211,6 +211,7 @@ class Metadata(SyntaxNode):
         learnable: False fixes the rule's weights.
         offset: a first input of the combination, such as a bias: a number, a list (data), a tuple
             (a shape) or a `Weight`.
+        default: a predicate's value for the queries that nothing derives, written like `offset`.
 
     Example:
         >>> (R.total <= R.x(V.X)) | nsc.Metadata(aggregation="sum")
@@ -223,6 +224,7 @@ class Metadata(SyntaxNode):
     duplicate_grounding: bool | None = None
     learnable: bool | None = None
     offset: Weight | None = None
+    default: Weight | None = None
 
     def __init__(
         self,
@@ -233,6 +235,7 @@ class Metadata(SyntaxNode):
         duplicate_grounding: bool | None = None,
         learnable: bool | None = None,
         offset: Any = None,
+        default: Any = None,
     ) -> None:
         put = object.__setattr__
         put(self, "transformation", _function(Transformation, transformation))
@@ -241,6 +244,7 @@ class Metadata(SyntaxNode):
         put(self, "duplicate_grounding", _flag("duplicate_grounding", duplicate_grounding))
         put(self, "learnable", _flag("learnable", learnable))
         put(self, "offset", None if offset is None else Weight.of(offset))
+        put(self, "default", None if default is None else Weight.of(default))
 
     @staticmethod
     def of(settings: Any) -> Metadata:
@@ -267,6 +271,14 @@ class Metadata(SyntaxNode):
         """The slots that are set."""
         values = ((slot.name, getattr(self, slot.name)) for slot in fields(self))
         return ((name, value) for name, value in values if value is not None)
+
+    def with_weights(self, change: Callable[[Weight], Weight]) -> Metadata:
+        """With each of its weights changed. It is the same object if none of them is."""
+        weights = {slot: own for slot, own in self.items() if isinstance(own, Weight)}
+        changed: dict[str, Any] = {
+            k: new for k, w in weights.items() if (new := change(w)) is not w
+        }
+        return replace(self, **changed) if changed else self
 
     def __or__(self, later: Any) -> Metadata:
         """Merge by slot; the later wins."""
@@ -312,7 +324,7 @@ class Rule(SyntaxNode):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class PredicateSettings(SyntaxNode):
-    """A transformation, combination or offset for every atom of a predicate."""
+    """A transformation, combination, offset or default for every atom of a predicate."""
 
     predicate: Predicate
     settings: Metadata

@@ -167,8 +167,8 @@ def _without_tensors(part: Any) -> Any:
             return replace(part, values=read_only(part.array().copy()))
         case Literal(weight=weight) if (plain := _without_tensors(weight)) is not weight:
             return replace(part, weight=plain)
-        case Metadata(offset=offset) if (plain := _without_tensors(offset)) is not offset:
-            return replace(part, offset=plain)
+        case Metadata():
+            return part.with_weights(_without_tensors)
         case PredicateSettings():
             return replace(part, settings=_without_tensors(part.settings))
         case Rule(head, body, _, settings):

@@ -131,7 +131,7 @@ class Core:
         if not isinstance(data, Dataset | Columns):
             hint = next((hint for kind, hint in _NO_DATASET if isinstance(data, kind)), None)
             raise ArgumentError(f"expected a Dataset, not {type(data).__name__}", hint=hint)
-        columns = data.columns(limits) if isinstance(data, Dataset) else data
+        columns = data.columns() if isinstance(data, Dataset) else data
         return Solver(self.logic, columns, limits)
 
     def ground(

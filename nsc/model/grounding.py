@@ -19,10 +19,11 @@ from nsc.diagnose.checks import run_checks
 from nsc.diagnose.cycles import depth_of, locate_row
 from nsc.diagnose.lookalikes import warn_of_lookalikes
 from nsc.diagnose.predicates import warn_of_added_ones, warn_of_undefined
+from nsc.diagnose.steps import warn_of_unaligned_steps
 from nsc.diagnose.underivable import underivable
 from nsc.diagnose.values import check_values
 from nsc.errors import LimitError
-from nsc.graph.assembly import assemble
+from nsc.graph.assembly import DEFAULT, assemble
 from nsc.graph.checker import checked
 from nsc.graph.counting import without_counted_values
 from nsc.graph.layers import GroundGraph
@@ -50,17 +51,27 @@ def ground(solver: Solver, shapes: Shapes, passes: Collection[str], *, masked: b
     """With `masked`, queries that cannot be derived stay, without a value."""
     try:
         solution, answers = answer(solver)
+        defaults = solver.logic.defaults
+        answers = [
+            Answered(
+                bundle, np.where(own < 0, DEFAULT, own) if bundle.predicate in defaults else own
+            )
+            for bundle, own in answers
+        ]
         atoms = np.empty(sum(len(bundle) for bundle, _ in answers), np.int64)
         for bundle, own in answers:
             atoms[bundle.positions] = own
-        if not masked and (false := atoms < 0).any():
+        if not masked and (false := atoms == -1).any():
             first = int(false.argmax())
             bundle = next(bundle for bundle, _ in answers if first in bundle.positions)
             raise underivable(
                 solver, bundle, bundle.positions.tolist().index(first), int(false.sum())
             )
-        warn_of_dropped_results(solution, (bundle.predicate for bundle, _ in answers))
-        return _flow(solution, answers, atoms, shapes, passes)
+        asked = [bundle.predicate for bundle, _ in answers]
+        warn_of_dropped_results(solution, asked)
+        warn_of_unaligned_steps(solution, asked)
+        tables = _fact_tables(solver.data, solution.data)
+        return _flow(solution, answers, atoms, tables, shapes, passes)
     except MemoryError:  # the limits go by estimates
         raise LimitError(
             "grounding this dataset passes the limit on this process's memory",
@@ -72,12 +83,13 @@ def _flow(
     solution: Solution,
     answers: Sequence[Answered],
     atoms: Ints,
+    tables: list[ValueTable],
     shapes: Shapes,
     passes: Collection[str],
 ) -> FullGround:
-    """`atoms` has that of each query, or -1."""
-    logic, data, true = solution.logic, solution.data, atoms >= 0
-    tables, (numbers, rows) = _fact_tables(data), np.full((2, len(atoms)), -1)
+    """`atoms` has that of each query, `DEFAULT`, or -1."""
+    logic, data, true = solution.logic, solution.data, atoms != -1
+    numbers, rows = np.full((2, len(atoms)), -1)
     graph = needed = GroundGraph([], [])
     if true.any():
         whole, evaluations = assemble(solution, _by_predicate(answers, atoms))
@@ -106,19 +118,18 @@ def _flow(
 
 
 def _by_predicate(answers: Sequence[Answered], atoms: Ints) -> dict[Predicate, Ints]:
-    """For each predicate, the atom of each true query, or -1 where it asks for another."""
+    """For each predicate, the atom of each query with a value, or -1 where it asks for another."""
     found = {bundle.predicate: np.full(len(atoms), -1) for bundle, _ in answers}
     for bundle, own in answers:
         found[bundle.predicate][bundle.positions] = own
-    return {predicate: own[atoms >= 0] for predicate, own in found.items()}
+    return {predicate: own[atoms != -1] for predicate, own in found.items()}
 
 
-def _fact_tables(data: Columns) -> list[ValueTable]:
-    """`as_of` copies facts, so there their rows are no longer the user's, and have no name."""
+def _fact_tables(given: Columns, data: Columns) -> list[ValueTable]:
+    """Facts that the solver has made, such as ages, are not the user's rows, and have no name."""
     tables, starts = [], Counter[Predicate]()
-    for bundle in data.facts:
-        copied = data.parents is not None and bundle.samples is not None
-        name, start = None if copied else bundle.predicate, starts[bundle.predicate]
+    for own, bundle in zip(given.facts, data.facts, strict=True):
+        name, start = bundle.predicate if bundle is own else None, starts[bundle.predicate]
         tables.append(ValueTable(name, start, len(bundle), bundle.shape, bundle.values))
         starts[bundle.predicate] += len(bundle)
     return tables

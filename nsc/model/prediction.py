@@ -135,6 +135,10 @@ class Prediction:
         if len({bundle.predicate.name for bundle in bundles.values()}) > 1:
             before["predicate"] = [bundles[number].predicate.name for number in numbers]
         after = {"value": self.tolist()}
+        if any(bundle.as_of is not None for bundle in bundles.values()):
+            dates = {number: _dates(bundle) for number, bundle in bundles.items()}
+            places = zip(numbers, queries.row[rows].tolist(), strict=True)
+            after = {"as_of": [dates[number][row] for number, row in places], **after}
         if any(self._readings[bundle.predicate].is_classifier for bundle in bundles.values()):
             after["label"] = self.labels
         if any(bundle.targets is not None for bundle in bundles.values()):
@@ -146,7 +150,10 @@ class Prediction:
         return beside_terms(before) | terms | beside_terms(after)
 
     def to_pandas(self) -> pandas.DataFrame:
-        """A row per query: its sample and predicate if they vary, terms, value, label, target."""
+        """A row per query: sample and predicate if they vary, terms, as_of, value, label, target.
+
+        A column that no query has is left out.
+        """
         import pandas
 
         return pandas.DataFrame(self.to_dict())
@@ -197,6 +204,16 @@ class Prediction:
             queries.bundle[self._rows].tolist(), queries.row[self._rows].tolist(), strict=True
         )
         return [found[bundle][row] for bundle, row in pairs]
+
+
+def _dates(bundle: Queries) -> list[Any]:
+    """As `datetime`s in UTC, or plain numbers."""
+    if bundle.as_of is None:
+        return [None] * len(bundle)
+    dates = (
+        bundle.as_of.astype("datetime64[us]") if bundle.as_of.dtype.kind == "M" else bundle.as_of
+    )
+    return dates.tolist()
 
 
 def _headers(bundle: Queries) -> list[str]:

@@ -15,7 +15,7 @@ from nsc.errors import warn
 from nsc.indices.numbering import firsts, number_rows
 from nsc.indices.sorting import sort_rows
 from nsc.language.printer import brief
-from nsc.solve.relations import SAMPLE, Key
+from nsc.solve.relations import DATE, SAMPLE, Key
 from nsc.solve.solution import Solution
 from nsc.solve.solver import Solver
 
@@ -34,11 +34,12 @@ def answer(solver: Solver) -> tuple[Solution, list[Answered]]:
     patterns = [list(_patterns(bundle)) for bundle in bundles]
     for bundle, own in zip(bundles, patterns, strict=True):
         for _, rows, key in own:
-            solver.database.having(bundle.predicate, key, len(rows))
+            solver.knowledge.having(bundle.predicate, key, len(rows))
     solution = solver.solution()
+    read = solution.knowledge.reading
     if not any(any(pattern) for own in patterns for pattern, _, _ in own):
         return solution, [
-            Answered(bundle, solution.relation(bundle.predicate).find(key, len(bundle)).array())
+            Answered(bundle, read(bundle.predicate, key).find(key, len(bundle)).array())
             for bundle, ((_, _, key),) in zip(bundles, patterns, strict=True)
         ]
     answered = [_expand(solution, *pair) for pair in zip(bundles, patterns, strict=True)]
@@ -63,8 +64,9 @@ class _Alike(NamedTuple):
 
 
 def _patterns(bundle: Queries) -> Iterator[_Alike]:
+    scope = {SAMPLE: bundle.samples} | ({} if bundle.ticks is None else {DATE: bundle.ticks})
     if not (bundle.terms < 0).any():
-        key = {SAMPLE: bundle.samples, **dict(enumerate(bundle.terms))}
+        key = {**scope, **dict(enumerate(bundle.terms))}
         yield _Alike([0] * len(bundle.terms), np.arange(len(bundle)), key)
         return
     patterns = np.minimum(bundle.terms, 0)
@@ -72,7 +74,7 @@ def _patterns(bundle: Queries) -> Iterator[_Alike]:
     for number, pattern in enumerate(patterns[:, firsts(numbers, count)].T.tolist()):
         rows = np.flatnonzero(numbers == number)
         key = {p: bundle.terms[p, rows] for p, variable in enumerate(pattern) if not variable}
-        yield _Alike(pattern, rows, {SAMPLE: bundle.samples[rows], **key})
+        yield _Alike(pattern, rows, {p: own[rows] for p, own in scope.items()} | key)
 
 
 def _expand(solution: Solution, bundle: Queries, patterns: list[_Alike]) -> Answered:
@@ -93,7 +95,7 @@ def _expand(solution: Solution, bundle: Queries, patterns: list[_Alike]) -> Answ
     rows = rows[order]
     chosen = {
         name: None if (column := getattr(bundle, name)) is None else column[rows]
-        for name in ("positions", "samples", "targets", "importance", "times")
+        for name in ("positions", "samples", "targets", "importance", "times", "as_of", "ticks")
     }
     expanded = replace(bundle, terms=terms[:, order], origin=Picked(bundle.origin, rows), **chosen)  # type: ignore[arg-type]
     return Answered(expanded, atoms[order])
@@ -101,7 +103,8 @@ def _expand(solution: Solution, bundle: Queries, patterns: list[_Alike]) -> Answ
 
 def _matches(solution: Solution, bundle: Queries, alike: _Alike) -> tuple[Ints, Ints]:
     """Rows of the bundle, and the atoms that answer them."""
-    (pattern, rows, key), relation = alike, solution.relation(bundle.predicate)
+    pattern, rows, key = alike
+    relation = solution.knowledge.reading(bundle.predicate, key)
     if not any(pattern):
         return rows, relation.find(key, len(rows)).array()
     matches = relation.match(key, len(rows))

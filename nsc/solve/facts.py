@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from nsc.analysis.clauses import DOMAIN, INTERNAL, Clause, type_predicate
 from nsc.analysis.expressions import ONE, Expression, Given, Pick
-from nsc.arrays import Ints, offsets_of
+from nsc.arrays import Ints, no_ints, offsets_of
 from nsc.data.columns import Columns, Facts
 from nsc.errors import DataError, TemplateError
 from nsc.indices.index import Index, Listed, identity, selection
@@ -20,8 +21,8 @@ from nsc.language.terms import Predicate
 from nsc.limits import Limits
 from nsc.solve.goals import Demand
 from nsc.solve.lookups import WeightLookup
-from nsc.solve.relations import SAMPLE, Key, RelationPool, SortedRelation, first_of_each
-from nsc.solve.rules import SAMPLES, Rules
+from nsc.solve.relations import DATE, SAMPLE, Key, RelationPool, SortedRelation, first_of_each
+from nsc.solve.rules import MOMENTS, SAMPLES, Rules
 from nsc.solve.views import View
 
 Source: TypeAlias = View | WeightLookup  # of facts that are made on demand
@@ -50,6 +51,7 @@ class FactTable(NamedTuple):
 
     relation: SortedRelation
     supplies: Sequence[Supply]
+    since: Ints | None = None  # the tick from which each holds, if some are events
 
     def members(self, atoms: Index) -> Index:
         """In the table of a family, the rule that each of these atoms stands for."""
@@ -59,78 +61,145 @@ class FactTable(NamedTuple):
 class _GivenFacts(NamedTuple):
     """Facts as they were given, repeats and all."""
 
-    samples: Ints | None  # None: they hold in every sample
+    scope: Key  # their samples and dates; without those, they hold in all
     terms: Ints  # [arity, rows]
     value: Expression = ONE
     picks: Index | None = None  # by default 0, 1, 2, ...
+    since: Ints | None = None  # the tick from which each holds, if they have no dates
 
 
 class FactBase:
-    """`tables` has the facts that are known from the start, and `on_demand` makes the rest."""
+    """`tables` has the facts that are known from the start, and `on_demand` makes the rest.
+
+    The facts of a `changing` predicate differ from date to date in more than their number. They
+    are there only after `add_dated`.
+    """
 
     def __init__(self, rules: Rules, data: Columns, limits: Limits, pool: RelationPool) -> None:
         self._rules, self._data, self._limits, self._pool = rules, data, limits, pool
         self.on_demand: dict[Predicate, Sequence[Source]] = {}
         self._revealed: dict[Source, list[_GivenFacts]] = defaultdict(list)
-        logic, parts = rules.logic, defaultdict[Predicate, list[_GivenFacts]](list)
+        self._bundles, logic = list(data.facts), rules.logic  # ages are replaced by those read
+        self._numbers: dict[Predicate, list[int]] = defaultdict(list)  # of the bundles
+        self.changing = set[Predicate]()
         for number, bundle in enumerate(data.facts):
-            predicate, value = bundle.predicate, Pick(Given(number, bundle.shape))
-            if bundle.window is None:
-                parts[predicate].append(_GivenFacts(bundle.samples, bundle.terms, value))
-                continue
-            assert data.ticks is not None
-            view = View(bundle, value, data.ticks, limits)
-            if predicate in logic.clauses or predicate in logic.facts or DOMAIN in logic.clauses:
-                parts[predicate].append(_seen(view, Demand()))  # these need all facts at once
-            else:
-                self.on_demand[predicate] = [view]
-        for predicate in logic.facts:
-            parts[predicate] += self._template_facts(predicate)
+            self._numbers[bundle.predicate].append(number)
+            if bundle.window and (bundle.predicate in logic.facts or not bundle.window.only_grows):
+                self.changing |= {bundle.predicate, *[DOMAIN] * bundle.window.fades}
+        self._stated = {p: [*self._template_facts(p)] for p in logic.facts}
         for predicate, tables in logic.table_facts.items():
             lookups = [WeightLookup(facts, rules.constants, limits) for facts in tables]
-            if predicate in rules.looked_up:
+            if predicate in rules.looked_up and predicate not in rules.timed:
                 self.on_demand[predicate] = lookups
             else:
-                parts[predicate] += (_seen(lookup, Demand()) for lookup in lookups)
-        self.tables = {p: self._table(p, own) for p, own in parts.items() if own}
-        self._known_parts = {predicate: parts[predicate] for predicate in self.on_demand}
-
-        internal: dict[Predicate, list[_GivenFacts]] = defaultdict(list)
+                self._stated[predicate] += (self._seen(lookup, Demand()) for lookup in lookups)
+        self._given = [*dict.fromkeys([*self._numbers, *self._stated])]
         for predicate, rows in logic.tables.items():
-            internal[predicate].append(_GivenFacts(None, self._interned(rows, predicate.arity)))
+            self._stated[predicate] = [_GivenFacts({}, self._interned(rows, predicate.arity))]
         for predicate, part in self._types():
-            internal[predicate].append(part)
-        if DOMAIN in logic.clauses and (domain := list(self._domain())):
-            internal[DOMAIN] = domain
-        internal[SAMPLES].append(_GivenFacts(None, np.empty((0, 1), np.int64)))
-        self.tables |= {p: self._table(p, own) for p, own in internal.items()}
+            self._stated.setdefault(predicate, []).append(part)
+        self._stated[SAMPLES] = [_GivenFacts({}, np.empty((0, 1), np.int64))]
+        self.tables: dict[Predicate, FactTable] = {}
+        for predicate in dict.fromkeys([*self._numbers, *self._stated, DOMAIN]):
+            if predicate not in self.changing:
+                self._tabulate(predicate, by_date=False)
 
-    @property
-    def views(self) -> list[Predicate]:
-        """The predicates of timed facts that are made on demand."""
-        return [predicate for predicate in self.on_demand if predicate not in self._rules.looked_up]
+    def add_dated(self, rules: Rules) -> None:
+        """Make the facts of the predicates that are dated by these rules."""
+        self._rules, queries, key = rules, self._data.queries, {}
+        for position in rules.positions(MOMENTS):
+            columns = (own.ticks if position == DATE else own.samples for own in queries)
+            key[position] = np.concatenate([no_ints(), *columns])
+        self._moments = SortedRelation.of(key, len(key[DATE]))
+        self.tables[MOMENTS] = FactTable(self._moments, ())
+        for predicate in dict.fromkeys([*self._given, DOMAIN]):
+            if predicate in rules.dated:
+                self.tables.pop(predicate, None)
+                if (
+                    predicate in rules.by_head or predicate in self._stated
+                ):  # all are needed at once
+                    self._tabulate(predicate, by_date=True)
+                elif predicate in self._numbers:
+                    self.on_demand[predicate] = [*map(self._view, self._numbers[predicate])]
+
+    def unknown(self, predicate: Predicate) -> set[int | None]:
+        """The positions by which its facts cannot be demanded."""
+        sources = self.on_demand[predicate]
+        return {own.shifting if isinstance(own, View) else SAMPLE for own in sources}
 
     def reveal(self, predicate: Predicate, demand: Demand) -> Iterator[tuple[Key, int]]:
         """The facts made on demand that have these keys."""
         for source in self.on_demand[predicate]:
-            self._revealed[source].append(part := _seen(source, demand))
+            self._revealed[source].append(part := self._seen(source, demand))
             key, picks = self._columns(predicate, part)
             yield key, picks.size
 
-    def revealed(self) -> dict[Predicate, FactTable]:
-        """The tables, with the facts that were made on demand."""
+    def revealed(self) -> tuple[dict[Predicate, FactTable], Columns]:
+        """The tables with the facts that were made on demand, and the data that they pick from."""
         tables = dict(self.tables)
         for predicate, sources in self.on_demand.items():
-            parts = [_joined(self._revealed[s] or [_seen(s, Demand(size=0))]) for s in sources]
-            tables[predicate] = self._table(predicate, self._known_parts[predicate] + parts)
-        return tables
+            parts = [] if predicate in self._rules.dated else self._parts(predicate, by_date=False)
+            for source in sources:
+                part = _joined(self._revealed[source] or [self._seen(source, Demand(size=0))])
+                parts.append(self._with_ages(part))
+            tables[predicate] = self._table(predicate, parts)
+        return tables, replace(self._data, facts=tuple(self._bundles))
+
+    def _tabulate(self, predicate: Predicate, by_date: bool) -> None:
+        if parts := [*map(self._with_ages, self._parts(predicate, by_date))]:
+            self.tables[predicate] = self._table(predicate, parts)
+
+    def _parts(self, predicate: Predicate, by_date: bool) -> list[_GivenFacts]:
+        """All facts but those that are looked up: the data's, and then the template's."""
+        if predicate == DOMAIN:
+            return [*self._domain(by_date)] if DOMAIN in self._rules.logic.clauses else []
+        parts = []
+        for number in self._numbers.get(predicate, ()):
+            bundle = self._data.facts[number]
+            if by_date and bundle.window:
+                parts.append(self._seen(self._view(number), Demand()))
+                continue
+            scope = {} if bundle.samples is None else {SAMPLE: bundle.samples}
+            part = _GivenFacts(scope, bundle.terms, Pick(Given(number, bundle.shape)))
+            if bundle.window:
+                part = part._replace(since=bundle.window.since)
+                if not (is_seen := bundle.window.since < self._data.tick_count).all():
+                    part = _taken(part, np.flatnonzero(is_seen))
+            parts.append(part)
+        return parts + self._stated.get(predicate, [])
+
+    def _view(self, number: int) -> View:
+        data = self._data
+        return View(number, data.facts[number], self._moments, data.tick_count, self._limits)
+
+    def _seen(self, source: Source, demand: Demand) -> _GivenFacts:
+        if isinstance(source, WeightLookup):
+            terms, rows = source.seen(demand)
+            return _GivenFacts({}, terms, source.value, Listed(rows))
+        (scope, rows), bundle = source.seen(demand), source.bundle
+        value = Pick(Given(source.number, bundle.shape))
+        return _GivenFacts(scope, bundle.terms_at(rows, scope[DATE]), value, Listed(rows))
+
+    def _with_ages(self, part: _GivenFacts) -> _GivenFacts:
+        """Ages differ by date, so those that were read become a bundle of their own."""
+        number = Supply(identity(0), part.value, identity(0)).table
+        if number is None or part.picks is None or DATE not in part.scope:
+            return part
+        if not ((bundle := self._data.facts[number]).window and bundle.window.ages):
+            return part
+        self._bundles[number] = bundle.take(part.picks.array(), part.scope[DATE])
+        return part._replace(picks=None)
 
     def _table(self, predicate: Predicate, parts: Sequence[_GivenFacts]) -> FactTable:
         keys, picks = zip(*(self._columns(predicate, part) for part in parts), strict=True)
-        starts, key = offsets_of(np.array([own.size for own in picks])), keys[0]
+        starts, key, since = offsets_of(np.array([own.size for own in picks])), keys[0], None
         if len(parts) > 1:
             key = {position: np.concatenate([own[position] for own in keys]) for position in key}
-        relation, order, distinct = first_of_each(key, starts.item(-1))
+        if any(part.since is not None for part in parts):  # each copy of a part is all its rows
+            pairs_ = zip(parts, picks, strict=True)
+            ticks = (np.resize(0 if p.since is None else p.since, own.size) for p, own in pairs_)
+            since = np.concatenate([*ticks])
+        relation, order, distinct = first_of_each(key, starts.item(-1), since)
         rows, supplies = order.take(distinct), []
         for part, own, start in zip(parts, picks, starts.tolist(), strict=False):
             atoms: Index = identity(rows.size)
@@ -138,7 +207,7 @@ class FactBase:
                 atoms = selection((start <= rows.array()) & (rows.array() < start + own.size))
             places = Listed(rows.take(atoms).array() - start) if start else rows.take(atoms)
             supplies.append(Supply(atoms, part.value, own.take(places)))
-        bundles = [None if s.table is None else self._data.facts[s.table] for s in supplies]
+        bundles = [None if s.table is None else self._bundles[s.table] for s in supplies]
         if distinct.size < order.size and any(b and b.values is not None for b in bundles):
             first = rows.at(distinct.marks(order.size).cumsum() - 1)
             pairs = np.array([first, order.array()])[:, first != order.array()]
@@ -146,24 +215,35 @@ class FactBase:
             self._require_agreement(
                 bundles, np.searchsorted(starts, pairs, "right") - 1, every[pairs]
             )
-        return FactTable(self._pool(relation), supplies)
+        return FactTable(
+            self._pool(relation), supplies, None if since is None else since[rows.array()]
+        )
 
     def _columns(self, predicate: Predicate, part: _GivenFacts) -> tuple[Key, Index]:
-        """The part's atoms, with those that all samples share copied where that is needed."""
-        samples, terms, count = part.samples, part.terms, part.terms.shape[1]
-        picks = part.picks or identity(count)
-        if SAMPLE not in self._rules.positions(predicate):
-            return dict(enumerate(terms)), picks
-        if samples is None:
-            copies = self._data.sample_count
-            subject = f"the shared facts of {predicate}, once per sample, would be {{}} atoms"
-            size = 8 * copies * count * (len(terms) + 4)
-            self._limits.check(
-                "groundings", copies * count, subject.replace(INTERNAL, "the "), size=size
+        """The part's atoms, copied for each sample or date where that is needed."""
+        scope, terms, count = part.scope, part.terms, part.terms.shape[1]
+        picks, wanted = part.picks or identity(count), self._rules.positions(predicate)
+        if (DATE in wanted and DATE not in scope) or (SAMPLE in wanted and SAMPLE not in scope):
+            every = SortedRelation(
+                {SAMPLE: np.arange(self._data.sample_count)}, self._data.sample_count
             )
-            samples, terms = np.repeat(np.arange(copies), count), np.tile(terms, copies)
-            picks = Listed(np.tile(picks.array(), copies))
-        return {SAMPLE: samples, **dict(enumerate(terms))}, picks
+            every, each = (self._moments, "date") if DATE in wanted else (every, "sample")
+            matches = every.match(scope, count)
+            subject = f"the shared facts of {predicate}, once per {each}, would be {{}} atoms"
+            size = 8 * matches.total * (len(terms) + 4)
+            self._limits.check(
+                "groundings", matches.total, subject.replace(INTERNAL, "the "), size=size
+            )
+            if scope:
+                rows, copies = matches.pairs()
+            else:
+                rows, copies = (
+                    np.tile(np.arange(count), len(every)),
+                    np.arange(len(every)).repeat(count),
+                )
+            scope = {position: column[copies] for position, column in every.columns().items()}
+            terms, picks = terms[:, rows], Listed(picks.at(rows))
+        return {p: scope[p] for p in wanted if p < 0} | dict(enumerate(terms)), picks
 
     def _require_agreement(self, bundles: Sequence[Facts | None], owners: Ints, rows: Ints) -> None:
         """Each column of `owners` and `rows` is two facts of these bundles with one atom."""
@@ -197,16 +277,20 @@ class FactBase:
                     message = f"{brief(fact)} repeats a fact of the template with another value"
                     raise TemplateError(message, fact.span)
             picks = Listed(np.array(group.rows)).compact()
-            yield _GivenFacts(None, self._interned(rows, predicate.arity), group.value, picks)
+            yield _GivenFacts({}, self._interned(rows, predicate.arity), group.value, picks)
 
-    def _domain(self) -> Iterator[_GivenFacts]:
-        """The constants of the facts."""
-        for relation, _ in self.tables.values():
-            columns = relation.columns()
-            sample = {SAMPLE: columns.pop(SAMPLE)} if SAMPLE in columns else {}
-            for column in columns.values():
-                own = SortedRelation.of({**sample, 0: column}, len(relation))
-                yield _GivenFacts(own.column(SAMPLE) if sample else None, own.column(0)[None])
+    def _domain(self, by_date: bool) -> Iterator[_GivenFacts]:
+        """The constants of the facts. One that ends leaves them to another, unless it fades."""
+        for part in (part for predicate in self._given for part in self._parts(predicate, by_date)):
+            for column in part.terms:
+                key, since = {**part.scope, 0: column}, part.since
+                if since is None:
+                    own = SortedRelation.of(key, len(column))
+                else:
+                    own, order, distinct = first_of_each(key, len(column), since)
+                    since = since[order.take(distinct).array()]
+                scope = {position: own.column(position) for position in part.scope}
+                yield _GivenFacts(scope, own.column(0)[None], since=since)
 
     def _types(self) -> Iterator[tuple[Predicate, _GivenFacts]]:
         declared = {
@@ -223,17 +307,19 @@ class FactBase:
             rows[predicate, sample < 0].append((sample, constant))
         for (predicate, shared), pairs in rows.items():
             samples, constants = np.array(pairs).T
-            yield predicate, _GivenFacts(None if shared else samples, constants[None])
+            yield predicate, _GivenFacts({} if shared else {SAMPLE: samples}, constants[None])
 
 
-def _seen(source: Source, demand: Demand) -> _GivenFacts:
-    samples, terms, rows = source.seen(demand)
-    return _GivenFacts(samples, terms, source.value, Listed(rows))
+def _taken(part: _GivenFacts, rows: Ints) -> _GivenFacts:
+    """Some rows of a whole bundle."""
+    scope = {position: column[rows] for position, column in part.scope.items()}
+    since = None if part.since is None else part.since[rows]
+    return _GivenFacts(scope, part.terms.take(rows, axis=1), part.value, Listed(rows), since)
 
 
 def _joined(parts: Sequence[_GivenFacts]) -> _GivenFacts:
     """What one source has revealed, in one part."""
-    samples, terms, (value, *_), picks = zip(*parts, strict=True)
+    scopes, terms, (value, *_), picks, _ = zip(*parts, strict=True)
     rows = Listed(np.concatenate([own.array() for own in picks]))
-    together = None if samples[0] is None else np.concatenate(samples)
-    return _GivenFacts(together, np.concatenate(terms, axis=1), value, rows)
+    scope = {position: np.concatenate([own[position] for own in scopes]) for position in scopes[0]}
+    return _GivenFacts(scope, np.concatenate(terms, axis=1), value, rows)

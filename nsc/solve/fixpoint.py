@@ -7,21 +7,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from nsc.language.printer import brief
 from nsc.language.terms import Predicate
 from nsc.solve.goals import Bindings, Demand
-from nsc.solve.join import Database, Join
+from nsc.solve.join import Join, Knowledge
 from nsc.solve.relations import GrowingRelation
 from nsc.solve.rules import Inference
 
 
 def conclude(
-    database: Database,
+    knowledge: Knowledge,
     rule: Inference,
     into: GrowingRelation,
     start: Bindings,
     done: Iterable[int] = (),
 ) -> None:
     """Add the heads for which the rule fires, given `start`, which satisfies the goals `done`."""
-    source, head, limits = rule.clause.rule, rule.head, database.limits
-    join = Join(database, source, rule.goals, head.variables, repeats="ignored")
+    source, head, limits = rule.clause.rule, rule.head, knowledge.limits
+    join = Join(knowledge, source, rule.goals, head.variables, repeats="ignored")
     found = join.run(start, tuple(done))
     if not found.size:
         return
@@ -33,13 +33,13 @@ def conclude(
 
 
 def saturate(
-    database: Database,
+    knowledge: Knowledge,
     rules: Sequence[Inference],
     growing: Mapping[Predicate, GrowingRelation],
     joined: Mapping[Predicate, int],
 ) -> None:
     """Add all that follows from the atoms after the first `joined` of each growing relation."""
-    database, joined = database.assuming(growing), dict(joined)
+    knowledge, joined = knowledge.assuming(growing), dict(joined)
     readers = {p: [(rule, n) for rule in rules for n in rule.reads([p])] for p in growing}
     while behind := [p for p, relation in growing.items() if joined[p] < len(relation)]:
         for predicate in behind:
@@ -47,4 +47,4 @@ def saturate(
             new = Demand(growing[predicate].since(first), joined[predicate] - first)
             for rule, number in readers[predicate]:
                 start = new.start(rule.goals[number])
-                conclude(database, rule, growing[rule.head.predicate], start, [number])
+                conclude(knowledge, rule, growing[rule.head.predicate], start, [number])

@@ -14,9 +14,10 @@ from nsc.indices.index import Index, Listed
 from nsc.indices.numbering import firsts, number_rows
 from nsc.language.specials import SOLVABLE
 from nsc.language.terms import Predicate
-from nsc.solve.relations import SAMPLE, Key
+from nsc.solve.relations import Key
 
-IN_SAMPLE = "\0sample"  # the variable at the position SAMPLE; no user can write it
+# The variables at the positions DATE and SAMPLE. No user can write them.
+SCOPE = AT_DATE, IN_SAMPLE = "\0date", "\0sample"
 Argument: TypeAlias = str | int  # a variable's name, or a constant's number
 _NONE: Mapping[Any, Any] = MappingProxyType({})
 
@@ -42,7 +43,7 @@ class Goal:
     @property
     def terms(self) -> tuple[Argument, ...]:
         """The arguments that the literal has."""
-        return tuple(term for position, term in self.arguments.items() if position != SAMPLE)
+        return tuple(term for position, term in self.arguments.items() if position >= 0)
 
     def known(self, bound: Container[str]) -> list[int]:
         """The positions that hold a constant or a bound variable."""
@@ -57,8 +58,8 @@ class Goal:
         return free[0] if solvable else None
 
     def touches(self, bound: Iterable[str]) -> bool:
-        """Whether it shares a variable with these, the sample aside."""
-        return not self.variables.isdisjoint(name for name in bound if name != IN_SAMPLE)
+        """Whether it shares a variable with these, the date and the sample aside."""
+        return not self.variables.isdisjoint(name for name in bound if name not in SCOPE)
 
 
 def variables_of(goals: Iterable[Goal]) -> set[str]:

@@ -13,8 +13,8 @@ from nsc.arrays import Ints
 from nsc.indices.index import Affine, Index, Listed, Pool
 from nsc.indices.sorting import sort_rows
 from nsc.solve.goals import Demand, Goal
-from nsc.solve.join import Database, Join, Repeats
-from nsc.solve.relations import RelationPool, SortedRelation
+from nsc.solve.join import Join, Knowledge, Repeats
+from nsc.solve.relations import DATE, RelationPool, SortedRelation
 from nsc.solve.rules import Inference
 
 
@@ -36,43 +36,46 @@ class Inferrer:
         self._firings: dict[Hashable, tuple[dict[Hashable, Index], Mapping[str, Ints]]] = {}
 
     def heads(
-        self, database: Database, rule: Inference, budget: int | None = None
+        self, knowledge: Knowledge, rule: Inference, budget: int | None = None
     ) -> SortedRelation:
         """The atoms that the rule makes true."""
-        head, goals = rule.head, _open_goals(database, rule.goals)
+        head, goals = rule.head, _open_goals(knowledge, rule.goals)
         if goals is None:
             return SortedRelation.empty(list(head.arguments))
         key = frozenset(goals), tuple(head.arguments.items())
         if key not in self._heads:
             body, kept = list(goals.values()), head.variables
-            join = Join(database, rule.clause.rule, body, kept, repeats="ignored", budget=budget)
+            join = Join(knowledge, rule.clause.rule, body, kept, repeats="ignored", budget=budget)
             found = join.run(self.demand.start(head))
             self._heads[key] = self.relations.of(found.key(head), found.size)
         return self._heads[key]
 
     def firings(
         self,
-        database: Database,
+        knowledge: Knowledge,
         rule: Inference,
         tracked: Collection[int],
         kept: frozenset[str] = frozenset(),
         repeats: Repeats = "merged",
         budget: int | None = None,
     ) -> Firings:
-        """Those whose head is in the database: there it is one more goal to match."""
-        goals = _open_goals(database, rule.goals)
+        """Those whose head is in the knowledge: there it is one more goal to match."""
+        goals = _open_goals(knowledge, rule.goals)
         if goals is None:
             none = Affine(0, 1, 0)
             return Firings(none, dict.fromkeys(tracked, none), dict.fromkeys(kept, none.array()))
-        head = _meaning(database, rule.head)
-        wanted = {n: _meaning(database, rule.goals[n]) for n in tracked if rule.goals[n].variables}
+        head = _meaning(knowledge, rule.head)
+        wanted = {n: _meaning(knowledge, rule.goals[n]) for n in tracked if rule.goals[n].variables}
         key = frozenset(goals), head, frozenset([head, *wanted.values()]), kept, repeats
         if key not in self._firings:
             goals = {**goals, head: rule.head}
             numbers = {meaning: n for n, meaning in enumerate(goals) if meaning in key[2]}
             body, own = list(goals.values()), list(numbers.values())
-            join = Join(database, rule.clause.rule, body, kept, own, repeats, budget)
-            found = join.run(self.demand.start(rule.head))
+            join = Join(knowledge, rule.clause.rule, body, kept, own, repeats, budget)
+            start, done = self.demand.start(rule.head), []
+            if DATE in rule.head.arguments:  # its atoms are those that were demanded, so few
+                start, done = join.step(start, numbers[head]), [numbers[head]]
+            found = join.run(start, done)
             heads = order = found.atoms[numbers[head]]
             if not heads.is_identity:
                 (ascending,), order = sort_rows([heads.array()], found.size)
@@ -89,19 +92,21 @@ class Inferrer:
         atoms = {
             n: by_meaning[wanted[n]]
             if n in wanted
-            else Affine(_ground_atom(database, rule.goals[n]), 0, count)
+            else Affine(_ground_atom(knowledge, rule.goals[n]), 0, count)
             for n in tracked
         }
         return Firings(by_meaning[head], atoms, variables)
 
 
-def _meaning(database: Database, goal: Goal) -> Hashable:
+def _meaning(knowledge: Knowledge, goal: Goal) -> Hashable:
     """Equal for goals that the same substitutions satisfy, with the same rows."""
-    source = goal.predicate if goal.special else database.relations.get(goal.predicate)
+    is_dated = DATE in goal.arguments and goal.predicate in knowledge.timelines
+    relations = knowledge.timelines if is_dated else knowledge.relations
+    source = goal.predicate if goal.special else relations.get(goal.predicate)
     return source, goal.negated, *goal.arguments.items()
 
 
-def _open_goals(database: Database, goals: Sequence[Goal]) -> dict[Hashable, Goal] | None:
+def _open_goals(knowledge: Knowledge, goals: Sequence[Goal]) -> dict[Hashable, Goal] | None:
     """The goals by their meanings, but for the atoms without variables; None if one of those fails.
 
     So rules that differ only in their biases are the same join.
@@ -109,13 +114,13 @@ def _open_goals(database: Database, goals: Sequence[Goal]) -> dict[Hashable, Goa
     found = {}
     for goal in goals:
         if goal.variables or goal.special:
-            found[_meaning(database, goal)] = goal
-        elif (_ground_atom(database, goal) >= 0) == goal.negated:
+            found[_meaning(knowledge, goal)] = goal
+        elif (_ground_atom(knowledge, goal) >= 0) == goal.negated:
             return None
     return found
 
 
-def _ground_atom(database: Database, goal: Goal) -> int:
+def _ground_atom(knowledge: Knowledge, goal: Goal) -> int:
     key = Demand().start(goal).key(goal)
-    relation = database.having(goal.predicate, key, 1)
+    relation = knowledge.having(goal.predicate, key, 1)
     return relation.find(key, 1)[0] if key else len(relation) - 1

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -17,16 +17,16 @@ from nsc.language.syntax import Check, Rule
 from nsc.language.terms import Predicate
 from nsc.limits import Limits
 from nsc.solve import specials
-from nsc.solve.goals import Bindings, Demand, Goal, guards, variables_of
-from nsc.solve.relations import Key, Relation, SortedRelation
-from nsc.solve.rules import SAMPLES, Rules
+from nsc.solve.goals import AT_DATE, Bindings, Demand, Goal, guards, variables_of
+from nsc.solve.relations import DATE, Key, Relation, SortedRelation
+from nsc.solve.rules import MOMENTS, SAMPLES, Rules
 
 # What becomes of substitutions that agree on all that a join keeps.
 Repeats: TypeAlias = Literal["merged", "kept", "ignored"]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Database:
+class Knowledge:
     """What a join reads. A lazy predicate has only the atoms that were demanded of it."""
 
     rules: Rules
@@ -34,18 +34,24 @@ class Database:
     relations: Mapping[Predicate, Relation]
     lazy: Set[Predicate] = frozenset()
     demand: Callable[[Predicate, Demand], None] = lambda *_: None
+    timelines: Mapping[Predicate, Relation] = field(default_factory=dict)  # of settled predicates
 
     def relation(self, predicate: Predicate) -> Relation:
         found = self.relations.get(predicate)
         return SortedRelation.empty(self.rules.positions(predicate)) if found is None else found
 
+    def reading(self, predicate: Predicate, positions: Collection[int]) -> Relation:
+        """The relation, or if these positions include the date, its timeline if it has one."""
+        found = self.timelines.get(predicate) if DATE in positions else None
+        return self.relation(predicate) if found is None else found
+
     def having(self, predicate: Predicate, key: Key, count: int) -> Relation:
         """The relation, with every true atom that has one of these keys."""
         if predicate in self.lazy and count:
             self.demand(predicate, Demand(key, count))
-        return self.relation(predicate)
+        return self.reading(predicate, key)
 
-    def assuming(self, relations: Mapping[Predicate, Relation]) -> Database:
+    def assuming(self, relations: Mapping[Predicate, Relation]) -> Knowledge:
         """With these relations as they stand, whatever may be missing from them."""
         both = ChainMap[Predicate, Relation](relations, self.relations)  # type: ignore[arg-type]
         return replace(self, relations=both, lazy=self.lazy - relations.keys())
@@ -62,7 +68,7 @@ class Join:
     The order of the goals is chosen while it runs, from the exact size of each possible next step.
     """
 
-    database: Database
+    knowledge: Knowledge
     source: Rule | Check  # for errors
     goals: Sequence[Goal]
     kept: Collection[str]
@@ -96,7 +102,7 @@ class Join:
         if goal.special:
             return self._special(bindings, goal)
         key = bindings.key(goal)
-        relation = self.database.having(goal.predicate, key, bindings.size)
+        relation = self.knowledge.having(goal.predicate, key, bindings.size)
         if len(key) == len(goal.arguments):
             atoms = relation.find(key, bindings.size)
             bindings = self._tracking(bindings, number, atoms)
@@ -118,7 +124,7 @@ class Join:
         return bindings.with_atoms(number, atoms) if number in self.tracked else bindings
 
     def _special(self, bindings: Bindings, goal: Goal) -> Bindings:
-        name, rules = goal.predicate.name, self.database.rules
+        name, rules = goal.predicate.name, self.knowledge.rules
         known, position = _operands(bindings, goal), goal.solves(bindings.variables)
         if position is None:
             true = specials.holds(name, known, bindings.size, rules.constants)
@@ -137,7 +143,7 @@ class Join:
             if goal.special and not goal.negated and not goal.variables.isdisjoint(new):
                 known, name = goal.known(bindings.variables), goal.predicate.name
                 if len(known) < len(goal.arguments) and specials.is_hereditary(name, known):
-                    operands, constants = _operands(bindings, goal), self.database.rules.constants
+                    operands, constants = _operands(bindings, goal), self.knowledge.rules.constants
                     true = specials.holds(name, operands, bindings.size, constants)
                     bindings = bindings.where(true)
         return bindings
@@ -154,12 +160,12 @@ class Join:
         """A goal that adds no rows, or next to none: a test, or a special that computes."""
         bound, goals = bindings.variables.keys(), self.goals
         tests = [n for n in pending if goals[n].variables <= bound]
-        cheap = (n for n in tests if goals[n].predicate not in self.database.lazy)
+        cheap = (n for n in tests if goals[n].predicate not in self.knowledge.lazy)
         solved = (n for n in pending if goals[n].solves(bound) is not None)
         return next((n for each in (cheap, solved, tests) for n in each), None)
 
     def _cheapest(self, bindings: Bindings, pending: Sequence[int]) -> int:
-        goals, lazy, rules = self.goals, self.database.lazy, self.database.rules
+        goals, lazy, rules = self.goals, self.knowledge.lazy, self.knowledge.rules
 
         def rank(number: int) -> tuple[bool, ...]:
             """Cross products come last, and among them, ranging over the domain or the samples."""
@@ -167,18 +173,23 @@ class Join:
                 goals[number].predicate,
                 not goals[number].touches(bindings.variables),
             )
-            is_wide = apart and predicate in (DOMAIN, SAMPLES)
-            return apart, is_wide, predicate in lazy, predicate in rules.looked_up
+            is_wide = apart and predicate in (DOMAIN, SAMPLES, MOMENTS)
+            is_late = predicate in rules.looked_up or predicate in rules.aged
+            return apart, is_wide, predicate in lazy, is_late
 
         def rows(number: int) -> int:
             key, predicate = bindings.key(goals[number]), goals[number].predicate
             if predicate in rules.looked_up:
                 return bindings.size * rules.table_matches(predicate, key)
-            relation = self.database.relation(predicate)
+            relation = self.knowledge.reading(predicate, key)
             return (
                 relation.match(key, bindings.size).total if key else bindings.size * len(relation)
             )
 
+        if rules.dated and AT_DATE not in bindings.variables:  # no timeline can bind it
+            dating = [n for n in pending if goals[n].predicate in rules.dated and goals[n].positive]
+            if dating := [n for n in dating if goals[n].predicate not in lazy]:
+                return min(dating, key=lambda number: (rank(number), rows(number)))
         first = () if bindings.variables else guards([goals[n] for n in pending])
         options = [pending[n] for n in first] or [n for n in pending if goals[n].positive]
         if len(options) > 1:
@@ -187,14 +198,32 @@ class Join:
         if goals[options[0]].predicate in rules.looked_up:  # it may cost more than a cross product
             options += [n for n in pending if goals[n].positive and goals[n].predicate not in lazy]
             return min(options, key=rows)
-        if len(options) == 1 or goals[options[0]].predicate in lazy:
-            return options[0]
-        return min(options, key=rows)
+        is_clear = len(options) == 1 or goals[options[0]].predicate in lazy
+        best = options[0] if is_clear else min(options, key=rows)
+        if rules.dated and goals[best].predicate in self.knowledge.timelines:
+            narrow = self._narrowing(bindings, pending, goals[best])
+            return best if narrow is None or rows(best) <= bindings.size else narrow
+        return best
+
+    def _narrowing(self, bindings: Bindings, pending: Sequence[int], wide: Goal) -> int | None:
+        """A dated goal that may choose among those of a timeline, as the last step does.
+
+        It costs no more than what its own rules read at that date.
+        """
+        rules, bound = self.knowledge.rules, bindings.variables
+        for number in pending:
+            goal, predicate = self.goals[number], self.goals[number].predicate
+            is_dated = goal.positive and predicate in rules.dated and predicate not in rules.aged
+            is_near = goal.touches(bound) >= wide.touches(bound)
+            is_guarded = is_dated and all(map(rules.is_guarded, rules.by_head.get(predicate, ())))
+            if is_guarded and is_near and goal.touches(wide.variables - bound.keys()):
+                return number
+        return None
 
     def _afford(self, rows: int, columns: int) -> None:
         if self.budget is not None and rows > self.budget:
             raise OverBudget
-        limits, size = self.database.limits, 8 * rows * (columns + 4)
+        limits, size = self.knowledge.limits, 8 * rows * (columns + 4)
         if rows > limits.groundings_per_rule or not limits.has_room(size):
             subject = f"{brief(self.source)} would have {{}} substitutions"
             limits.check("groundings_per_rule", rows, subject, self.source.span, size=size)

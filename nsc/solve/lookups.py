@@ -28,8 +28,8 @@ class WeightLookup:
             lambda p: np.array([constants.intern(term.name) for term in vocabularies[p]], np.int64)
         )
 
-    def seen(self, demand: Demand) -> tuple[None, Ints, Ints]:
-        """The facts with these keys: no samples, their terms and their rows in the value."""
+    def seen(self, demand: Demand) -> tuple[Ints, Ints]:
+        """The facts with these keys: their terms, and their rows in the value."""
         table, (key, count) = self._table, demand
         places = {position: self._places(position, column) for position, column in key.items()}
         fits = np.ones(count, bool)
@@ -42,7 +42,7 @@ class WeightLookup:
         self._limits.check("groundings", total, subject, table.span, size=total * 32 * (arity + 1))
         terms = np.empty((arity, total), np.int64)
         if not total:
-            return None, terms, np.empty(0, np.int64)
+            return terms, np.empty(0, np.int64)
         keys = keys.repeat(each)
         for position, column in key.items():
             terms[position], places[position] = column[keys], places[position][keys]
@@ -50,7 +50,7 @@ class WeightLookup:
         for position, own in zip(free, tuples, strict=False):
             terms[position], places[position] = self._numbered(position)[own], own
         rows = np.ravel_multi_index([places[p] for p in range(arity)], table.sizes)
-        return None, terms, self._first_row + rows
+        return terms, self._first_row + rows
 
     def _places(self, position: int, constants: Ints) -> Ints:
         """Where these constants are in one vocabulary, or -1."""

@@ -12,7 +12,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from nsc.analysis.clauses import INTERNAL
 from nsc.language.terms import Predicate
 from nsc.solve.goals import Goal, variables_of
-from nsc.solve.relations import SAMPLE
 from nsc.solve.rules import Inference, Rules
 
 
@@ -46,7 +45,7 @@ class Pushdown:
         known = sorted(set(known) - self._closed)
         chosen = [position for position in known if position in self.unchanged]
         for position in known:
-            if position not in chosen and sum(p != SAMPLE for p in chosen) < predicate.arity - 1:
+            if position not in chosen and sum(p >= 0 for p in chosen) < predicate.arity - 1:
                 chosen.append(position)
         return tuple(sorted(chosen))
 

@@ -1,7 +1,7 @@
 """The true atoms of one predicate, as distinct rows of integers.
 
-A column has a position: that of a term, or `SAMPLE`. A predicate that is the same in all samples
-has no such column, and ignores the sample in a key, so callers need not tell the two apart.
+A column has a position: that of a term, `SAMPLE` or `DATE`. A predicate that is the same in all
+samples, or at all dates, has no such column and ignores it in a key. So callers need not know.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from nsc.indices.sorting import run_starts, sort_rows
 from nsc.jit.loops import addresses, native
 from nsc.tuning import TUNING
 
-SAMPLE = -1
+DATE, SAMPLE = -2, -1
 Key: TypeAlias = Mapping[int, Ints]  # equally long columns, by position
 
 
@@ -60,7 +60,7 @@ class Relation(ABC):
 
     def terms(self, rows: Ints) -> Ints:
         """`[arity, len(rows)]`: the constants of these atoms."""
-        columns = [self.column(position)[rows] for position in self.positions if position != SAMPLE]
+        columns = [self.column(position)[rows] for position in self.positions if position >= 0]
         return np.array(columns, np.int64).reshape(len(columns), len(rows))
 
     def samples(self, rows: Ints) -> Ints | None:
@@ -262,10 +262,16 @@ class RelationPool:
         return self.of(key, count)
 
 
-def first_of_each(key: Key, count: int) -> tuple[SortedRelation, Index, Index]:
-    """The relation of these rows; the rows in its order; and where among those each atom starts."""
-    positions = sorted(key)
-    columns, order = sort_rows([key[position] for position in positions], count)
+def first_of_each(
+    key: Key, count: int, ranks: Ints | None = None
+) -> tuple[SortedRelation, Index, Index]:
+    """The relation of these rows; the rows in its order; and where among those each atom starts.
+
+    The repeats of an atom are in the order of their `ranks`.
+    """
+    positions, last = sorted(key), [] if ranks is None else [ranks]
+    columns, order = sort_rows([*(key[position] for position in positions), *last], count)
+    columns = columns[: len(positions)]
     starts = run_starts(columns, count)
     relation = SortedRelation(dict(zip(positions, columns, strict=True)), count).where(starts)
     return relation, order, selection(starts)

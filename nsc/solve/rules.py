@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -13,11 +13,12 @@ from nsc.language.specials import EXACT_SHIFT
 from nsc.language.syntax import Literal
 from nsc.language.terms import ConstantTerm, Predicate
 from nsc.solve.constants import Constants
-from nsc.solve.goals import IN_SAMPLE, Argument, Goal, guards, variables_of
-from nsc.solve.relations import SAMPLE
+from nsc.solve.goals import AT_DATE, IN_SAMPLE, Argument, Goal, guards, variables_of
+from nsc.solve.relations import DATE, SAMPLE
 from nsc.tuning import TUNING
 
 SAMPLES = Predicate(f"{INTERNAL}samples", 0)  # true in every sample
+MOMENTS = Predicate(f"{INTERNAL}moments", 0)  # true at each date, and in each sample, of a query
 
 
 class Inference(NamedTuple):
@@ -31,13 +32,38 @@ class Inference(NamedTuple):
         """Which goals need an atom of these predicates."""
         return [n for n, g in enumerate(self.goals) if g.positive and g.predicate in predicates]
 
+    def without(self, predicates: Collection[Predicate]) -> Inference:
+        """With none of those goals."""
+        left_out = self.reads(predicates)
+        return self._replace(goals=tuple(g for n, g in enumerate(self.goals) if n not in left_out))
+
+
+class Dating(NamedTuple):
+    """Which predicates are solved for each date; and more goals for some of their clauses."""
+
+    dated: Collection[Predicate]
+    shortcuts: Mapping[Clause, Sequence[Goal]]
+
 
 class Rules:
-    """Making them numbers the template's constants, after the dataset's."""
+    """Making them numbers the template's constants, after the dataset's.
 
-    def __init__(self, logic: Logic, data: Columns) -> None:
-        self.logic, self.constants = logic, Constants(data.constants)
-        self._per_sample = _per_sample(logic, data) if data.sample_count > 1 else set()
+    Without a `dating`, they take all events as known. With one, the rules of a dated predicate read
+    all that is timed at their own date.
+    """
+
+    def __init__(
+        self, logic: Logic, data: Columns, constants: Constants, dating: Dating | None = None
+    ) -> None:
+        self.logic, self.constants = logic, constants
+        events = [bundle for bundle in data.facts if bundle.window]
+        self.timed = (
+            _with_readers(logic, {DOMAIN, *(b.predicate for b in events)}) if events else set()
+        )
+        self.aged = {b.predicate for b in events if b.window and b.window.ages}
+        self.dated = {*dating.dated, MOMENTS} if dating else set()
+        self._shortcuts = dating.shortcuts if dating else {}
+        self._per_sample = _per_sample(logic, data) | self.dated if data.sample_count > 1 else set()
         # The tables of weights whose facts would cost more than the data's.
         most = TUNING.listed_per_fact * (sum(map(len, data.facts)) + sum(map(len, data.queries)))
         self.looked_up = {p for p in logic.on_demand if self.table_matches(p, ()) > most}
@@ -51,7 +77,8 @@ class Rules:
 
     def positions(self, predicate: Predicate) -> tuple[int, ...]:
         """The columns of the predicate's relation."""
-        return tuple(range(SAMPLE if predicate in self._per_sample else 0, predicate.arity))
+        scope = (DATE,) * (predicate in self.dated) + (SAMPLE,) * (predicate in self._per_sample)
+        return (*scope, *range(predicate.arity))
 
     def table_matches(self, predicate: Predicate, known: Collection[int]) -> int:
         """The most facts that its tables of weights have for one key at these positions."""
@@ -65,6 +92,8 @@ class Rules:
 
     def goal(self, literal: Literal) -> Goal:
         arguments: dict[int, Argument] = {}
+        if not literal.special and literal.predicate in self.dated:
+            arguments[DATE] = AT_DATE
         if not literal.special and literal.predicate in self._per_sample:
             arguments[SAMPLE] = IN_SAMPLE
         for position, term in enumerate(literal.terms):
@@ -73,24 +102,36 @@ class Rules:
         return Goal(literal.predicate, arguments, literal.negated, literal.special)
 
     def goals(self, body: Iterable[Literal], head: Goal | None = None) -> tuple[Goal, ...]:
-        """A goal for each literal, and one that binds the sample if they do not."""
+        """A goal for each literal, and one that binds the date or the sample where need be."""
         goals = tuple(map(self.goal, body))
+        if any(AT_DATE in goal.variables for goal in (*goals, head) if goal):
+            timed = (
+                _at_date(g) if g.predicate in self.timed and not g.special else g for g in goals
+            )
+            return (*timed, self.goal(Literal(MOMENTS.name, ())))
         needed = any(IN_SAMPLE in goal.variables for goal in (*goals, head) if goal)
         bound = any(IN_SAMPLE in goal.variables for goal in goals if goal.positive)
         return (*goals, Goal(SAMPLES, {SAMPLE: IN_SAMPLE})) if needed and not bound else goals
 
     def _inference(self, clause: Clause) -> Inference:
-        head = self.goal(clause.head)
-        return Inference(clause, head, self.goals(clause.body, head))
+        head, more = self.goal(clause.head), map(_at_date, self._shortcuts.get(clause, ()))
+        return Inference(clause, head, (*self.goals(clause.body, head), *more))
+
+
+def _at_date(goal: Goal) -> Goal:
+    return Goal(goal.predicate, {DATE: AT_DATE, **goal.arguments}, goal.negated)
 
 
 def _per_sample(logic: Logic, data: Columns) -> set[Predicate]:
     """The predicates that can differ by sample. All others are solved once, for all."""
     found = {SAMPLES, DOMAIN} | logic.impure
-    found |= {
-        bundle.predicate for bundle in data.facts if bundle.samples is not None or bundle.window
-    }
+    found |= {bundle.predicate for bundle in data.facts if bundle.samples is not None}
     found |= {type_predicate(label) for sample, _, label in data.types if sample >= 0}
+    return _with_readers(logic, found)
+
+
+def _with_readers(logic: Logic, predicates: set[Predicate]) -> set[Predicate]:
+    found = set(predicates)
     for component in logic.graph.components:
         reads = (other for p in component.predicates for other in (p, *logic.graph.reads(p)))
         if not found.isdisjoint(reads):

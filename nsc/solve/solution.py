@@ -17,7 +17,7 @@ from nsc.language.terms import Predicate
 from nsc.solve.facts import FactTable, Supply
 from nsc.solve.goals import Bindings, variables_of
 from nsc.solve.inferring import Inferrer
-from nsc.solve.join import Database, Repeats
+from nsc.solve.join import Knowledge, Repeats
 from nsc.solve.relations import SortedRelation
 
 _ORDERED = ("CONCAT", "SOFTMAX", "MAX", "MIN")  # aggregations that mind the order of groundings
@@ -58,19 +58,19 @@ class Solution:
 
     def __init__(
         self,
-        database: Database,
+        knowledge: Knowledge,
         data: Columns,
         facts: Mapping[Predicate, FactTable],
         inferrer: Inferrer,
     ) -> None:
-        self.database, self.data, self._facts, self._inferrer = database, data, facts, inferrer
-        self.rules, self.limits = database.rules, database.limits
+        self.knowledge, self.data, self._facts, self._inferrer = knowledge, data, facts, inferrer
+        self.rules, self.limits = knowledge.rules, knowledge.limits
         self.logic, self.constants = self.rules.logic, self.rules.constants
         self._groundings: dict[Clause, Groundings] = {}
         self._total = 0
 
     def relation(self, predicate: Predicate) -> SortedRelation:
-        relation = self.database.relation(predicate)
+        relation = self.knowledge.relation(predicate)
         assert isinstance(relation, SortedRelation)
         return relation
 
@@ -96,7 +96,7 @@ class Solution:
         """The atoms that are facts, whether or not a rule gives them too."""
         if predicate not in self._facts:
             return []
-        given, supplies = self._facts[predicate]
+        given, supplies, _ = self._facts[predicate]
         rows = self.relation(predicate).rows_of(given)
         return [supply._replace(atoms=rows.take(supply.atoms)) for supply in supplies]
 
@@ -155,7 +155,7 @@ class Solution:
             repeats = "kept"
         kept = frozenset(variables_of(specials))
         heads, atoms, variables = self._inferrer.firings(
-            self.database, rule, tracked, kept, repeats
+            self.knowledge, rule, tracked, kept, repeats
         )
 
         def inputs(number: int) -> Atoms:

@@ -19,9 +19,9 @@ from nsc.indices.propagation import Arcs, propagate
 from nsc.language.terms import Predicate
 from nsc.solve.goals import Goal, determined, guards, variables_of
 from nsc.solve.inferring import Inferrer
-from nsc.solve.join import Database
+from nsc.solve.join import Knowledge
 from nsc.solve.relations import SortedRelation
-from nsc.solve.rules import Inference, Rules
+from nsc.solve.rules import MOMENTS, Inference, Rules
 
 Relations: TypeAlias = dict[Predicate, SortedRelation]
 Needs: TypeAlias = frozenset[tuple[Predicate, Index]]  # for each of some rows, atoms that it needs
@@ -51,10 +51,11 @@ def _grade(rule: Inference, missing: Collection[Predicate]) -> int:
     """How well a rule binds its variables without the missing predicates; 0 for not at all."""
     if not rule.reads(missing):
         return 3
-    goals = _without(rule, missing).goals
+    goals = rule.without(missing).goals
     bound = set(next((goal.variables for goal in goals if goal.positive and goal.variables), ()))
     while (wider := _connected(bound, goals)) != bound:
         bound = wider
+    bound |= variables_of(goal for goal in goals if goal.predicate == MOMENTS)
     if not variables_of([rule.head, *rule.goals]) <= bound:
         return 0
     return 2 if guards(goals) else 1
@@ -65,25 +66,20 @@ def _connected(bound: set[str], goals: Sequence[Goal]) -> set[str]:
     return determined(bound | variables_of(joined), goals)
 
 
-def _without(rule: Inference, predicates: Collection[Predicate]) -> Inference:
-    left_out = rule.reads(predicates)
-    return rule._replace(goals=tuple(g for n, g in enumerate(rule.goals) if n not in left_out))
-
-
-def sweep(database: Database, inferrer: Inferrer, known: Relations, budget: int) -> Relations:
+def sweep(knowledge: Knowledge, inferrer: Inferrer, known: Relations, budget: int) -> Relations:
     """All true atoms, from those `known`, whose predicates are in their `sweep_order`.
 
     Raises `OverBudget` if a join on the candidates has more rows than that.
     """
-    order, rules, candidates = list(known), database.rules.by_head, dict(known)
-    database = database.assuming(candidates)
+    order, rules, candidates = list(known), knowledge.rules.by_head, dict(known)
+    knowledge = knowledge.assuming(candidates)
 
     def derive(predicate: Predicate, missing: Collection[Predicate]) -> None:
-        heads = [inferrer.heads(database, _without(r, missing), budget) for r in rules[predicate]]
+        heads = [inferrer.heads(knowledge, r.without(missing), budget) for r in rules[predicate]]
         candidates[predicate] = inferrer.relations.union([known[predicate], *heads])
 
     def support(rule: Inference) -> _Support:
-        found = inferrer.firings(database, rule, rule.reads(order), budget=budget)
+        found = inferrer.firings(knowledge, rule, rule.reads(order), budget=budget)
         needs = ((rule.goals[number].predicate, own) for number, own in found.atoms.items())
         return _Support(found.heads, frozenset(needs))
 

@@ -1,47 +1,66 @@
-"""Timed facts as each sample sees them, made only where a rule asks.
+"""Facts as each date sees them, made only where a rule asks.
 
-`as_of` makes a sample for each date. All see the one table of events, each up to its own date, so
-a copy for each would be quadratic. A query needs only the events that its rules reach.
+A copy for each date would be quadratic. A query needs only the facts that its rules reach.
 """
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
-from nsc.analysis.expressions import Expression
 from nsc.arrays import Ints
 from nsc.data.columns import Facts
+from nsc.data.windows import Window
 from nsc.limits import Limits
 from nsc.solve.goals import Demand
-from nsc.solve.relations import SAMPLE, SortedRelation
+from nsc.solve.relations import DATE, SAMPLE, Key, SortedRelation
+from nsc.solve.timelines import Timeline
 
 
 class View:
-    """`ticks` has the time of each sample."""
+    """Of the data's bundle `number`. `moments` has the dates, and samples, of the queries."""
 
-    def __init__(self, bundle: Facts, value: Expression, ticks: Ints, limits: Limits) -> None:
-        assert bundle.window is not None
-        self.value = value
-        self._bundle, self._window, self._ticks, self._limits = bundle, bundle.window, ticks, limits
+    def __init__(
+        self, number: int, bundle: Facts, moments: SortedRelation, never: int, limits: Limits
+    ) -> None:
+        self.number, self.bundle = number, bundle
+        self._moments, self._never, self._limits = moments, never, limits
+
+    @property
+    def shifting(self) -> int | None:
+        """The position of a step that changes with the date. No key may have it."""
+        departures = self.bundle.window and self.bundle.window.departures
+        return departures.position if departures else None
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        """A last column has the numbers of the rows, which keeps repeats apart."""
+        bundle = self.bundle
         columns = dict(enumerate([*bundle.terms, np.arange(len(bundle))]))
-        self._rows = SortedRelation.of(columns, len(bundle))  # a row's number keeps repeats apart
+        if bundle.samples is not None:
+            columns[SAMPLE] = bundle.samples
+        atoms = SortedRelation.of(columns, len(bundle))
+        window = bundle.window or Window(np.zeros(len(bundle), np.int64))
+        rows = atoms.column(bundle.predicate.arity)
+        until = None if window.until is None else window.until[rows]
+        return Timeline(atoms, self._never, window.since[rows], until)
 
-    def seen(self, demand: Demand) -> tuple[Ints, Ints, Ints]:
-        """The facts with these keys: their samples, their terms and their rows in the bundle."""
-        bundle, matches = self._bundle, self._rows.match(*demand)
-        copies = 1 if SAMPLE in demand.key else len(self._ticks)
+    def seen(self, demand: Demand) -> tuple[Key, Ints]:
+        """The facts with these keys: their dates and samples, and their rows in the bundle."""
+        (key, count), moments, predicate = demand, self._moments, self.bundle.predicate
+        if not key.keys() >= {*moments.positions}:
+            keys, rows = moments.match(key, count).pairs()
+            key, count = {p: column[keys] for p, column in key.items()}, len(keys)
+            key |= {p: moments.column(p)[rows] for p in moments.positions}
+        matches = self._timeline.match(key, count)
         self._limits.check(
             "groundings_per_rule",
-            matches.total * copies,
-            f"as_of gives {len(self._ticks):,} different views of the events (use fewer distinct "
-            f"dates), in which the rules read up to {{}} facts of {bundle.predicate}",
-            size=48 * matches.total * copies,
+            matches.total,
+            f"as_of gives {len(moments):,} different views of the events (use fewer distinct "
+            f"dates), in which the rules read {{}} facts of {predicate}",
+            size=48 * matches.total,
         )
         keys, rows = matches.pairs()
-        rows = self._rows.column(bundle.predicate.arity)[rows]
-        if SAMPLE in demand.key:
-            samples = demand.key[SAMPLE][keys]
-        else:
-            samples, rows = np.arange(copies).repeat(len(rows)), np.tile(rows, copies)
-        visible = self._window.holds(rows, self._ticks[samples])
-        return samples[visible], bundle.terms[:, rows[visible]], rows[visible]
+        scope = {p: key[p][keys] for p in (DATE, SAMPLE) if p in moments.positions}
+        return scope, self._timeline.column(predicate.arity)[rows]

@@ -67,7 +67,7 @@ def test_each_query_gives_what_its_own_past_gives_alone(name):
 def test_a_date_for_each_linked_customer_costs_only_the_events_that_it_reaches():
     model, (history, links, labels) = model_for("gru"), tables(3000, 5)
     data = dataset(history, links).add_queries("y", labels, terms="who", as_of="day")
-    assert data.columns().sample_count > 2000
+    assert data.columns().tick_count > 2000
     ground = model.ground(data, limits=Limits(groundings_per_rule=50_000))
     assert model(ground).isfinite().all()
     swapped = ground.with_values("x", torch.tensor(history["v"]))
@@ -80,3 +80,59 @@ def test_checks_still_see_the_events():
     data = Dataset().add_facts("x", events, terms=["who", "step"], values="v", time="day")
     with pytest.raises(NscError, match=r"x\(0, 3\) is missing"):
         model.ground(data.add_queries("y", events, terms="who", as_of="day"))
+
+
+LAST = {
+    "module": [GRU(2, 3, "h", "x", final="last"), FRIENDS],
+    "stacked": TEMPLATES["stacked"],
+    "by_fact": TEMPLATES["own_cell"],
+    "by_helper": [
+        "goes_on(X, T) :- *x(X, T), *x(X, U), @next(T, U).",
+        "end2(X, T) :- *x(X, T), !goes_on(X, T).",
+        "last(X) :- {3,2} x(X, T), *end2(X, T).",
+        FRIENDS,
+    ],
+    "with_domain": [
+        GRU(2, 3, "h", "x", final="last"),
+        FRIENDS,
+        "y(X) :- {1,2} x(X, 1), @eq(X, Y).",
+    ],
+}
+
+
+@pytest.mark.parametrize("split", ["one_table", "two_tables", "samples"])
+@pytest.mark.parametrize("name", LAST)
+def test_cost_follows_events_plus_labels(name, split):
+    parts = [model_of(p).template if isinstance(p, str) else p for p in LAST[name]]
+    model, (history, links, _) = model_of(parts), tables(2, 1500)
+    history["day"] = np.arange(3000) % 1500 * 2 + history["who"]
+    sample = {"sample": "who"} if split == "samples" else {}
+    data = Dataset().add_facts("link", links, terms=["a", "b"])
+    for rows in [history["who"] == n for n in (0, 1)] if split == "two_tables" else [slice(None)]:
+        part = {name: column[rows] for name, column in history.items()}
+        data.add_sequence("x", part, key="who", time="day", values="v", last="end", **sample)
+    data.add_queries("y", history, terms="who", as_of="day", **sample)
+    limits = Limits(groundings_per_rule=20_000)
+    assert model.predict(model.ground(data, limits=limits)).mask == [True] * 3000
+
+
+def test_many_customers_read_the_last_event_of_one_shop():
+    ids = np.arange(2000)
+    data = Dataset().add_sequence(
+        "x", {"t": ids, "s": 0 * ids}, key="s", time="t", values="t", last="last"
+    )
+    data.add_facts("shop", {"who": ids, "s": 0 * ids}, terms=["who", "s"])
+    data.add_queries("y", {"who": ids, "t": ids[::-1]}, terms="who", as_of="t")
+    limits = Limits(groundings_per_rule=20_000)
+    for last in ("*last(S, T)", "@shift(T, 1, N), !x(S, N)"):
+        model = model_of(f"y(X) :- x(S, T), {last}, *shop(X, S).", limits=limits)
+        assert model.predict(data).tolist() == ids[::-1].tolist()
+
+
+def test_a_fact_that_is_repeated_later_is_read_from_its_earliest_row():
+    rows = {"who": [0, 0], "day": [9, 1], "v": torch.ones(2, requires_grad=True)}
+    data = Dataset().add_facts("x", rows, terms="who", values="v", time="day")
+    model = model_of("y(X) :- x(X).")
+    ground = model.ground(data.add_queries("y", rows, terms="who", as_of="day"))
+    model(ground)[1].backward()
+    assert rows["v"].grad.tolist() == [0, 1]

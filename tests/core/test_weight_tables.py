@@ -197,7 +197,7 @@ def test_a_query_meets_only_its_own_constants(rules):
     data = one_sample([R.y(1)], [R.word(1, 1, 70), R.word(1, 2, 71)])
     solution, _ = answer(Core(model).solver(data))
     assert len(solution.constants.names) < 10
-    assert max(map(len, solution.database.relations.values())) < 10
+    assert max(map(len, solution.knowledge.relations.values())) < 10
     assert model.predict(data).mask == [True]
 
 

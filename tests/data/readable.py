@@ -9,14 +9,17 @@ from nsc.language.shapes import tensor_shape
 def facts(dataset, name=None):
     """Per sample, a dict from each atom to its value, which is None where none was given."""
     columns = dataset.columns()
-    samples = [{} for _ in range(columns.sample_count)]
-    for bundle in columns.facts:
-        if name not in (None, bundle.predicate.name):
-            continue
-        for number, sample in enumerate(samples):
-            for row in columns.rows_in(bundle, number):
-                sample[_atom(columns, bundle, row)] = _value(bundle.values, bundle.shape, row)
-    return samples
+    last = columns.tick_count - 1
+    return [_facts(columns.cut(sample, last), name) for sample in range(columns.sample_count)]
+
+
+def _facts(columns, name):
+    return {
+        _atom(columns, bundle, row): _value(bundle.values, bundle.shape, row)
+        for bundle in columns.facts
+        if name in (None, bundle.predicate.name)
+        for row in range(len(bundle))
+    }
 
 
 def queries(dataset):
@@ -34,8 +37,12 @@ def queries(dataset):
 
 def seen(dataset, name=None):
     """The facts that each query sees."""
-    samples = facts(dataset, name)
-    return [samples[sample] for sample, _, _ in queries(dataset)]
+    columns, found = dataset.columns(), {}
+    for bundle in columns.queries:
+        ticks = [None] * len(bundle) if bundle.ticks is None else bundle.ticks
+        for position, *moment in zip(bundle.positions, bundle.samples, ticks, strict=True):
+            found[position] = _facts(columns.cut(*moment), name)
+    return [found[position] for position in range(len(found))]
 
 
 def _atom(columns, bundle, row):

@@ -164,28 +164,25 @@ def test_a_query_sees_what_a_dataset_made_on_its_day_would_hold(log, links, aske
     wanted = [facts(build(day))[owner] for owner, day in [*asked, (1, np.inf)]]
     assert seen(data) == wanted
     columns = data.columns()
-    parents = [columns.parents[cut] for cut, _, _ in queries(data)]
-    assert parents == [*(owner for owner, _ in asked), 1]
+    assert [sample for sample, _, _ in queries(data)] == [*(owner for owner, _ in asked), 1]
     assert [b.samples is None for b in columns.facts if b.predicate.name == "fixed"] == [True]
 
 
-def test_cutoffs_that_see_the_same_events_share_a_sample():
+def test_cutoffs_that_see_the_same_events_share_a_tick():
     days = {"on": ["2024-01-03", "2024-01-07 23:59", "2024-01-02 23:59", "2020-01-01"]}
     data = Dataset([Sample([], R.f("t:a"))]).add_sequence("x", EVENTS, key="who", time="day")
     data.add_queries("y", days, as_of="on")
     assert [len(visible) for visible in seen(data, "x")] == [4, 4, 2, 0]
-    assert data.columns().sample_count == len(data.columns().types) == 3
+    assert data.columns().tick_count == 3
 
 
 def test_as_of_counts_its_copies_before_making_them():
     rows = {"t": np.arange(100_000)}
     data = Dataset().add_sequence("x", rows, time="t").add_queries("y", rows, as_of="t")
-    with pytest.raises(LimitError, match="10,000,000,000 facts of x/1"):
+    with pytest.raises(LimitError, match=r"y :- x\(T\)\. would have 5,000,050,000"):
         nsc.compile(nsc.Template.parse("y :- x(T).")).ground(data)
-    rows["s"] = np.zeros(100_000, int)
-    data = Dataset().add_sequence("x", rows, time="t", sample="s")
-    with pytest.raises(LimitError, match="5,000,050,000 facts"):
-        data.add_queries("y", rows, as_of="t", sample="s").columns()
+    with pytest.raises(LimitError, match="5,000,050,000 facts of x/1"):
+        nsc.compile(nsc.Template.parse("x(0). y :- x(1).")).ground(data)
 
 
 def test_as_of_needs_events_with_comparable_times():

@@ -147,14 +147,18 @@ def missing(masked):
     return "mask" if masked else "error"
 
 
-def check_program(program, *, masked=False, exact=False, **options):
-    """Values and gradients equal the interpreter's, or both refuse the program."""
+def check_program(program, *, masked=False, exact=False, data=None, **options):
+    """Values and gradients equal the interpreter's, or both refuse the program.
+
+    `data` is another dataset that means the same as the program's samples.
+    """
     reference = reference_or_error(program, masked=masked, **options)
     if reference is None:
         return
     model = compile_model(program, **options)
     share_weights(reference.interpreter, model)
-    ground = model.ground(dataset(program.samples), missing=missing(masked))
+    data = dataset(program.samples) if data is None else data
+    ground = model.ground(data, missing=missing(masked))
     assert len(ground) == len(reference.answers)
     if masked:
         assert ground.mask.tolist() == [answer.value is not None for answer in reference.answers]

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from itertools import takewhile
 from typing import NamedTuple, TypeAlias
 
-from nsc.data.columns import Origin
+from nsc.data.origins import Origin
 from nsc.data.tables.names import Column, fold, name_columns
 from nsc.errors import warn
 

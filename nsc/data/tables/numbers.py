@@ -21,7 +21,7 @@ def _number(decimal: str) -> str:
 
 
 NUMBER = f"{_number('.')}|{_number(',')}"
-_FLAG = f"(?i){_PAD}(true|false){_PAD}"
+FLAG = f"(?i){_PAD}(true|false){_PAD}"
 ABSENT = rf"(?i){_PAD}(na|#?n/a|nan|null|none|nil|nat|<na>|[-?.]|\\n|){_PAD}"
 _HINT = "values are plain finite numbers; text belongs in terms= or categories="
 
@@ -32,7 +32,7 @@ def parse_numbers(text: Text, reading: Reading) -> Floats:
     if text.numbers is not False:  # those have a point, whatever the rest has
         typed = to_array(pc.if_else(text.numbers, text.strings, "0"), np.float64)
         return typed + parse_numbers(Text(pc.if_else(text.numbers, "0", text.strings)), reading)
-    if text.every(_FLAG):
+    if text.every(FLAG):
         return text.fits("(?i).*true.*").astype(np.float64)
     mark = (given := reading.options.get("decimal")) or _decimal_mark(text, reading)
     if mark == "." and text.every("-?[0-9]+([.][0-9]+)?([eE][-+]?[0-9]+)?"):
@@ -101,7 +101,7 @@ def holds_labels(text: Text) -> bool:
     if not text.untyped:
         return text.numbers is not True
     if text.first(NUMBER) is None:
-        return not text.every(_FLAG)
+        return not text.every(FLAG)
     if (row := text.first(f"{NUMBER}|{ABSENT}", fits=False)) is not None:
         hint = "pass classes=True if they are all class labels"
         raise unreadable(text, row, "a number, though other targets are", hint)

@@ -16,9 +16,8 @@ from torch import Tensor
 
 from nsc.arrays import Ints, Mask, no_ints
 from nsc.data import values
-from nsc.data.columns import Origin
 from nsc.data.constants import FIRST_NAME, Codebook
-from nsc.data.origins import Picked
+from nsc.data.origins import Origin, Picked
 from nsc.data.tables.cells import (
     BadCells,
     Cells,
@@ -37,6 +36,7 @@ from nsc.data.tables.cells import (
 from nsc.data.tables.dates import parse_dates, with_spaces
 from nsc.data.tables.gaps import Gaps, find_gaps, null_rows, refuse_markers, take_rows
 from nsc.data.tables.ids import read_ids
+from nsc.data.tables.looks import Looks, looks_of
 from nsc.data.tables.moments import read_times
 from nsc.data.tables.names import Column, fold, name_columns
 from nsc.data.tables.numbers import holds_labels, parse_numbers
@@ -111,11 +111,19 @@ class Table:
         part.origin = Picked(self._whole.origin, rows)
         return part
 
-    def ids(self, column: Column, book: Codebook) -> Ints:
-        """The codes of the constants in a column."""
+    def looks_like(self, column: Column) -> Looks:
+        gaps = self._gaps(column, ids=False).elements
+        if gaps.shape[1] > 1:
+            return "vectors"
+        with self._reading([column], np.flatnonzero(~gaps[:, 0])) as (cells, _):
+            return looks_of(cells)
+
+    def ids(self, column: Column, book: Codebook, *, doubts: bool = True) -> Ints:
+        """The codes of the constants in a column. Without `doubts`, nothing is warned about."""
         if not self.length:
             return no_ints()
         with self._reading([column], self._rows) as (cells, reading):
+            reading = reading if doubts else reading._replace(doubt=lambda *_: None)
             codes = read_ids(cells := _flat(cells), book, reading)
         text = isinstance(cells, Text) and cells.numbers is not True
         if text and not (getattr(cells, "untyped", False) and codes.max() < FIRST_NAME):

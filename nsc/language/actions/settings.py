@@ -20,6 +20,7 @@ Arguments: TypeAlias = tuple[list[Any], dict[str, Any]]
 
 _FUNCTION_KEYS = {kind.__name__.lower(): kind for kind in KINDS}
 _KEYS = [slot.name for slot in fields(Metadata)]
+_WEIGHT_KEYS = ("offset", "default")
 
 
 class Reference(Weight):
@@ -47,7 +48,7 @@ def setting(parts: list[Any]) -> tuple[Token, dict[str, Any]]:
     slot = _slot(key)
     span = span_of(value)
     if slot not in _FUNCTION_KEYS:
-        if slot == "offset" or arguments or value.lower() not in ("true", "false"):
+        if slot in _WEIGHT_KEYS or arguments or value.lower() not in ("true", "false"):
             raise _wrong_value(slot, span)
         return key, {slot: value.lower() == "true"}
     slots: dict[str, Function] = {}
@@ -61,7 +62,7 @@ def setting(parts: list[Any]) -> tuple[Token, dict[str, Any]]:
 
 def weight_setting(parts: list[Any]) -> tuple[Token, dict[str, Any]]:
     key, weight = parts
-    if (slot := _slot(key)) != "offset":
+    if (slot := _slot(key)) not in _WEIGHT_KEYS:
         raise _wrong_value(slot, weight.span)
     return key, {slot: weight}
 
@@ -107,7 +108,7 @@ def _slot(key: Token) -> str:
 
 
 def _wrong_value(slot: str, span: Span) -> ParseError:
-    wanted = "a weight or $name" if slot == "offset" else "true or false"
+    wanted = "a weight or $name" if slot in _WEIGHT_KEYS else "true or false"
     return ParseError(f"{slot} takes {'a function' if slot in _FUNCTION_KEYS else wanted}", span)
 
 

@@ -89,7 +89,7 @@ class Metadata(syntax.Metadata):
         *,
         duplicit_grounding: bool | None = None,
         activation: Any = None,
-        offset: Any = None,
+        **others: Any,
     ) -> None:
         duplicate = duplicit_grounding if duplicate_grounding is None else duplicate_grounding
         super().__init__(
@@ -98,7 +98,7 @@ class Metadata(syntax.Metadata):
             combination=combination,
             aggregation=aggregation,
             duplicate_grounding=duplicate,
-            offset=offset,
+            **others,
         )
 
     def __setattr__(self, name: str, value: Any) -> None:
