@@ -200,3 +200,38 @@ def test_trains(run, folder, rng):
     (folder / "queries.txt").write_text("".join(queries))
 
     assert run("trains", folder, "--epochs", 100)["training accuracy"] == 1
+
+
+def test_f1(run, folder, rng):
+    """A driver's form changes every two years, so only their latest results tell it."""
+    days = pd.date_range("2000-01-15", "2012-12-15", freq="60D")
+    race, driver = np.arange(len(days)).repeat(12), np.tile(np.arange(12), len(days))
+    is_failing = rng.random((7, 12))[(days.year[race] - 2000) // 2, driver] < 0.5
+    both = {"raceId": race, "driverId": driver, "constructorId": driver // 2}
+    write_csv(folder / "drivers.csv", driverId=range(12), surname=list("abcdefghijkl"))
+    write_csv(folder / "constructors.csv", constructorId=range(6), name=list("uvwxyz"))
+    write_csv(folder / "races.csv", raceId=range(len(days)), date=days.strftime("%m/%d/%Y"))
+    write_csv(folder / "results.csv", **both, number=driver, statusId=1 + 4 * is_failing)
+    for name in ("qualifying", "driver_standings", "constructor_standings"):
+        write_csv(folder / f"{name}.csv", **both, position=rng.integers(1, 13, len(race)))
+    dates = days[race] - pd.Timedelta(days=7)
+    splits = np.array(["train", "val", "test"])[np.digitize(dates.year, [2005, 2010])]
+    labels = {"driverId": driver, "y": is_failing * 1.0, "date": dates, "split": splits}
+    write_csv(folder / "labels_dnf.csv", **labels)
+
+    figures = run("f1", folder.parent)
+    assert 0.85 < figures["test auc, fresh"] < 0.99  # the first race of a new form is a guess
+    assert figures["test auc, frozen"] < 0.75
+
+
+def test_assistments(run, folder, rng):
+    """A student knows a skill or does not, and each skill has ten questions."""
+    for split in ("train", "test"):
+        lines = []
+        for student in range(96):
+            questions, knows = rng.integers(20, size=20), rng.integers(2, size=2)
+            lines += [[student], questions, questions % 2, knows[questions % 2]]
+        text = "".join(",".join(map(str, line)) + "\n" for line in lines)
+        (folder / f"{split}.csv").write_text(text)
+
+    assert run("assistments", folder, "--epochs", 20)["test AUC"] > 0.95
