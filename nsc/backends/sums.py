@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
+from functools import reduce
 
 import torch
 from torch import Tensor
 
 from nsc.backends.accumulation import linear
 from nsc.backends.context import Context
+from nsc.backends.modes import is_transformed
 from nsc.backends.rowwise import as_matrix
 from nsc.backends.sparse import Matrix
 from nsc.batching.frame import PerFrame
@@ -64,10 +66,11 @@ class Sum:
         self.products = [_ReadsOfSource(own, node.inputs, fixed) for own in by_source.values()]
 
     def __call__(self, call: Context, *inputs: Tensor) -> Tensor:
-        total = self.products[0](call, inputs)
-        for product in self.products[1:]:
-            total = total + product(call, inputs)
-        return total
+        parts = (product(call, inputs) for product in self.products)
+        if len(self.products) == 1:
+            return next(parts)
+        add = Tensor.add if is_transformed() else Tensor.add_
+        return reduce(add, parts, next(parts) + next(parts))  # the frame may keep a part
 
 
 def work_by_order(

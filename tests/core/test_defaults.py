@@ -54,3 +54,12 @@ def test_text_and_files_keep_it(tmp_path):
 def test_a_rule_has_none():
     with pytest.raises(NscError, match="default is a setting of predicates"):
         Template.parse("y(X) :- f(X). [default=0]")
+
+
+def test_the_queries_of_many_predicates_keep_their_order():
+    rules = [f"p{n}(X) :- <{n}> f(X). p{n}/1 [default=-{n}]" for n in range(1, 41)]
+    asked = [(n, x) for x in ("b", "none", "a") for n in range(40, 0, -1)]
+    sample = nsc.Sample([R.get(f"p{n}")(x) for n, x in asked], [R.f("a")[1.0], R.f("b")[0.5]])
+    model = nsc.compile(nsc.Template.parse("\n".join(rules)))
+    expected = [n * {"a": 1, "b": 0.5, "none": -1}[x] for n, x in asked]
+    assert model.predict(nsc.Dataset([sample])).tolist() == expected
