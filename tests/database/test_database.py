@@ -248,3 +248,12 @@ def test_a_scale_brings_numbers_near_zero_and_keeps_their_order(spread):
     scaled = model.predict(data).numpy()
     assert abs(scaled.mean()) < 0.1 and (np.diff(scaled) >= 0).all()
     assert spread == "constant" or np.ptp(np.quantile(scaled, [0.25, 0.75])) > 0.8
+
+
+@pytest.mark.parametrize("stray", ["#DIV/0!", "inf", "about 7.5"])
+def test_a_stray_word_does_not_turn_measurements_into_categories(stray):
+    table = {"amount": ["12.5", stray, "80.25", "12.5"]}
+    with pytest.raises(nsc.NscError, match=r"row 2.*'amount'"):
+        nsc.Database(quiet=True).add_table("orders", table)
+    db = nsc.Database(quiet=True).add_table("orders", table, categories="amount")
+    assert "categories: amount" in str(db)

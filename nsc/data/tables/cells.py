@@ -25,8 +25,8 @@ _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 VECTORS = (list, tuple, np.ndarray, Tensor, dict, set)  # cells that are not one item
 _UTF8 = "utf-8", "surrogatepass"  # the name of a file, say, need not be valid Unicode
 _MISSING_HINT = (
-    'fill it in, or pass missing="skip" to leave it out; for one of values=, missing="flag" gives '
-    "0 and an indicator"
+    'fill it in, or drop the row. With a Dataset, pass missing="skip" to leave it out; for one of '
+    'values=, missing="flag" gives 0 and an indicator'
 )
 
 

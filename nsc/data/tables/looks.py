@@ -2,6 +2,9 @@
 
 from typing import Literal, TypeAlias
 
+import numpy as np
+
+from nsc.arrays import Mask
 from nsc.data.tables.cells import Cells, Text, as_array
 from nsc.data.tables.numbers import FLAG, NUMBER
 
@@ -28,10 +31,18 @@ def looks_of(cells: Cells) -> Looks:
         return "nothing"
     if cells.first(r"\s*0[0-9]+\s*") is None:  # codes, such as 007
         is_number = cells.fits(NUMBER)
-        has_faults = is_number.mean() >= _MOST and len(cells.distinct()[0]) > 50
-        if is_number.all() or has_faults or cells.every(FLAG):
+        if is_number.all() or _are_faulty_numbers(cells, is_number) or cells.every(FLAG):
             return "number"
     if cells.fits(_DATE).mean() >= _MOST:
         return "date"
     is_long = cells.fits("(?s).{100,}").mean() > 0.5
     return "prose" if is_long and len(cells.distinct()[0]) > 50 else "text"
+
+
+def _are_faulty_numbers(cells: Text, is_number: Mask) -> bool:
+    """Numbers that are no codes, among a few other cells or a few marks such as `#DIV/0!`."""
+    if (share := is_number.mean()) <= 0.5:
+        return False
+    spellings, numbers = cells.distinct()
+    is_measured = len(spellings) > 50 or cells.first(r".*[0-9][.,][0-9]+\s*") is not None
+    return is_measured and bool(share >= _MOST or len(np.unique(numbers[~is_number])) <= 3)
