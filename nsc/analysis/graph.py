@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from nsc.analysis.clauses import DOMAIN, Clause
+from nsc.analysis.termination import endless_shifts
 from nsc.errors import TemplateError
 from nsc.indices.components import strong_components
 from nsc.language.printer import brief
@@ -41,10 +42,11 @@ class RuleGraph:
         written = self.graph.subgraph(set(self.graph) - {DOMAIN})
         components = _components(written) if DOMAIN in self.graph else self.components
         self.recursive = {p for own in components if own.recursive for p in own.predicates}
-        for component in self.components:
-            for predicate in component.predicates if component.recursive else ():
-                for clause in clauses[predicate]:
-                    self._check_is_well_founded(clause, component)
+        for component in (each for each in self.components if each.recursive):
+            members = [clause for head in component.predicates for clause in clauses[head]]
+            endless = endless_shifts(members)
+            for clause in members:
+                self._check_is_well_founded(clause, component, clause in endless)
 
     def reads(self, predicate: Predicate) -> Iterable[Predicate]:
         """The predicates in the bodies of its rules."""
@@ -60,7 +62,7 @@ class RuleGraph:
             waiting += new
         return reached
 
-    def _check_is_well_founded(self, clause: Clause, component: Component) -> None:
+    def _check_is_well_founded(self, clause: Clause, component: Component, endless: bool) -> None:
         import networkx as nx
 
         head, rule = clause.head.predicate, clause.rule
@@ -80,11 +82,12 @@ class RuleGraph:
         specials = {literal.name for literal in clause.body if literal.special}
         in_recursion = head in self.recursive and any(x.predicate in self.recursive for x in inside)
         feeds_itself = head == DOMAIN and inside and EXACT_SHIFT in specials
-        if feeds_itself or (in_recursion and specials & {EXACT_SHIFT, "shift"}):
+        if feeds_itself or (in_recursion and endless):
             raise TemplateError(
                 f"shift is used in the recursive rule {brief(rule)}, which might never end",
                 rule.span,
-                hint="use next or add, which stay among the constants of the sample",
+                hint="bound the steps by a literal from outside the recursion, such as *future(T); "
+                "or use next or add, which stay among the constants of the sample",
             )
 
 

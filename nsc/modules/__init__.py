@@ -16,7 +16,9 @@ from nsc.modules.general import (
     SumPooling,
 )
 from nsc.modules.messages import GATv2Conv, GENConv, GINEConv, ResGatedGraphConv
-from nsc.modules.polynomial import GHONN, GHONU, HONN, HONU, RecurrentHONU
+from nsc.modules.normalisation import RevIN
+from nsc.modules.polynomial import GHONU, HONU, RecurrentHONU
+from nsc.modules.polynomial_layers import GHONN, HONN
 from nsc.modules.recurrent import GRU, LSTM, RNN, GConvGRU, GRUCell, LSTMCell, RNNCell
 from nsc.modules.relational import MAGNNLinear, MAGNNMean, MetaConv, RGCNConv
 from nsc.modules.transformer import Transformer, TransformerDecoder, TransformerEncoder
@@ -58,6 +60,7 @@ __all__ = [
     "RNNCell",
     "RecurrentHONU",
     "ResGatedGraphConv",
+    "RevIN",
     "RvNN",
     "SAGEConv",
     "SGConv",

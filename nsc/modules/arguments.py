@@ -7,7 +7,7 @@ A function refuses a value by raising an `ArgumentError` that says what it expec
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from numbers import Integral, Real
@@ -27,6 +27,7 @@ from nsc.modules.extent import MOST
 Normaliser: TypeAlias = Callable[[Any], Any]
 
 _MOST_TERMS = 1000
+SOFTMAX = "softmax"
 
 
 def kind(expected: str, accepts: Callable[[Any], object], convert: Any = None) -> Normaliser:
@@ -95,6 +96,16 @@ def _activation(value: Any) -> Transformation:
     )
 
 
+def _unit_activation(value: Any) -> Transformation | str:
+    """SOFTMAX stays a name, since in a layer it means one softmax over several units."""
+    if isinstance(value, str) and value.lower() == SOFTMAX:
+        return SOFTMAX
+    try:
+        return _activation(value)
+    except ArgumentError as error:
+        raise ArgumentError(f"{SOFTMAX!r}, {error.message}") from None
+
+
 def _constant(value: Any) -> ConstantTerm:
     if (constant := exact_constant(value)) is None:
         raise ArgumentError("a string or a finite number")
@@ -113,12 +124,24 @@ def _vocabulary(value: Any) -> tuple[ConstantTerm, ...] | range:
 
 
 def _lags(value: Any) -> tuple[int, ...]:
+    if isinstance(value, Mapping) or (_is_integer(value) and value == 0):
+        raise ArgumentError("a positive integer, or a list of distances such as [0, 1]")
     if not _is_collection(value) and _size(value) > MOST.literals:
         raise ArgumentError(f"at most {MOST.literals:,}")
-    lags = each(_size)(value) if _is_collection(value) else tuple(range(1, _size(value) + 1))
+    lags = each(_count)(value) if _is_collection(value) else tuple(range(1, _size(value) + 1))
     if len(set(lags)) < len(lags):
         raise ArgumentError("a list without repeats")
     return lags
+
+
+def _lags_by_input(value: Any) -> Any:
+    own = optional(_lags)
+    if not isinstance(value, Mapping):
+        return own(value)
+    try:
+        return {name: own(lags) for name, lags in value.items()}
+    except ArgumentError as error:
+        raise ArgumentError(f"a dict in which each value is None or {error.message}") from None
 
 
 def _numbers(normalise: Normaliser) -> Normaliser:
@@ -152,11 +175,15 @@ Integer: TypeAlias = Annotated[int, kind("an integer", _is_integer, int)]
 Size: TypeAlias = Annotated[int, _size]
 OptionalSize: TypeAlias = Annotated[int | None, optional(_size)]
 Sizes: TypeAlias = Annotated[Sequence[int], each(_size)]
+OneOrMoreSizes: TypeAlias = Annotated[int | Sequence[int], one_or_each(_size)]
 Count: TypeAlias = Annotated[int, _count]
+Counts: TypeAlias = Annotated[Sequence[int], each(_count)]
+OptionalCounts: TypeAlias = Annotated[Sequence[int] | None, optional(each(_count))]
 Arity: TypeAlias = Annotated[int, _terms(0)]
 PositiveArity: TypeAlias = Annotated[int, _terms(1)]
 OptionalArity: TypeAlias = Annotated[int | None, optional(_terms(1))]
-Lags: TypeAlias = Annotated[int | Sequence[int] | None, optional(_lags)]
+Lags: TypeAlias = Annotated[int | Sequence[int], _lags]
+LagsByInput: TypeAlias = Annotated[Lags | Mapping[str, Lags | None] | None, _lags_by_input]
 Number: TypeAlias = Annotated[float, _number]
 Numbers: TypeAlias = Annotated[float | Sequence[float], _numbers(_number)]
 Positive: TypeAlias = Annotated[float, _positive]
@@ -168,11 +195,14 @@ Name: TypeAlias = Annotated[str, _name]
 OptionalName: TypeAlias = Annotated[str | None, optional(_name)]
 Relation: TypeAlias = Annotated[str, _relation]
 OptionalRelation: TypeAlias = Annotated[str | None, optional(_relation)]
+OneOrMoreNames: TypeAlias = Annotated[str | Sequence[str], one_or_each(_name)]
 OptionalNames: TypeAlias = Annotated[str | Sequence[str] | None, optional(one_or_each(_name))]
 Labels: TypeAlias = Annotated[Sequence[Any], each(_constant)]
 Vocabulary: TypeAlias = Annotated[Any, _vocabulary]
 Activation: TypeAlias = Annotated[Any, _activation]
 Activations: TypeAlias = Annotated[Any, one_or_each(_activation)]
+UnitActivation: TypeAlias = Annotated[Any, _unit_activation]
+UnitActivations: TypeAlias = Annotated[Any, one_or_each(_unit_activation)]
 Aggregator: TypeAlias = Annotated[Aggregation, _aggregation]
 OptionalInitializer: TypeAlias = Annotated[Initializer | None, optional(_initializer)]
 OptionalLimits: TypeAlias = Annotated[Limits | None, optional(_limits)]

@@ -65,9 +65,9 @@ def zeros(literal: Literal, width: int) -> Literal:
     return fixed(literal, np.zeros(width) if width > 1 else 0.0)
 
 
-def as_scalar(literal: Literal) -> Literal:
-    """A value of one element as a scalar. Only a row times a column is one, so it is doubled."""
-    return fixed(F.take(literal, (0, 0)), [[0.5, 0.5]])
+def as_scalar(literal: Literal, position: int = 0) -> Literal:
+    """One element of a value as a scalar. Only a row times a column is one, so it is doubled."""
+    return fixed(F.take(literal, (position, position)), [[0.5, 0.5]])
 
 
 def sized(literal: Literal, width: int) -> Literal:

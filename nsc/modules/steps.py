@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from nsc.language import R, V
+from nsc.language import F, R, V
 from nsc.language.syntax import Entry, Literal
 from nsc.language.terms import Term
 from nsc.modules.rules import absent, atom, check, fixed, hidden, rule, spell
@@ -53,7 +53,9 @@ class Steps:
             later = R.special.next(T, Z), R.special.gt(T, 0)
             yield rule(self.before(state), self.at(state, Z), self.has(), *later)
 
-    def start(self, state: str, initial: str | None, width: int) -> Iterator[Entry]:
+    def start(
+        self, state: str, initial: str | None, width: int, as_column: bool = False
+    ) -> Iterator[Entry]:
         """Define `before(state)` for first steps, as the predicate `initial` or as zeros."""
         head = self.at(state, 0) if self._from_0 else self.before(state)
         first = self.has(1) if self._from_0 else self._mark("first")
@@ -61,7 +63,8 @@ class Steps:
             yield rule(fixed(head, [0.0] * width), first)
             return
         given = atom(initial, *self.leading)
-        yield rule(head, given) if self._from_0 else rule(head, given, first)
+        value = F.reshape(given, width) if as_column else given
+        yield rule(head, value) if self._from_0 else rule(head, value, first)
         yield check(
             f"the initial state {spell(given)} of {self.owner} is missing; "
             "give it, or name no initial state to start from zeros",
@@ -131,8 +134,12 @@ class Steps:
         yield rule(adds, started, absent(self.has(0)))
         yield rule(atom(STEP_0_ADDED), hidden(adds.name))
         yield rule(stacked, hidden(STEP_0_ADDED), absent(adds))
+        yield self.unused_steps(excuse=stacked)
+
+    def unused_steps(self, excuse: Literal) -> Entry:
+        """The warning of an input before step 1, unless `excuse` is true."""
         unused = f"{self.owner} does not use {spell(self.has())}: steps start at 1"
-        yield check(unused, self.has(), R.special.lt(T, 1), absent(stacked), warn=True)
+        return check(unused, self.has(), R.special.lt(T, 1), absent(excuse), warn=True)
 
     @property
     def _from_0(self) -> bool:

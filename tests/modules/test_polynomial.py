@@ -1,6 +1,7 @@
 """Higher-order units equal their formulas."""
 
 import math
+from functools import partial
 from itertools import combinations_with_replacement
 
 import pytest
@@ -63,7 +64,7 @@ def test_honu_activations(activation, function):
     agree(module, rows("x", x, "a"), ask("y", 5, "a"), lambda w: function(unit(w, 2, 2)(x)), [x])
 
 
-@pytest.mark.parametrize("lags", [1, 3, [4, 1, 2], [2, 3]])
+@pytest.mark.parametrize("lags", [1, 3, [4, 1, 2], [2, 3], [0], [2, 0, 1]])
 @pytest.mark.parametrize("shape", [(), (2,)])
 def test_lags_join_earlier_steps_and_reach_past_the_last(lags, shape):
     x, width = randn(6, *shape), math.prod(shape)
@@ -91,10 +92,19 @@ def test_lags_join_earlier_steps_and_reach_past_the_last(lags, shape):
         ("kaiming_normal", -2, 2, 0.1**0.5),
     ],
 )
-def test_weight_init_modes(mode, low, high, std):
-    module = HONU(20, 2, "y", "x", out_features=20, weight_init_mode=mode, weight_divisor=50)
+@pytest.mark.parametrize(
+    "make",
+    [
+        partial(HONU, 20, 2, "y", "x"),
+        partial(HONU, 1, 2, "y", "x", lags=20),
+        partial(HONU, [2, 8], 2, "y", ["x", "s"], lags={"x": 6, "s": None}),
+        partial(RecurrentHONU, 10, 2, "y", "x"),
+    ],
+)
+def test_weight_init_modes_count_all_inputs(make, mode, low, high, std):
+    module = make(out_features=10, weight_init_mode=mode, weight_divisor=50)
     (weight,) = nsc.compile(nsc.Template(module), dtype=F64, seed=0).weights.values()
-    assert weight.shape == (20, 231)
+    assert weight.shape == (10, 231)
     assert low <= weight.min() <= weight.max() <= high
     assert weight.std().item() == pytest.approx(std, rel=0.05)
 
@@ -204,6 +214,65 @@ def test_recurrent_honu_reads_its_own_past(feedback, outputs, backend):
     queries = [q for key, x in xs.items() for q in [*ask("y", len(x), key, first=1), R.last(key)]]
     module = RecurrentHONU(2, 2, "y", "x", **options)
     agree(module, facts, queries, oracle, xs.values(), backend=backend)
+
+
+@pytest.mark.parametrize("backend", ["auto", "torch"])
+@pytest.mark.parametrize(("feedback", "outputs"), [(1, 1), (3, 1), (2, 2)])
+def test_recurrent_honu_starts_from_given_outputs(feedback, outputs, backend):
+    x, starts = randn(4, 2), randn(2, feedback * outputs)
+
+    def oracle(w):
+        polynomial, past = unit(w, 2 + feedback * outputs, 2, outputs), starts[0]
+        for row in x:
+            past = torch.cat([polynomial(torch.cat([row, past])).tanh(), past[:-outputs]])
+        return torch.stack([past[:outputs], starts[1, :outputs]])
+
+    options = {"feedback": feedback, "out_features": outputs, "activation": "tanh", "final": "last"}
+    module = RecurrentHONU(2, 2, "y", "x", hidden_0_name="start", **options)
+    steps = rows("x", x, 0, first=1)
+    facts = [*steps, *rows("start", starts.squeeze(-1))]
+    agree(module, facts, ask("last", 2), oracle, [x, starts], backend=backend)
+    with pytest.raises(NscError, match=r"initial state start\(0\) of y is missing"):
+        evaluate(module, [*steps, facts[-1]], [R.last(0)])
+    with pytest.raises(NscError, match=r"\b9\b"):
+        evaluate(module, [*steps, R.start(0)[randn(9)]], [R.last(0)])
+
+
+def test_softmax_spans_a_units_outputs():
+    x, module = randn(4, 2), HONU(2, 2, "y", "x", activation="softmax", out_features=3)
+    agree(module, rows("x", x), ask("y", 4), lambda w: unit(w, 2, 2, 3)(x).softmax(-1), [x])
+
+
+@pytest.mark.parametrize("output_type", ["linear", "sum", "raw"])
+def test_in_a_layer_softmax_spans_the_units_with_the_same_settings(output_type):
+    x = randn(4, 2)
+
+    def oracle(w):
+        gated = unit(w, 2, 2, 2)(x) * unit(w, 2, 1, 2)(x).softmax(-1)
+        plain = unit(w, 2, 1)(x) * unit(w, 2, 1)(x).tanh()
+        return joined(w, [gated[:, :1], plain, gated[:, 1:]], output_type, 1)
+
+    options = {"gate_activations": ["softmax", "tanh"], "layer_size": 3, "output_type": output_type}
+    agree(GHONN(2, [2, 1], [1], "y", "x", **options), rows("x", x), ask("y", 4), oracle, [x])
+
+
+def test_a_gate_of_order_0_is_no_gate():
+    x, module = randn(4, 3), GHONU(3, 2, 0, "y", "x", predictor_activation="tanh")
+    agree(module, rows("x", x), ask("y", 4), lambda w: unit(w, 3, 2)(x).tanh(), [x])
+
+
+@pytest.mark.parametrize(("layer_size", "count"), [(None, 3), (5, 5)])
+def test_short_lists_are_cycled(layer_size, count):
+    x, settings = randn(4, 2), [(1, 0), (2, 1), (1, 2), (2, 0), (1, 1)][:count]
+
+    def oracle(w):
+        units = [unit(w, 2, p)(x) * (unit(w, 2, g)(x).sigmoid() if g else 1) for p, g in settings]
+        return torch.cat(units, -1)
+
+    layer = partial(GHONN, 2, [1, 2], [0, 1, 2], "y", "x", layer_size=layer_size, output_type="raw")
+    agree(layer(out_features=count), rows("x", x), ask("y", 4), oracle, [x])
+    with pytest.raises(NscError, match=f"out_features must be the number of units, {count}"):
+        layer(out_features=2)
 
 
 def test_an_overflow_names_the_unit_and_suggests_scaling():
