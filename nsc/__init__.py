@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from nsc.limits import Limits
     from nsc.model import Model, compile
     from nsc.model.loading import load
+    from nsc.serving import Predictor, closed_loop, forecast
     from nsc.training import History, evaluate, fit, fit_least_squares, polynomial
 
 __all__ = [
@@ -47,6 +48,7 @@ __all__ = [
     "Model",
     "NscError",
     "NscWarning",
+    "Predictor",
     "R",
     "Sample",
     "Template",
@@ -55,11 +57,13 @@ __all__ = [
     "Weight",
     "Weights",
     "ask",
+    "closed_loop",
     "compile",
     "draw",
     "evaluate",
     "fit",
     "fit_least_squares",
+    "forecast",
     "init",
     "load",
     "modules",
@@ -77,6 +81,7 @@ _HOMES = {
     "nsc.model.loading": "load",
     "nsc.training": "fit evaluate History fit_least_squares polynomial",
     "nsc.explain": "ask why why_not draw",
+    "nsc.serving": "Predictor forecast closed_loop",
     "nsc.errors": "NscError NscWarning",
     "nsc.limits": "Limits",
 }

@@ -72,6 +72,11 @@ class Tuning:
     work_per_meeting: int = 250_000  # multiply-adds, in the time that threads take to meet
     cached_numbers: int = 1 << 17  # that a part of a step can keep in the cache
 
+    # Serving
+    served_steps: int = 4096  # of one request, an atom at a time; more is left to the grounder
+    facts_per_step: int = 8  # that the grounder takes in the time of one such step
+    most_appended: int = 4096  # facts, after which a small predictor packs its atoms into columns
+
 
 TUNING = Tuning()
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import nsc
+from nsc.serving.forecasts import Forecast
 
 ROOT = Path(__file__).parent.parent
 PINNED = ROOT / "tests" / "public_api.txt"
@@ -26,10 +27,12 @@ MEMBERS = {
     "vocabulary",
     "Database": "add_table dataset rules",
     "Model": "ground forward predict weights parameter_of template classes program save",
+    "Predictor": "append predict dataset",
     "History": "train_loss valid_loss stop keys to_pandas plot",
     "ground": "targets mask by_predicate split batches with_values to",
     "batch": "targets mask indices importance by_predicate fact_rows with_values to",
     "prediction": "tolist numpy terms labels probabilities mask by_predicate to_dict to_pandas",
+    "forecast": "tolist numpy to_dict to_pandas plot",
 }
 
 
@@ -37,7 +40,8 @@ def result_classes():
     model = nsc.compile(nsc.Template(nsc.R.y <= nsc.R.x[2.0]))
     ground = model.ground(nsc.Dataset([nsc.Sample(nsc.R.y, nsc.R.x[1.0])]))
     made = ground, next(iter(ground.batches(1))), model.predict(ground)
-    return dict(zip(["ground", "batch", "prediction"], map(type, made), strict=True))
+    found = dict(zip(["ground", "batch", "prediction"], map(type, made), strict=True))
+    return found | {"forecast": Forecast}
 
 
 def described(path, value):

@@ -68,6 +68,9 @@ EXTREMES = {
     "fewest_steps": 0,
     "work_per_meeting": -(10**9),
     "cached_numbers": 1e-9,
+    "served_steps": 8,
+    "facts_per_step": 1000,
+    "most_appended": 2,
 }
 
 each_backend = pytest.mark.parametrize("backend", ["torch", "auto"])

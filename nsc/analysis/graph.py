@@ -62,6 +62,15 @@ class RuleGraph:
             waiting += new
         return reached
 
+    def readers_of(self, predicates: Iterable[Predicate]) -> set[Predicate]:
+        """These predicates and all that depend on them."""
+        found = set(predicates)
+        for component in self.components:
+            reads = (other for p in component.predicates for other in (p, *self.reads(p)))
+            if not found.isdisjoint(reads):
+                found.update(component.predicates)
+        return found
+
     def _check_is_well_founded(self, clause: Clause, component: Component, endless: bool) -> None:
         import networkx as nx
 

@@ -137,6 +137,14 @@ def transformed(function: Function, shape: Shape) -> Shape:
             if max(indices) >= size(shape):
                 raise Mismatch(f"TAKE index {max(indices)} is out of range for {describe(shape)}")
             return (len(indices), 1)
+        case "FED_BACK":
+            if size(wanted := function.get("shape")) != size(shape):
+                raise Mismatch(
+                    f"the output that is fed back is {describe(shape)}, but each value of the "
+                    f"sequence that it feeds is {describe(wanted)}",
+                    hint="put the inputs that are not forecast into a sequence of their own",
+                )
+            return wanted
         case "AS_SCALAR" if shape:
             raise Mismatch(f"SOFTMAX across heads takes scalars, not {describe(shape)}")
     return shape

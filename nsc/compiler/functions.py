@@ -39,7 +39,7 @@ def transform(make: Builder, function: Function, value: Shaped) -> Node:
     if name in _UNARY:
         return make.unary(_UNARY[name], node, *(value for _, value in function.parameters))
     match name:
-        case "IDENTITY" | "RESHAPE" | "AS_SCALAR":
+        case "IDENTITY" | "RESHAPE" | "AS_SCALAR" | "FED_BACK":
             return node
         case "ELEMENTWISE":
             return make.unary(function.get("name"), node)

@@ -22,16 +22,16 @@ from nsc.compiler import ir
 from nsc.compiler.build import Builder
 from nsc.compiler.checker import checked
 from nsc.compiler.functions import REDUCTIONS, Shaped, combine, multiply, simplex, transform
-from nsc.compiler.ir import Node, Program, Read, Route
+from nsc.compiler.ir import Node, Origin, Program, Read, Route
 from nsc.graph.layers import Fold
 from nsc.graph.layout import Plan, PlannedLayer, Wire
 from nsc.language.functions import Function, Transformation
-from nsc.language.shapes import describe, size
+from nsc.language.shapes import Shape, describe, size
 
 
 def lower(plan: Plan, shapes: Shapes, parameter_sizes: Sequence[int], training: bool) -> Program:
     """Outside `training`, DROPOUT is left out."""
-    lowering = _Lowering(plan, shapes, parameter_sizes, training)
+    lowering = _Lowering(plan.layers, shapes, parameter_sizes, training)
     for layer in plan.layers:
         lowering.add(layer)
     outputs = tuple(map(lowering.with_rows, plan.outputs))
@@ -40,11 +40,29 @@ def lower(plan: Plan, shapes: Shapes, parameter_sizes: Sequence[int], training: 
     return checked(Program(outputs, shown, feedback, plan.pointers, plan.narrow, plan.ends))
 
 
+def lower_expression(
+    expression: Expression,
+    inputs: Sequence[Shape],
+    origin: Origin,
+    shapes: Shapes,
+    parameter_sizes: Sequence[int],
+) -> Shaped:
+    """In one space, and outside training. Each input is a `State` with its position."""
+    shapes.of(expression, inputs)
+    given = [Shaped(Node(ir.State(n), (), 0, size(s), origin), s) for n, s in enumerate(inputs)]
+    lowering = _Lowering((), shapes, parameter_sizes, training=False)
+    return lowering.value(Builder(0, origin), expression, given, picks=0)
+
+
 class _Lowering:
     def __init__(
-        self, plan: Plan, shapes: Shapes, parameter_sizes: Sequence[int], training: bool
+        self,
+        layers: Sequence[PlannedLayer],
+        shapes: Shapes,
+        parameter_sizes: Sequence[int],
+        training: bool,
     ) -> None:
-        self.layers, self.shapes = plan.layers, shapes
+        self.layers, self.shapes = layers, shapes
         self.parameter_sizes, self.training = parameter_sizes, training
         self.nodes: list[Node] = []
         self.states: dict[int, Node] = {}

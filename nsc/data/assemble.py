@@ -51,7 +51,9 @@ def assemble(store: Store) -> Assembly:
         rows = bundle.values
         rows = Supplied(rows, str(bundle.predicate)) if isinstance(rows, Live) else rows
         own = bundle.samples, next(terms), bundle.shape, rows, bundle.origin, bundle.window
-        bundles.append(Facts(bundle.predicate, *own, bundle.names, bundle.step_times))
+        bundles.append(
+            Facts(bundle.predicate, *own, bundle.names, bundle.step_times, bundle.fed_by)
+        )
     columns = Columns(
         constants,
         max(len(store.sample_names), 1),

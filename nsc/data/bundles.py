@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from nsc.arrays import Ints, Mask, offsets_of
+from nsc.arrays import Ints, Mask
 from nsc.data import values
-from nsc.data.columns import Queries
+from nsc.data.columns import Feedback, Queries
 from nsc.data.constants import sorted_labels
-from nsc.data.origins import Chained, Origin, Picked
+from nsc.data.origins import Origin, Picked, chained
 from nsc.data.steps import EventSteps
 from nsc.data.times import Duration, Times, Zone
 from nsc.data.values import Values
@@ -63,6 +63,7 @@ class FactBundle:
     may_be_empty: bool = False  # so that the lack of such facts is no slip
     horizon: Horizon | None = None
     age_from: Times | None = None  # if the values are the times from these to a query's date
+    fed_by: Feedback | None = None
 
     def __len__(self) -> int:
         return self.terms.shape[1]
@@ -76,6 +77,13 @@ class FactBundle:
         picked = None if self.values is None else values.take(self.values, rows)
         own = samples, self.terms[:, rows], self.shape, picked, Picked(self.origin, rows)
         return FactBundle(self.predicate, *own, names=self.names, value_names=self.value_names)
+
+    def latest(self) -> FactBundle:
+        """The facts that hold when every event is known."""
+        if self.timing is None or self.timing.final is None:
+            return self
+        rows = np.flatnonzero(self.timing.final)
+        return self.take(rows, None if self.samples is None else self.samples[rows])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -102,6 +110,7 @@ def merge_facts(bundles: Iterable[FactBundle]) -> list[FactBundle]:
             bundle.samples is None,
             valued,
             callable(bundle.values),
+            bundle.fed_by,
         )
 
     def join(group: list[FactBundle]) -> FactBundle:
@@ -109,13 +118,13 @@ def merge_facts(bundles: Iterable[FactBundle]) -> list[FactBundle]:
         since = [bundle.window.since for bundle in group if bundle.window]
         return replace(
             group[0],
-            samples=_joined(bundle.samples for bundle in group),
+            samples=joined(bundle.samples for bundle in group),
             terms=np.concatenate([bundle.terms for bundle in group], axis=1),
             values=values.join(parts, 0) if parts else None,
             names=group[0].names if all(b.names == group[0].names for b in group) else (),
-            origin=_chained([(bundle.origin, len(bundle)) for bundle in group]),
+            origin=chained((bundle.origin, len(bundle)) for bundle in group),
             window=Window(np.concatenate(since)) if since else None,
-            step_times=_joined(bundle.step_times for bundle in group),
+            step_times=joined(bundle.step_times for bundle in group),
         )
 
     return _merge(bundles, kind, join)
@@ -154,12 +163,12 @@ def merge_queries(bundles: Sequence[Queries]) -> list[Queries]:
             positions=np.concatenate([bundle.positions for bundle in group]),
             samples=np.concatenate([bundle.samples for bundle in group]),
             terms=np.concatenate([bundle.terms for bundle in group], axis=1),
-            targets=_joined(bundle.targets for bundle in group),
-            importance=_joined(bundle.importance for bundle in group),
-            times=_joined(bundle.times for bundle in group),
-            as_of=_joined(bundle.as_of for bundle in group),
-            ticks=_joined(bundle.ticks for bundle in group),
-            origin=_chained([(bundle.origin, len(bundle)) for bundle in group]),
+            targets=joined(bundle.targets for bundle in group),
+            importance=joined(bundle.importance for bundle in group),
+            times=joined(bundle.times for bundle in group),
+            as_of=joined(bundle.as_of for bundle in group),
+            ticks=joined(bundle.ticks for bundle in group),
+            origin=chained((bundle.origin, len(bundle)) for bundle in group),
         )
 
     return _merge(map(relabel, bundles), kind, join)
@@ -183,11 +192,6 @@ def _merge(
     return [group[0] if len(group) == 1 else join(group) for group in groups.values()]
 
 
-def _joined(arrays: Iterable[NDArray[Any] | None]) -> NDArray[Any] | None:
+def joined(arrays: Iterable[NDArray[Any] | None]) -> NDArray[Any] | None:
     present = [array for array in arrays if array is not None]
     return np.concatenate(present) if present else None
-
-
-def _chained(parts: Sequence[tuple[Origin, int]]) -> Origin:
-    origins, lengths = zip(*parts, strict=True)
-    return Chained(origins, offsets_of(np.array(lengths)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,13 @@ from nsc.data.windows import Window
 from nsc.language.shapes import Shape, tensor_shape
 from nsc.language.syntax import Literal
 from nsc.language.terms import ConstantTerm, Predicate, Variable
+
+
+class Feedback(NamedTuple):
+    """The value of a fact `(key..., step)` is that of the atom `output(key..., step - ahead)`."""
+
+    output: Predicate
+    ahead: int
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -32,6 +39,7 @@ class Facts:
     window: Window | None = None  # None: they hold at every date
     names: tuple[str | None, ...] = ()  # of the columns that gave the terms; None for a step
     times: Times | None = None  # of the events, for a sequence whose keys need not share them
+    fed_by: Feedback | None = None  # then the `values` are mere zeros
 
     def __len__(self) -> int:
         return self.terms.shape[1]

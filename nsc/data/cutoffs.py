@@ -30,7 +30,8 @@ class Ticked(NamedTuple):
 def apply_cutoffs(store: Store) -> Ticked:
     has_dates = any(bundle.queries.as_of is not None for bundle in store.queries)
     if not has_dates and not any(b.horizon or b.age_from is not None for b in store.facts):
-        return Ticked([*map(_latest, store.facts)], [bundle.queries for bundle in store.queries])
+        facts = [bundle.latest() for bundle in store.facts]
+        return Ticked(facts, [bundle.queries for bundle in store.queries])
     if has_dates:
         _check_times(store)
     _check_dates(store)
@@ -160,14 +161,6 @@ def _sequences(horizon: Horizon, bundle: FactBundle) -> Ints:
     own = [*bundle.terms[: len(events.keys)], *([] if bundle.samples is None else [bundle.samples])]
     columns = [np.concatenate(pair) for pair in zip(own, events.owners, strict=True)]
     return group_rows(columns, len(bundle) + len(events))[0][: len(bundle)]
-
-
-def _latest(bundle: FactBundle) -> FactBundle:
-    """The facts that hold when every event is known."""
-    if bundle.timing is None or bundle.timing.final is None:
-        return bundle
-    rows = np.flatnonzero(bundle.timing.final)
-    return bundle.take(rows, None if bundle.samples is None else bundle.samples[rows])
 
 
 def _check_times(store: Store) -> None:

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import copy
+import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
-from nsc.data.arguments import Selection, column_list, given, one_column, predicate_name
+from nsc.data.arguments import Selection, column_list, one_column, predicate_name
 from nsc.data.assemble import Assembly, assemble
 from nsc.data.columns import Columns
-from nsc.data.facts import read_facts
+from nsc.data.facts import FactReader
 from nsc.data.files import Path, load_files
 from nsc.data.graphs import load_graphs
 from nsc.data.horizons import Relative
 from nsc.data.missing import Missing, check_missing
 from nsc.data.queries import Request, load_queries
 from nsc.data.samples import Sample, load_samples
-from nsc.data.sequences import Elapsed, SequenceRequest, load_sequence
-from nsc.data.store import Store
+from nsc.data.sequences import Elapsed, SequenceReader
+from nsc.data.store import Reader, Store
 from nsc.data.tables.names import Column
 from nsc.data.tables.options import TableFormat
 from nsc.data.vocabulary import vocabulary
@@ -163,15 +165,17 @@ class Dataset:
             ['ann', 'bob']
         """
         check_missing(missing)
-        name = predicate_name(name)
-        terms, values = column_list("terms", terms), column_list("values", values)
-        sample, time = one_column("sample", sample), column_list("time", time)
-        relative = Relative.of(name, time, age, within)
-        rows = open_rows(table, name, given(*terms, *values, sample, *time), options)
-        with self._changing() as store:
-            facts = read_facts(store, name, rows, terms, values, sample, time, missing)
-            store.facts += relative.applied([facts])
-        return self
+        reader = FactReader(
+            name=predicate_name(name),
+            terms=column_list("terms", terms),
+            values=column_list("values", values),
+            sample=one_column("sample", sample),
+            time=column_list("time", time),
+            missing=missing,
+            relative=Relative.of(predicate_name(name), column_list("time", time), age, within),
+            options=options,
+        )
+        return self._add(reader, table)
 
     def add_sequence(
         self,
@@ -226,7 +230,7 @@ class Dataset:
             ['1', '2']
         """
         renamed = categories if isinstance(categories, Mapping) else {}
-        request = SequenceRequest(
+        reader = SequenceReader(
             name=predicate_name(name),
             key=column_list("key", key),
             time=column_list("time", time),
@@ -242,11 +246,9 @@ class Dataset:
             relative=Relative.of(
                 predicate_name(name), column_list("time", time), age, within, last_n
             ),
+            options=options,
         )
-        rows = open_rows(table, request.name, request.columns, options)
-        with self._changing() as store:
-            load_sequence(store, rows, request)
-        return self
+        return self._add(reader, table)
 
     def add_queries(
         self,
@@ -396,7 +398,14 @@ class Dataset:
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_assembly": None}
+        intakes = [intake for intake in self._store.intakes if _pickles(intake.reader)]
+        return {**self.__dict__, "_store": replace(self._store, intakes=intakes), "_assembly": None}
+
+    def _add(self, reader: Reader[Any], table: Any) -> Dataset:
+        opened = open_rows(table, reader.name, reader.columns, reader.options)
+        with self._changing() as store:
+            store.take_in(reader, reader.read(store, opened))
+        return self
 
     def _samples(self) -> list[Sample]:
         if self._written is None:
@@ -411,6 +420,21 @@ class Dataset:
         with self._store.transaction():
             yield self._store
         self._written = self._assembly = None
+
+
+def facts_of(dataset: Dataset) -> Store:
+    """A store of its own with the dataset's facts, and none of its queries."""
+    if not isinstance(dataset, Dataset):
+        raise ArgumentError(f"expected a Dataset, not {type(dataset).__name__}")
+    return dataset._store.copy().without([])
+
+
+def _pickles(reader: Reader[Any]) -> bool:
+    """One with a lambda for `elapsed` does not. Its facts do, but it can then take no more rows."""
+    try:
+        return bool(pickle.dumps(reader))
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return False
 
 
 def open_rows(table: Any, name: str, wanted: list[Column], options: TableFormat) -> Table:

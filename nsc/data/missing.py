@@ -9,10 +9,11 @@ import numpy as np
 
 from nsc.arrays import Floats, Mask
 from nsc.data import values
+from nsc.data.atoms import detached
 from nsc.data.tables.names import Column
 from nsc.data.values import Values
-from nsc.errors import require_one_of
-from nsc.language.shapes import SCALAR, Shape, size
+from nsc.errors import DataError, require_one_of
+from nsc.language.shapes import SCALAR, Shape, describe, size
 
 if TYPE_CHECKING:
     from nsc.data.tables.table import Table
@@ -33,6 +34,19 @@ class FactValues(NamedTuple):
             return FactValues(more.astype(np.float64), SCALAR, tuple(names))
         rows = values.extended(self.rows, more, axis=1)
         return FactValues(rows, (size(self.shape) + len(names), 1), (*self.names, *names))
+
+    def require_like(self, earlier: FactValues, source: str) -> None:
+        if self.shape != earlier.shape:
+            raise DataError(
+                f"the values of {source} are each {describe(self.shape)}, but those of the earlier "
+                f"rows are each {describe(earlier.shape)}"
+            )
+
+    @staticmethod
+    def joined(parts: Sequence[FactValues]) -> FactValues:
+        """End to end, as plain numbers."""
+        rows = [detached(part.rows) for part in parts if part.rows is not None]
+        return parts[0]._replace(rows=values.join(rows, axis=0) if rows else None)
 
 
 def check_missing(missing: Missing) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -98,3 +99,15 @@ class Chained:
     def describe(self, row: int) -> str:
         part = int(np.searchsorted(self.offsets, row, "right")) - 1
         return self.sources[part].describe(row - int(self.offsets[part]))
+
+
+def chained(parts: Iterable[tuple[Origin, int]]) -> Origin:
+    """Of origins, each with its number of rows. Chains become one, so that none grows deep."""
+    sources: list[Origin] = []
+    starts, end = [], 0
+    for origin, length in parts:
+        chain = origin if isinstance(origin, Chained) else Chained((origin,), np.zeros(1, np.int64))
+        sources += chain.sources
+        starts += (end + chain.offsets[: len(chain.sources)]).tolist()
+        end += length
+    return Chained(tuple(sources), np.array(starts, np.int64))

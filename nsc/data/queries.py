@@ -20,6 +20,7 @@ from nsc.data.origins import Origin, Picked
 from nsc.data.steps import (
     EventSteps,
     Unmatched,
+    last_events,
     latest_events,
     matching_events,
     same_rows,
@@ -44,18 +45,19 @@ class Request:
 
     name: str
     terms: Sequence[Column]
-    target: Sequence[Column]
+    target: Sequence[Column] = ()
     sample: Column | None
     step_of: str | None
     time: Sequence[Column]
     as_of: Sequence[Column]
     sees_all: bool  # the user said so
     exclusive: bool
-    importance: Column | None
-    classes: bool | Iterable[Any] | None
-    ahead: int
-    end: Any
-    missing: Missing
+    importance: Column | None = None
+    classes: bool | Iterable[Any] | None = None
+    ahead: int = 0
+    end: Any = None
+    missing: Missing = "error"
+    takes_last: bool = False  # whether `step_of` gives the last step to a row without a time
 
     @property
     def columns(self) -> list[Column]:
@@ -90,7 +92,7 @@ class Request:
 
 
 def load_queries(store: Store, table: Table, request: Request) -> None:
-    parts = [] if request.step_of is None else _sequence(store, request.step_of)
+    parts = [] if request.step_of is None else sequence_parts(store, request.step_of)
     table = _usable_rows(store, table, request, parts)
     samples = read_samples(store, table, request.sample)
     terms = read_terms(store, table, request.terms)
@@ -111,7 +113,7 @@ def load_queries(store: Store, table: Table, request: Request) -> None:
             place = table.origin.describe(fault.row)
             raise DataError(f"{place}: {fault.problem}", hint=fault.hint) from None
         terms = np.vstack([terms, events.steps[found]])
-        names += ("step" if "step" not in names else f"step_of_{events.name}",)
+        names += (step_name(names, events),)
         if request.end is None:
             rows, answers = rows[answers >= 0], answers[answers >= 0]
 
@@ -147,6 +149,11 @@ def load_queries(store: Store, table: Table, request: Request) -> None:
         store.queries.append(QueryBundle(*own, steps_in, open_times))
 
 
+def step_name(terms: Sequence[str], events: EventSteps) -> str:
+    """What to call the step that follows these terms."""
+    return "step" if "step" not in terms else f"step_of_{events.name}"
+
+
 def _in_windows(
     store: Store, parts: Sequence[EventSteps], found: Ints
 ) -> list[tuple[Horizon, Ints, Ints]]:
@@ -161,17 +168,17 @@ def _in_windows(
     return steps_in
 
 
-def _sequence(store: Store, name: str) -> list[EventSteps]:
+def sequence_parts(store: Store, name: str, argument: str = "step_of") -> list[EventSteps]:
     """The events of each table that gave some."""
     parts = [events for events in store.sequences if events.name == name]
     if not parts:
         known = ", ".join(dict.fromkeys(events.name for events in store.sequences)) or "none"
         raise ArgumentError(
-            f"step_of={name!r} names no sequence; this dataset has {known}",
+            f"{argument}={name!r} names no sequence; this dataset has {known}",
             hint="call add_sequence first",
         )
     if len({len(part.keys) for part in parts}) > 1:
-        raise ArgumentError(f"step_of={name!r} names sequences with keys of different lengths")
+        raise ArgumentError(f"{argument}={name!r} names sequences with keys of different lengths")
     return parts
 
 
@@ -181,7 +188,7 @@ def _usable_rows(
     """Those that can name a query. One without a target stays, since it may tell ties apart."""
     time, ids = request.time, given(*request.terms, request.sample)
     if parts:
-        ids += _key_columns(table, request.terms, parts[0])
+        ids += key_columns(table, request.terms, parts[0])
         time = time or (parts[0].time_names if all(map(table.has, parts[0].time_names)) else ())
     table = complete_rows(table, request.missing, ids=ids, numbers=[*time, *request.as_of])
     if all(events.written is None for events in parts):
@@ -207,7 +214,7 @@ def _owners(
     store: Store, table: Table, request: Request, events: EventSteps, samples: Ints | None
 ) -> list[Ints]:
     """The columns that tell which sequence each row belongs to."""
-    owners = [*read_terms(store, table, _key_columns(table, request.terms, events))]
+    owners = [*read_terms(store, table, key_columns(table, request.terms, events))]
     if events.samples is not None:
         if samples is None:
             raise ArgumentError(f"sequence {events.name} is split by sample=, so give it here too")
@@ -231,6 +238,8 @@ def _find_events(
     cutoffs: Times | None,
 ) -> Ints:
     owners = _owners(store, table, request, events, samples)
+    if request.takes_last and times is None and cutoffs is None:
+        return last_events(events, owners, table.length)
     found = same_rows(events, owners, times, table.row_labels, table.length)
     if found is not None and not (request.exclusive and _is_dated(request, events, times)):
         return found
@@ -249,7 +258,7 @@ def _find_events(
     return matching_events(events, owners, times, table.length)
 
 
-def _key_columns(table: Table, terms: Sequence[Column], events: EventSteps) -> Sequence[Column]:
+def key_columns(table: Table, terms: Sequence[Column], events: EventSteps) -> Sequence[Column]:
     """The columns that name a row's sequence: those called as its key is, else the terms."""
     key = events.key_names
     named = {fold(table.name(column)): column for column in terms}

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from nsc.arrays import Floats
+from nsc.arrays import Floats, Ints
 from nsc.data import values
 from nsc.data.aligned import align, check_same_times
 from nsc.data.arguments import given, predicate_name
@@ -17,11 +17,13 @@ from nsc.data.constants import group_rows
 from nsc.data.facts import read_samples, read_terms
 from nsc.data.horizons import Relative
 from nsc.data.missing import FactValues, Missing, check_missing, complete_rows, read_values
-from nsc.data.origins import Chained, Named, Origin
-from nsc.data.steps import EventSteps, number_steps
-from nsc.data.store import Store
+from nsc.data.origins import Named, Origin, Picked, chained
+from nsc.data.steps import EventSteps, number_steps, times_before
+from nsc.data.store import Intake, Store
 from nsc.data.tables.names import Column
-from nsc.data.times import seconds_between
+from nsc.data.tables.options import TableFormat
+from nsc.data.tails import FactChange, OutOfTurn, Sequel, Tails
+from nsc.data.times import Times, check_alike, comparable, seconds_between
 from nsc.errors import ArgumentError, DataError
 from nsc.language.shapes import SCALAR, size
 from nsc.language.terms import Predicate
@@ -34,9 +36,28 @@ Elapsed: TypeAlias = bool | str | Callable[[Floats], Any]
 _SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 604800}
 
 
+class Category(NamedTuple):
+    column: str
+    rows: Ints  # those that have a cell
+    cells: Ints
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class EventRows:
+    events: EventSteps
+    found: FactValues
+    categories: Mapping[str, Category]  # by predicate
+    fill: Floats | None
+    origin: Origin
+    source: str
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
-class SequenceRequest:
-    """The arguments of `Dataset.add_sequence`."""
+class SequenceReader:
+    """The arguments of `Dataset.add_sequence`, as a `Reader`."""
 
     name: str
     key: Sequence[Column]
@@ -51,6 +72,7 @@ class SequenceRequest:
     aligned: bool
     fill: float | Sequence[float] | None
     relative: Relative
+    options: TableFormat
 
     @property
     def columns(self) -> list[Column]:
@@ -68,33 +90,88 @@ class SequenceRequest:
             hint = 'it stands for rows that are absent; for cells, see missing="flag"'
             raise ArgumentError("fill= needs aligned=True and values=", hint=hint)
 
+    def read(self, store: Store, table: Table, earlier: Sequence[EventRows] = ()) -> EventRows:
+        table = complete_rows(
+            table, self.missing, ids=given(*self.key, self.sample), numbers=self.time
+        )
+        events = _number_rows(store, table, self)
+        if self.missing == "skip" and (absent := table.missing(self.values)).any():
+            rows = np.flatnonzero(~absent)
+            table, events = table.take(rows), events.only(rows)
+        found = read_values(table, self.values, self.missing)
+        if earlier and len(first := earlier[0]) and table.length:
+            found.require_like(first.found, table.source)
+            old = self.name, first.events.times, first.events.zone
+            check_alike(old, (table.source, events.times, events.zone))
+        fills = self.fill is not None and table.length
+        fill = _fill(table, self, size(found.shape)) if fills else None
+        names = map(predicate_name, self.category_names or map(table.name, self.categories))
+        categories = {
+            name: _read_category(store, table, column, self.missing)
+            for name, column in zip(names, self.categories, strict=True)
+        }
+        return EventRows(events, found, categories, fill, table.origin, table.source)
 
-def load_sequence(store: Store, table: Table, request: SequenceRequest) -> None:
-    owners = given(*request.key, request.sample)
-    table = complete_rows(table, request.missing, ids=owners, numbers=request.time)
-    events = _number_rows(store, table, request)
-    if request.missing == "skip" and (absent := table.missing(request.values)).any():
-        rows = np.flatnonzero(~absent)
-        table, events = table.take(rows), events.only(rows)
-    found, origin = read_values(table, request.values, request.missing), table.origin
-    if request.aligned and table.length:
-        events, found, origin = _aligned(store, table, request, events, found)
-    _check_separate(store, events, origin)
-    if request.elapsed is not None and request.elapsed is not False:
-        gaps = _elapsed(events, origin, request.elapsed)
-        found = found.followed_by(gaps[:, None], [_elapsed_name(request.elapsed)])
-    store.sequences.append(events)
-    bundles = [_facts(events.name, events, origin, found)]
-    for name, column in _categories(table, request).items():
-        bundles.append(_category(store, name, events, table, column, request.missing))
-    if request.last is not None:
-        bundles.append(_last(request.last, events, origin))
-    if request.key and not request.aligned:
-        bundles = [replace(own, step_times=own.since) for own in bundles]
-    store.facts += request.relative.applied(bundles, events)
+    def join(self, parts: Sequence[EventRows]) -> EventRows:
+        first, found = parts[0], FactValues.joined([part.found for part in parts])
+        if len(parts) == 1:
+            return replace(first, found=found)
+        events = EventSteps.joined([part.events for part in parts])
+        steps, successors = number_steps(events.owners, events.times, len(events))
+        events = replace(events, terms=np.vstack([events.keys, steps]), successors=successors)
+        lengths = np.array([len(part) for part in parts])
+        categories = {}
+        for name, (column, _, _) in first.categories.items():
+            _, rows, cells = zip(*(part.categories[name] for part in parts), strict=True)
+            shifted = [*map(np.add, rows, lengths.cumsum() - lengths)]
+            categories[name] = Category(column, np.concatenate(shifted), np.concatenate(cells))
+        origin = chained((part.origin, len(part)) for part in parts)
+        return EventRows(events, found, categories, first.fill, origin, first.source)
+
+    def write(self, store: Store, rows: EventRows) -> None:
+        if self.aligned and len(rows):
+            rows = _aligned(store, rows)
+        _check_separate(store, rows.events, rows.origin)
+        store.sequences.append(rows.events)
+        store.facts += self._facts(rows, None)
+
+    def is_continued_by(self, rows: EventRows, other: Intake) -> bool:
+        def form(reader: SequenceReader, own: EventRows) -> tuple[Any, ...]:
+            kinds = len(reader.key), bool(reader.time), own.found.shape, [*own.categories]
+            fill = None if own.fill is None else own.fill.tolist()
+            return reader.elapsed, reader.last, reader.aligned, reader.relative, fill, kinds
+
+        reader = other.reader
+        return isinstance(reader, SequenceReader) and form(reader, other.rows) == form(self, rows)
+
+    def tails(self, intake: Intake) -> list[Tails]:
+        return [Tails(own.keys, own.steps, own.times, own.successors) for own in intake.sequences]
+
+    def change(self, rows: EventRows, tails: Sequence[Tails]) -> FactChange:
+        events, (ends,) = rows.events, tails
+        sequel = ends.follow(events.keys, events.steps, events.times)
+        if self.aligned and not _keeps_aligned(ends, sequel, events):
+            raise OutOfTurn
+        events = replace(events, terms=np.vstack([events.keys, sequel.steps]))
+        marks = [(Predicate(self.last, len(a)), a) for a in sequel.ended] if self.last else []
+        return FactChange(self._facts(replace(rows, events=events), sequel.earlier), marks)
+
+    def _facts(self, rows: EventRows, earlier: Times | None) -> list[FactBundle]:
+        """`earlier` has the time of each row's step before, if that may be no row of these."""
+        events, found, origin = rows.events, rows.found, rows.origin
+        if self.elapsed is not None and self.elapsed is not False:
+            gaps = _elapsed(events, earlier, origin, self.elapsed)
+            found = found.followed_by(gaps[:, None], [_elapsed_name(self.elapsed)])
+        bundles = [_facts(events.name, events, origin, found)]
+        bundles += (_category(name, events, origin, own) for name, own in rows.categories.items())
+        if self.last is not None:
+            bundles.append(_last(self.last, events, origin))
+        if self.key and not self.aligned:
+            bundles = [replace(own, step_times=own.since) for own in bundles]
+        return self.relative.applied(bundles, events)
 
 
-def _number_rows(store: Store, table: Table, request: SequenceRequest) -> EventSteps:
+def _number_rows(store: Store, table: Table, request: SequenceReader) -> EventSteps:
     samples = read_samples(store, table, request.sample)
     keys = read_terms(store, table, request.key)
     times, zone = table.times(request.time)
@@ -113,20 +190,28 @@ def _number_rows(store: Store, table: Table, request: SequenceRequest) -> EventS
     )
 
 
-def _aligned(
-    store: Store, table: Table, request: SequenceRequest, events: EventSteps, found: FactValues
-) -> tuple[EventSteps, FactValues, Origin]:
+def _aligned(store: Store, rows: EventRows) -> EventRows:
     """The events that are filled in follow those of the table, whose rows keep their numbers."""
-    fill = None if request.fill is None else _fill(table, request, size(found.shape))
-    events = align(store, events, table.origin, None if fill is None else len(fill))
+    found, fill = rows.found, rows.fill
+    events = align(store, rows.events, rows.origin, None if fill is None else len(fill))
     if events.filled is None or fill is None or found.rows is None:
-        return events, found, table.origin
-    rows = values.extended(found.rows, np.tile(fill, (len(events) - table.length, 1)), axis=0)
-    origins = table.origin, Named(f"{table.source}, a row that fill= gave")
-    return events, found._replace(rows=rows), Chained(origins, np.array([0, table.length]))
+        return replace(rows, events=events)
+    added = len(events) - len(rows)
+    numbers = values.extended(found.rows, np.tile(fill, (added, 1)), axis=0)
+    filled = Named(f"{rows.source}, a row that fill= gave")
+    origin = chained([(rows.origin, len(rows)), (filled, added)])
+    return replace(rows, events=events, found=found._replace(rows=numbers), origin=origin)
 
 
-def _fill(table: Table, request: SequenceRequest, width: int) -> Floats:
+def _keeps_aligned(tails: Tails, sequel: Sequel, events: EventSteps) -> bool:
+    """Whether the new events are one for each old key at each of some new times."""
+    assert events.times is not None
+    is_whole = len(events) == len(tails) * len(np.unique(events.times))
+    is_later = bool((sequel.earlier < events.times).all())
+    return is_whole and is_later and len(sequel.ended) == len(tails)
+
+
+def _fill(table: Table, request: SequenceReader, width: int) -> Floats:
     """The value of an absent row, with its indicators."""
     count = len(request.values)
     flags = np.ones(count if request.missing == "flag" else 0)
@@ -154,27 +239,24 @@ def _facts(
     return FactBundle(Predicate(name, len(names)), *own, names=names, value_names=value_names)
 
 
-def _categories(table: Table, request: SequenceRequest) -> Mapping[str, Column]:
-    names = map(predicate_name, request.category_names or map(table.name, request.categories))
-    return dict(zip(names, request.categories, strict=True))
-
-
-def _category(
-    store: Store, name: str, events: EventSteps, table: Table, column: Column, missing: Missing
-) -> FactBundle:
+def _read_category(store: Store, table: Table, column: Column, missing: Missing) -> Category:
     """An event without a category is still an event, and lacks only this fact."""
     rows = np.arange(table.length)
     if missing != "error":
         rows = rows[~table.missing([column], ids=True)]
-    table = table.take(rows)
-    names = (*events.key_names, None, table.name(column))
+    return Category(table.name(column), rows, table.take(rows).ids(column, store.book).copy())
+
+
+def _category(name: str, events: EventSteps, origin: Origin, category: Category) -> FactBundle:
+    column, rows, cells = category
+    names = (*events.key_names, None, column)
     return FactBundle(
         Predicate(name, len(names)),
         None if events.samples is None else events.samples[rows],
-        np.vstack([events.terms[:, rows], table.ids(column, store.book)]),
+        np.vstack([events.terms[:, rows], cells]),
         SCALAR,
         None,
-        table.origin,
+        origin if len(rows) == len(events) else Picked(origin, rows),
         None if events.times is None else Timing(events.times[rows], zone=events.zone),
         names=names,
         value_names=(),
@@ -196,15 +278,13 @@ def _elapsed_name(elapsed: Elapsed) -> str:
     return "elapsed" if unit == "seconds" else f"elapsed ({unit})"
 
 
-def _elapsed(events: EventSteps, origin: Origin, elapsed: Elapsed) -> Floats:
+def _elapsed(events: EventSteps, earlier: Times | None, origin: Origin, elapsed: Elapsed) -> Floats:
     """The time since the step before, which is 0 at the first."""
     if events.times is None:
         raise ArgumentError("elapsed= needs time=")
     dated = events.times.dtype.kind == "M"
-    earlier = np.flatnonzero(events.successors >= 0)
-    later = events.successors[earlier]
-    gaps = np.zeros(len(events))
-    gaps[later] = seconds_between(events.times[earlier], events.times[later])
+    earlier = times_before(events.times, events.successors) if earlier is None else earlier
+    gaps = seconds_between(*comparable([(events.name, earlier), (events.name, events.times)]))
     if callable(elapsed):
         gaps = np.array(elapsed(gaps), np.float64)
         if gaps.shape != (len(events),):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nsc.arrays import Ints, Mask, offsets_of
 from nsc.data.constants import group_rows, rank_codes
-from nsc.data.times import Times, Zone, check_zones, comparable
+from nsc.data.times import Times, Zone, check_zones, comparable, joined_times
 
 
 class Unmatched(Exception):
@@ -91,7 +91,8 @@ class EventSteps:
             return first
         check_zones((f"a table of {part.name}", part.zone) for part in parts)
         samples = [part.samples for part in parts if part.samples is not None]
-        times = [(part.name, part.times) for part in parts if part.times is not None]
+        comparable([(part.name, part.times[:1]) for part in parts if part.times is not None])
+        times, zone = joined_times([(part.times, part.zone) for part in parts])
         starts = offsets_of(np.array([len(part) for part in parts]))
         successors = [
             np.where(part.successors < 0, -1, part.successors + start)
@@ -106,9 +107,9 @@ class EventSteps:
             first.time_names,
             np.concatenate(samples) if samples else None,
             np.concatenate([part.terms for part in parts], axis=1),
-            np.concatenate(comparable(times)) if times else None,
+            times,
             np.concatenate(successors),
-            zone=next((part.zone for part in parts if part.zone != Zone.UTC), Zone.UTC),
+            zone=zone,
             aligned=first.aligned,
             filled=filled if filled.any() else None,
         )
@@ -124,6 +125,13 @@ def number_steps(owners: Sequence[Ints], times: Times | None, length: int) -> tu
     successors[order[:-1]] = order[1:]
     successors[order[offsets[1:] - 1]] = -1
     return steps, successors
+
+
+def times_before(times: Times, successors: Ints) -> Times:
+    """The time of each row's step before; at step 1, its own."""
+    earlier, rows = times.copy(), np.flatnonzero(successors >= 0)
+    earlier[successors[rows]] = times[rows]
+    return earlier
 
 
 def same_rows(
@@ -208,6 +216,12 @@ def matching_events(
         "give a row for each event" + ("" if at else ", or time= to both tables"),
     )
     return _partners(groups, their_groups, theirs)
+
+
+def last_events(events: EventSteps, owners: Sequence[Ints], length: int) -> Ints:
+    """For each row, the last event of its key."""
+    last = np.flatnonzero(events.successors < 0)
+    return last[matching_events(events.only(last), owners, None, length)]
 
 
 def latest_events(

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -14,7 +14,57 @@ from nsc.arrays import Ints
 from nsc.data.bundles import FactBundle, QueryBundle
 from nsc.data.constants import Codebook, rank_codes
 from nsc.data.steps import EventSteps
+from nsc.data.tables.names import Column
+from nsc.data.tables.options import TableFormat
+from nsc.data.tails import FactChange, Tails
 from nsc.language.terms import Variable
+
+if TYPE_CHECKING:
+    from nsc.data.tables.table import Table
+
+Read = TypeVar("Read", bound=Sized)
+
+
+class Reader(Protocol[Read]):
+    """How one table becomes facts: first its rows are read, and then their facts are written.
+
+    A dataset keeps the reader with the rows, so that a `Predictor` can read more of them.
+    """
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def columns(self) -> list[Column]: ...
+
+    @property
+    def options(self) -> TableFormat: ...
+
+    def read(self, store: Store, table: Table, earlier: Sequence[Read] = ()) -> Read:
+        """Rows that can be joined to the `earlier` ones."""
+
+    def join(self, parts: Sequence[Read]) -> Read:
+        """As one table, with the present numbers of any tensors."""
+
+    def write(self, store: Store, rows: Read) -> None: ...
+
+    def is_continued_by(self, rows: Read, other: Intake) -> bool:
+        """Whether another table of this name must be joined to this one before rows are added."""
+
+    def tails(self, intake: Intake) -> list[Tails]:
+        """Those of the sequences that were written."""
+
+    def change(self, rows: Read, tails: Sequence[Tails]) -> FactChange:
+        """What writing these rows too would change. The `tails` move on."""
+
+
+class Intake(NamedTuple):
+    """One table, and what was written of it."""
+
+    reader: Reader[Any]
+    rows: Any
+    facts: Sequence[FactBundle]
+    sequences: Sequence[EventSteps]
 
 
 @dataclass(slots=True, eq=False)
@@ -30,6 +80,7 @@ class Store:
     sample_names: list[str] = field(default_factory=list)
     query_count: int = 0
     has_named_samples: bool = False
+    intakes: list[Intake] = field(default_factory=list)
 
     def copy(self) -> Store:
         """A store that grows apart from this one. The bundles never change, so they are shared."""
@@ -39,7 +90,7 @@ class Store:
     def transaction(self) -> Iterator[None]:
         """Keep all that is added inside, or none of it."""
         lists: list[list[Any]] = [self.facts, self.queries, self.types, self.sequences]
-        lists += [self.variables, self.sample_names]
+        lists += [self.variables, self.sample_names, self.intakes]
         lengths = [len(items) for items in lists]
         names, counters = len(self.book.names), (self.query_count, self.has_named_samples)
         try:
@@ -50,6 +101,22 @@ class Store:
             self.book.truncate(names)
             self.query_count, self.has_named_samples = counters
             raise
+
+    def take_in(self, reader: Reader[Read], rows: Read) -> None:
+        facts, sequences = len(self.facts), len(self.sequences)
+        reader.write(self, rows)
+        self.intakes.append(Intake(reader, rows, self.facts[facts:], self.sequences[sequences:]))
+
+    def without(self, intakes: Sequence[Intake]) -> Store:
+        """A store with the same book that lacks these tables, and all queries."""
+        gone = {id(part) for own in intakes for part in (own, *own.facts, *own.sequences)}
+        facts, sequences, kept = (
+            [part for part in parts if id(part) not in gone]
+            for parts in (self.facts, self.sequences, self.intakes)
+        )
+        names = [*self.sample_names]
+        own: Any = facts, [], [*self.types], sequences, [], names, 0, self.has_named_samples, kept
+        return Store(self.book, *own)
 
     def new_samples(self, count: int) -> int:
         """Open `count` samples, each named by its position, and return the first."""

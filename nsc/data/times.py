@@ -79,6 +79,25 @@ def seconds_between(earlier: Times, later: Times) -> NDArray[np.float64]:
     return (later.view(np.uint64) - earlier.view(np.uint64)) / ticks
 
 
+def days_between(earlier: Times, later: Times) -> NDArray[np.float64]:
+    """For plain numbers, their difference. It may be negative."""
+    earlier, later = comparable([("one time", earlier), ("another", later)])
+    ahead = seconds_between(np.minimum(earlier, later), np.maximum(earlier, later))
+    return np.where(later < earlier, -ahead, ahead) / (DAY if later.dtype.kind == "M" else 1)
+
+
+def check_alike(*columns: tuple[str, Times | None, Zone]) -> None:
+    """Times that are to be one column. Each part has a name."""
+    comparable([(name, times[:1]) for name, times, _ in columns if times is not None])
+    check_zones((name, zone) for name, _, zone in columns)
+
+
+def joined_times(parts: Sequence[tuple[Times | None, Zone]]) -> tuple[Times | None, Zone]:
+    arrays = [("a table", times) for times, _ in parts if times is not None]
+    zone = next((zone for _, zone in parts if zone != Zone.UTC), Zone.UTC)
+    return np.concatenate(comparable(arrays)) if arrays else None, zone
+
+
 def earlier_by(times: Times, duration: Duration | None) -> Times:
     if duration is None or not len(times):
         return times

@@ -7,7 +7,7 @@ trained on. So a column is read in every way that fits it, and the template pick
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,7 +17,7 @@ from nsc.arrays import Ints
 from nsc.data.atoms import detached
 from nsc.data.constants import Codebook
 from nsc.data.tables.names import Column
-from nsc.data.times import Zone
+from nsc.data.times import Zone, check_zones
 from nsc.errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -50,10 +50,28 @@ class Attribute:
     reason: str = ""
     zone: Zone = Zone.UTC  # of its dates
 
+    @property
+    def is_empty(self) -> bool:
+        """Then it may yet turn out to be of any kind."""
+        return len(self.readings) == len(KINDS)
+
 
 def read_ids(table: Table, column: Column, book: Codebook, *, doubts: bool = True) -> Filled:
     rows = np.flatnonzero(~table.missing([column], ids=True))
-    return Filled(rows, table.take(rows).ids(column, book, doubts=doubts))
+    return Filled(rows, table.take(rows).ids(column, book, doubts=doubts).copy())
+
+
+def read_like(table: Table, column: Column, book: Codebook, earlier: Attribute) -> Attribute:
+    """More cells of a column, in each way in which the earlier ones were read."""
+    readings: dict[Kind, Filled] = {}
+    if "category" in earlier.readings:
+        readings["category"] = read_ids(table, column, book, doubts=earlier.kind == "category")
+    if earlier.kind in ("number", "date"):
+        own = read_attribute(table, column, book, earlier.kind)
+        readings[earlier.kind] = own.readings[earlier.kind]
+        if own.kind == "date":
+            check_zones([(f"the earlier {own.name}", earlier.zone), (table.source, own.zone)])
+    return replace(earlier, readings={kind: readings[kind] for kind in earlier.readings})
 
 
 def read_attribute(table: Table, column: Column, book: Codebook, wanted: Kind | bool) -> Attribute:

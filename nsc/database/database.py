@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Unpack
 
 from nsc.data import Dataset
@@ -15,9 +16,10 @@ from nsc.data.tables.names import Column
 from nsc.data.tables.options import TableFormat
 from nsc.data.times import check_zones
 from nsc.database.attributes import KINDS
-from nsc.database.facts import check_links, facts_of
+from nsc.database.facts import check_links, check_names, has_calendar
+from nsc.database.reader import EntityReader
 from nsc.database.rules import SchemaRules
-from nsc.database.schema import Entity, read_entity
+from nsc.database.schema import Entity
 from nsc.errors import ArgumentError, DataError, require_one_of
 from nsc.language.spelling import suggestion
 from nsc.modules import Module
@@ -39,6 +41,7 @@ class Database:
 
     def __init__(self, *, quiet: bool = False) -> None:
         self._tables: dict[str, Entity] = {}
+        self._readers: dict[str, EntityReader] = {}
         self._book, self._quiet = Codebook(), quiet
 
     def add_table(
@@ -76,18 +79,22 @@ class Database:
         choices = _choices(columns) | dict.fromkeys(
             column_list("categories", categories), "category"
         )
-        rows = open_rows(table, name, given(key, *time, *linked, *choices), options)
         others = isinstance(columns, Mapping | None)
-        self._tables[name] = read_entity(name, rows, self._book, key, time, linked, choices, others)
+        reader = EntityReader(name, key, time, linked, choices, others, options)
+        rows = open_rows(table, name, given(*reader.columns, *choices), options)
+        self._tables[name], self._readers[name] = reader.read(Store(self._book), rows), reader
         if not self._quiet:
             print(self._tables[name])
         return self
 
     def dataset(self) -> Dataset:
         """The facts of all tables, to which `add_queries` adds the labels."""
-        check_links(self._tables, self._book)
-        book = copy.copy(self._book)
-        return Dataset.holding(Store(book, facts_of(self._tables, book)))
+        check_links(self._tables.values(), self._tables, self._book)
+        store, calendar = Store(copy.copy(self._book)), has_calendar(self._tables)
+        for name, reader in self._readers.items():
+            store.take_in(replace(reader, calendar=calendar), self._tables[name])
+        check_names(store.facts)
+        return Dataset.holding(store)
 
     def rules(
         self,
@@ -109,7 +116,7 @@ class Database:
             hops: how many links it follows. With 3 it reads the history of a linked entity.
             out_features: the size of the output, such as the number of classes.
         """
-        check_links(self._tables, self._book)
+        check_links(self._tables.values(), self._tables, self._book)
         if table not in self._tables:
             hint = suggestion(str(table), self._tables)
             raise ArgumentError(f"the database has no table {table!r:.80}", hint=hint)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +12,9 @@ from nsc.arrays import Floats, Ints
 from nsc.data.bundles import FactBundle, Timing
 from nsc.data.constants import Codebook
 from nsc.data.origins import Named, Picked
-from nsc.data.times import Times, Zone
+from nsc.data.times import Times, Zone, days_between
 from nsc.database.attributes import Attribute, Filled
-from nsc.database.schema import Entity, ForeignKey, days_between
+from nsc.database.schema import Entity, ForeignKey, KeyedSteps
 from nsc.errors import ArgumentError, DataError
 from nsc.language.shapes import SCALAR
 from nsc.language.spelling import suggestion
@@ -22,8 +23,8 @@ from nsc.language.terms import Predicate
 _EPOCH = np.array(["1970-01-01"], "datetime64[us]")
 
 
-def check_links(tables: Mapping[str, Entity], book: Codebook) -> None:
-    for table, link in [(own, link) for own in tables.values() for link in own.links]:
+def check_links(among: Iterable[Entity], tables: Mapping[str, Entity], book: Codebook) -> None:
+    for table, link in [(own, link) for own in among for link in own.links]:
         start, target = f"column {link.column!r} of {table.name} links to", tables.get(link.target)
         if target is None:
             hint = suggestion(link.target, tables)
@@ -61,31 +62,33 @@ def date_meaning(table: Entity, calendar: bool) -> str:
     return "date" if not calendar else "age" if table.times is None else "date before the time"
 
 
-def facts_of(tables: Mapping[str, Entity], book: Codebook) -> list[FactBundle]:
-    found: dict[Predicate, FactBundle] = {}
-    for table in tables.values():
-        for bundle in _FactWriter(table, has_calendar(tables)).all(book):
-            if found.setdefault(bundle.predicate, bundle) is not bundle:
-                raise ArgumentError(
-                    f"two columns or tables would give the facts {bundle.predicate}",
-                    hint=f"rename the table {table.name}, or that column",
-                )
-    return [*found.values()]
+def check_names(facts: Iterable[FactBundle]) -> None:
+    for predicate, count in Counter(bundle.predicate for bundle in facts).items():
+        if count > 1:
+            raise ArgumentError(
+                f"two columns or tables would give the facts {predicate}",
+                hint="rename one of those tables, or that column",
+            )
 
 
-class _FactWriter:
-    def __init__(self, table: Entity, calendar: bool) -> None:
-        self._table, self._calendar = table, calendar
+class FactWriter:
+    """`steps` numbers the rows that have a link."""
 
-    def all(self, book: Codebook) -> Iterator[FactBundle]:
-        table, contents = self._table, [("", "table")]
+    def __init__(
+        self, table: Entity, calendar: bool, steps: Callable[[ForeignKey], KeyedSteps]
+    ) -> None:
+        self._table, self._calendar, self._steps = table, calendar, steps
+
+    def all(self, book: Codebook) -> list[FactBundle]:
+        return [*self.of_rows(), self._contents(book)]
+
+    def of_rows(self) -> Iterator[FactBundle]:
+        table = self._table
         yield self._bundle(table.name, np.arange(len(table.ids)), [table.ids])
         for link in table.links:
             yield self._of_constants(link.column, link.keys)
-            contents.append((link.column, "link"))
             if table.times is not None:
                 yield from self._sequences(link)
-                contents.append((link.column, "history"))
         for attribute in table.attributes:
             for kind, filled in attribute.readings.items():
                 if kind == "category":
@@ -94,11 +97,17 @@ class _FactWriter:
                     yield self._of_numbers(attribute.name, filled.rows, filled.cells)
                 elif "number" not in attribute.readings:
                     yield self._of_dates(attribute, filled)
-                meaning = date_meaning(table, self._calendar) if kind == "date" else kind
-                contents.append((attribute.name, meaning))
+
+    def _contents(self, book: Codebook) -> FactBundle:
+        table, contents = self._table, [("", "table")]
+        roles = ["link"] + ["history"] * (table.times is not None)
+        contents += [(link.column, role) for link in table.links for role in roles]
+        date = date_meaning(table, self._calendar)
+        for attribute in table.attributes:
+            contents += [(attribute.name, date if k == "date" else k) for k in attribute.readings]
         terms = np.array([book.codes(own) for own in zip(*contents, strict=True)])
         origin = Named(f"the columns of {table.name}")
-        yield FactBundle(Predicate(table.contents, 2), None, terms, SCALAR, None, origin)
+        return FactBundle(Predicate(table.contents, 2), None, terms, SCALAR, None, origin)
 
     def _bundle(
         self, name: str, rows: Ints, terms: list[Ints], values: Floats | None = None
@@ -132,7 +141,7 @@ class _FactWriter:
     def _sequences(self, link: ForeignKey) -> Iterator[FactBundle]:
         table, (rows, keys) = self._table, link.keys
         assert table.times is not None
-        (steps, successors, gaps), times = table.steps(link), table.times[rows]
+        (steps, successors, gaps), times = self._steps(link), table.times[rows]
         step, last, age = (table.predicate(link.column, role) for role in ("step", "last", "age"))
         yield self._bundle(step, rows, [keys, steps, table.ids[rows]], gaps)
         timing = Timing(times, times[successors], successors < 0, table.zone)

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from nsc.data.constants import Codebook
-from nsc.data.times import Times
+from nsc.data.times import Times, days_between
 from nsc.database.attributes import Attribute
 from nsc.database.facts import date_meaning, date_numbers, has_calendar
 from nsc.database.scales import Scale
-from nsc.database.schema import Entity, ForeignKey, days_between
+from nsc.database.schema import Entity, ForeignKey
 from nsc.language import Aggregation, C, Combination, R, Transformation, V
 from nsc.language.initializers import Normal
 from nsc.language.syntax import Entry, Literal

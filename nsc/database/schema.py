@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nsc.arrays import Floats, Ints, Mask
-from nsc.data.constants import Codebook
 from nsc.data.origins import Origin
-from nsc.data.steps import number_steps
-from nsc.data.tables.names import Column
-from nsc.data.times import DAY, Times, Zone, comparable, seconds_between
-from nsc.database.attributes import Attribute, Filled, Kind, read_attribute, read_ids
-from nsc.errors import DataError
-
-if TYPE_CHECKING:
-    from nsc.data.tables.table import Table
+from nsc.data.steps import number_steps, times_before
+from nsc.data.times import Times, Zone, comparable, days_between
+from nsc.database.attributes import Attribute, Filled
 
 
 class ForeignKey(NamedTuple):
@@ -48,6 +42,7 @@ class Entity:
     zone: Zone
     links: Sequence[ForeignKey]
     attributes: Sequence[Attribute]
+    is_retyped: bool = False  # of appended rows: they have the first cells of a column
 
     def predicate(self, *parts: str) -> str:
         """The name of the facts of a column, or of those that go with a link."""
@@ -68,9 +63,10 @@ class Entity:
         assert self.times is not None
         times = self.times[link.keys.rows]
         steps, successors = number_steps([link.keys.cells], times, len(times))
-        gaps, earlier = np.zeros(len(times)), np.flatnonzero(successors >= 0)
-        gaps[successors[earlier]] = days_between(times[earlier], times[successors[earlier]])
-        return KeyedSteps(steps, successors, gaps)
+        return KeyedSteps(steps, successors, days_between(times_before(times, successors), times))
+
+    def __len__(self) -> int:
+        return len(self.ids)
 
     def __str__(self) -> str:
         parts = [f"key {self.key}"] * bool(self.key) + [f"time {self.time}"] * bool(self.time)
@@ -80,66 +76,3 @@ class Entity:
             groups[title] = [own.name for own in self.attributes if own.kind == kind]
         groups["left out"] = [f"{a.name} ({a.reason})" for a in self.attributes if a.kind is None]
         return "\n".join(lines + [f"  {k}: {', '.join(own)}" for k, own in groups.items() if own])
-
-
-def days_between(earlier: Times, later: Times) -> Floats:
-    """For plain numbers, their difference. It may be negative."""
-    earlier, later = comparable([("one time", earlier), ("another", later)])
-    ahead = seconds_between(np.minimum(earlier, later), np.maximum(earlier, later))
-    return np.where(later < earlier, -ahead, ahead) / (DAY if later.dtype.kind == "M" else 1)
-
-
-def read_entity(
-    name: str,
-    table: Table,
-    book: Codebook,
-    key: Column | None,
-    time: Sequence[Column],
-    links: Mapping[Column, str],
-    choices: Mapping[Column, Any],
-    others: bool,
-) -> Entity:
-    """`choices` has the kind of some columns, or whether to use them; `others`, for the rest."""
-    ids = np.arange(1, table.length + 1) if key is None else _keys(table, key, book)
-    times, zone = table.times(time)
-    foreign = [ForeignKey(table.name(c), to, read_ids(table, c, book)) for c, to in links.items()]
-    taken = {table.position(column) for column in (*time, *links, key) if column is not None}
-    return Entity(
-        name,
-        table.origin,
-        None if key is None else table.name(key),
-        ids,
-        " and ".join(map(table.name, time)) or None,
-        times,
-        zone,
-        foreign,
-        [*_attributes(table, book, taken, choices, others)],
-    )
-
-
-def _keys(table: Table, column: Column, book: Codebook) -> Ints:
-    ids = table.ids(column, book)
-    _, first, positions = np.unique(ids, return_index=True, return_inverse=True)
-    if (repeats := first[positions] != np.arange(len(ids))).any():
-        row = int(repeats.argmax())
-        raise DataError(
-            f"{table.origin.describe(row)}, column {table.name(column)!r}: the key "
-            f"{book.spellings(ids[[row]])[0]!r} is also that of "
-            f"{table.origin.describe(int(first[positions[row]]))}",
-            hint="a key names one row; a table that nothing links to needs none",
-        )
-    return ids
-
-
-def _attributes(
-    table: Table, book: Codebook, taken: set[int], choices: Mapping[Column, Any], others: bool
-) -> Iterator[Attribute]:
-    chosen: dict[int, Kind | bool | None] = {table.position(c): own for c, own in choices.items()}
-    for name in dict.fromkeys(table.header):
-        column = name if isinstance(name, str | int) else str(name)
-        if (position := table.position(column)) in taken:
-            continue
-        if (choice := chosen.get(position, False if others else None)) is None:
-            yield Attribute(str(name), None, {}, "not chosen")
-        else:
-            yield read_attribute(table, column, book, choice)

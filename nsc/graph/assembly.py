@@ -94,12 +94,23 @@ class _Assembler:
         """Each atom is computed, or else takes the value that a rule states or a fact has."""
         supplies = self.solution.supplies(predicate)
         if predicate not in self.solution.logic.clauses and len(supplies) == 1:
-            return _leaf(predicate, supplies[0])
-        parts = [(self.add(_leaf(predicate, supply)), supply.atoms) for supply in supplies]
+            return self._supplied(predicate, supplies[0])
+        parts = [(self.add(self._supplied(predicate, supply)), supply.atoms) for supply in supplies]
         if (computed := self.solution.computed(predicate)).size:
             parts.insert(0, (self._computed(predicate, computed, union.size), computed))
         inputs = (Edge(layer, self._by_owner(atoms, union.size)) for layer, atoms in parts)
         return union._replace(inputs=tuple(inputs))
+
+    def _supplied(self, predicate: Predicate, supply: Supply) -> Layer:
+        facts = None if supply.table is None else self.solution.data.facts[supply.table]
+        if facts is None or facts.fed_by is None:
+            picks = supply.picks if isinstance(supply.value, Pick) else None
+            return Layer(supply.value, supply.atoms.size, (), predicate, picks)
+        asked = self.solution.feeding(facts, facts.fed_by.output)  # by queries, so they are true
+        outputs = Link.pointer(asked.take(supply.picks))
+        value = Apply(Transformation("FED_BACK", (("shape", facts.shape),)), (Input(0),))
+        edge = Edge(self.atoms(facts.fed_by.output), outputs)
+        return Layer(value, supply.atoms.size, (edge,), predicate, atoms=supply.atoms)
 
     def _map(self, value: Expression, source: int, like: Layer) -> int:
         """A function of each row of one layer. The rest is as in `like`."""
@@ -174,8 +185,3 @@ class _Assembler:
 
         scores = self._map(Apply(AS_SCALAR, (Input(0),)), means, like)
         return with_group(_QUOTIENT, with_group(_EXP_OF_DIFFERENCE, scores, "ELMAX"), "SUM")
-
-
-def _leaf(predicate: Predicate, supply: Supply) -> Layer:
-    picks = supply.picks if isinstance(supply.value, Pick) else None
-    return Layer(supply.value, supply.atoms.size, (), predicate, picks)

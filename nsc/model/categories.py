@@ -38,6 +38,12 @@ def warn_of_unseen(logic: Logic, data: Columns) -> None:
                 )
 
 
+def embedded_columns(logic: Logic, data: Columns) -> set[tuple[Predicate, int, Predicate]]:
+    """The predicates and positions of which `warn_of_unseen` may tell, each with its embedding."""
+    look_ups = _look_ups(logic, _embeddings(logic, data))
+    return {(x.predicate, position, embedding) for _, embedding, x, position in look_ups}
+
+
 def _embeddings(logic: Logic, data: Columns) -> set[Predicate]:
     """The predicates of one term that are only weighted template facts."""
     found = {

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from nsc.backends.dispatch import Dispatcher
 from nsc.batching.batch import Batch
 from nsc.batching.full import Selection
 from nsc.batching.ground import Ground
-from nsc.batching.queries import ClassOrder
+from nsc.batching.queries import ClassOrder, QueryTable
 from nsc.data.columns import Columns
 from nsc.data.dataset import Dataset
 from nsc.data.samples import Sample
@@ -30,7 +31,9 @@ from nsc.model.classes import extend_classes
 from nsc.model.inputs import inputs_of
 from nsc.model.memory import ModelMemory
 from nsc.model.parameters import WeightHolder
+from nsc.model.readings import ValueReading, named_losses, target_kinds
 from nsc.model.runtime import Runtime
+from nsc.model.squashing import is_squashed
 from nsc.model.views import Views
 from nsc.module_mode import ModeByThread, as_set
 from nsc.solve.solver import Solver
@@ -104,6 +107,14 @@ class Core:
         return self.module._is_training
 
     @property
+    def is_plain(self) -> bool:
+        """Whether a call does nothing but compute the rules, with no hook or other `forward`."""
+        module, every = self.module, torch.nn.modules.module
+        hooks = module._forward_hooks, every._global_forward_hooks
+        hooks += module._forward_pre_hooks, every._global_forward_pre_hooks  # type: ignore[assignment]
+        return not any(hooks) and "forward" not in vars(module)
+
+    @property
     def keys(self) -> Sequence[str]:
         """For each parameter of the logic, the attribute of the module that holds it."""
         return self.module._keys
@@ -156,6 +167,24 @@ class Core:
         inputs = inputs_of(columns, memory.inputs, read_predicates(self.logic))
         everything, like = Selection(full, np.arange(len(full.queries))), self.like
         return Ground(everything, full.tables, order, inputs, like.dtype, like.device)
+
+    def readings(self, queries: QueryTable, loss: Any) -> dict[Predicate, ValueReading]:
+        """Where the model knows nothing of a predicate's targets, those of the queries tell."""
+        memory, logic = self.memory, self.logic
+        names = {bundle.predicate: bundle.predicate.name for bundle in queries.bundles}
+        losses = {**memory.losses, **named_losses(loss, [*names.values()])}
+        if not (targets := memory.targets).keys() >= {*names.values()}:
+            targets = {**target_kinds(queries), **targets}
+        return {
+            p: ValueReading(
+                name,
+                memory.classes.get(p, ()),
+                losses.get(name),
+                targets.get(name),
+                is_squashed(logic, p),
+            )
+            for p, name in names.items()
+        }
 
     def dispatcher(self, batch: Batch) -> Dispatcher:
         """The programs that would run this batch now."""

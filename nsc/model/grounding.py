@@ -17,6 +17,7 @@ from nsc.data.columns import Columns
 from nsc.diagnose.arithmetic import warn_of_dropped_results
 from nsc.diagnose.checks import run_checks
 from nsc.diagnose.cycles import depth_of, locate_row
+from nsc.diagnose.feedback import warn_of_ended_inputs
 from nsc.diagnose.lookalikes import warn_of_lookalikes
 from nsc.diagnose.predicates import warn_of_added_ones, warn_of_undefined
 from nsc.diagnose.steps import warn_of_unaligned_steps
@@ -70,6 +71,7 @@ def ground(solver: Solver, shapes: Shapes, passes: Collection[str], *, masked: b
         asked = [bundle.predicate for bundle, _ in answers]
         warn_of_dropped_results(solution, asked)
         warn_of_unaligned_steps(solution, asked)
+        warn_of_ended_inputs(solution)
         tables = _fact_tables(solver.data, solution.data)
         return _flow(solution, answers, atoms, tables, shapes, passes)
     except MemoryError:  # the limits go by estimates

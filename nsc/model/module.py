@@ -19,23 +19,20 @@ from nsc.arrays import to_floats
 from nsc.backends.dispatch import FUSE
 from nsc.batching.batch import Batch
 from nsc.batching.ground import Ground
-from nsc.batching.queries import QueryTable
 from nsc.compiler.passes import PROGRAM_PASSES
 from nsc.data.dataset import Dataset
 from nsc.errors import ArgumentError, require_one_of
 from nsc.graph.optimiser import GROUND_PASSES
 from nsc.language import Template
 from nsc.language.initializers import Glorot, Initializer
-from nsc.language.terms import Predicate
 from nsc.limits import Limits, checked_limits
 from nsc.model import file, inspection
 from nsc.model.core import Core, ModelBase
 from nsc.model.memory import ModelMemory
 from nsc.model.outputs import in_query_order, of_each_predicate
 from nsc.model.prediction import Prediction
-from nsc.model.readings import ValueReading, named_losses, target_kinds
+from nsc.model.readings import target_kinds
 from nsc.model.runtime import BACKENDS, Runtime, require_dtype
-from nsc.model.squashing import is_squashed
 from nsc.module_mode import evaluating
 from nsc.seeds import generator
 
@@ -203,25 +200,7 @@ class Model(ModelBase):
                     inspection.warn_of_fault(core, batch)
         memory.classes = {**ground.order.classes, **memory.classes}
         queries = ground.full.queries
-        return Prediction(queries, ground.rows, values, self._readings(queries, loss))
-
-    def _readings(self, queries: QueryTable, loss: Any) -> dict[Predicate, ValueReading]:
-        """Where the model knows nothing of a predicate's targets, those of the queries tell."""
-        memory, logic = self._memory, Core(self).logic
-        names = {bundle.predicate: bundle.predicate.name for bundle in queries.bundles}
-        losses = {**memory.losses, **named_losses(loss, [*names.values()])}
-        if not (targets := memory.targets).keys() >= {*names.values()}:
-            targets = {**target_kinds(queries), **targets}
-        return {
-            p: ValueReading(
-                name,
-                memory.classes.get(p, ()),
-                losses.get(name),
-                targets.get(name),
-                is_squashed(logic, p),
-            )
-            for p, name in names.items()
-        }
+        return Prediction(queries, ground.rows, values, core.readings(queries, loss))
 
     def program(self, data: Batch | Ground, *, optimised: bool = True) -> str:
         """The tensor program that computes the queries, as text.

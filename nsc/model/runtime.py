@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -56,14 +57,17 @@ class Runtime:
             return 'backend="torch"'
         return None if like.device.type == "cpu" else f"the model is on {like.device.type}"
 
+    @cached_property
+    def parameter_sizes(self) -> list[int]:
+        return [p.rows * size(p.slots[0].shape) for p in self.logic.weights.parameters]
+
     def lowered(self, plan: Plan, training: bool) -> Program:
         if plan.template != self.logic.fingerprint:
             raise ArgumentError(
                 "this data was grounded for another template", hint="ground it with this model"
             )
-        sizes = [p.rows * size(p.slots[0].shape) for p in self.logic.weights.parameters]
         try:
-            return lower(plan, self.shapes, sizes, training)
+            return lower(plan, self.shapes, self.parameter_sizes, training)
         except Mismatch as mismatch:
             raise ArgumentError(
                 f"this data was grounded for torch modules of other sizes: {mismatch.message}",

@@ -58,7 +58,7 @@ class Rules:
         self.logic, self.constants = logic, constants
         events = [bundle for bundle in data.facts if bundle.window]
         self.timed = (
-            _with_readers(logic, {DOMAIN, *(b.predicate for b in events)}) if events else set()
+            logic.graph.readers_of({DOMAIN, *(b.predicate for b in events)}) if events else set()
         )
         self.aged = {b.predicate for b in events if b.window and b.window.ages}
         self.dated = {*dating.dated, MOMENTS} if dating else set()
@@ -127,13 +127,4 @@ def _per_sample(logic: Logic, data: Columns) -> set[Predicate]:
     found = {SAMPLES, DOMAIN} | logic.impure
     found |= {bundle.predicate for bundle in data.facts if bundle.samples is not None}
     found |= {type_predicate(label) for sample, _, label in data.types if sample >= 0}
-    return _with_readers(logic, found)
-
-
-def _with_readers(logic: Logic, predicates: set[Predicate]) -> set[Predicate]:
-    found = set(predicates)
-    for component in logic.graph.components:
-        reads = (other for p in component.predicates for other in (p, *logic.graph.reads(p)))
-        if not found.isdisjoint(reads):
-            found.update(component.predicates)
-    return found
+    return logic.graph.readers_of(found)

@@ -9,7 +9,7 @@ import numpy as np
 
 from nsc.analysis.clauses import Clause
 from nsc.arrays import Ints
-from nsc.data.columns import Columns
+from nsc.data.columns import Columns, Facts
 from nsc.indices.index import Affine, Index, Listed, identity, selection
 from nsc.indices.sorting import run_starts, sort_rows
 from nsc.language.printer import atom_text, brief
@@ -18,9 +18,9 @@ from nsc.solve.facts import FactTable, Supply
 from nsc.solve.goals import Bindings, variables_of
 from nsc.solve.inferring import Inferrer
 from nsc.solve.join import Knowledge, Repeats
-from nsc.solve.relations import SortedRelation
+from nsc.solve.relations import DATE, SAMPLE, SortedRelation
 
-_ORDERED = ("CONCAT", "SOFTMAX", "MAX", "MIN")  # aggregations that mind the order of groundings
+ORDERED = ("CONCAT", "SOFTMAX", "MAX", "MIN")  # aggregations that mind the order of groundings
 
 
 class Atoms(NamedTuple):
@@ -123,6 +123,15 @@ class Solution:
             taken[offer.atoms.array()] = True
         return [supply for supply in supplies if supply.atoms.size]
 
+    def feeding(self, facts: Facts, predicate: Predicate) -> Index:
+        """For facts that are fed back: this predicate's atoms at the terms of the output, or -1."""
+        assert facts.fed_by is not None
+        steps = self.constants.numbers[facts.terms[-1]] - facts.fed_by.ahead
+        key = dict(enumerate([*facts.terms[:-1], self.constants.intern_numbers(steps)]))
+        zeros = np.zeros(len(facts), np.int64)
+        key |= {DATE: zeros, SAMPLE: zeros if facts.samples is None else facts.samples}
+        return self.relation(predicate).find(key, len(facts))
+
     def by_constants(self, groundings: Groundings) -> Index:
         """Their order by head, member and then the constants of their inputs, left to right."""
         heads, inputs, members = groundings
@@ -173,7 +182,7 @@ class Solution:
         if found.heads.is_identity:
             return found
         aggregation = clause.aggregation
-        if aggregation and aggregation.name in _ORDERED and not clause.group_positions:
+        if aggregation and aggregation.name in ORDERED and not clause.group_positions:
             return found.take(self.by_constants(found))
         if found.members is None:
             return found

@@ -28,6 +28,8 @@ Arithmetic: TypeAlias = Callable[..., Any]  # takes arrays of floats, or decimal
 
 def _remainder(a: Any, b: Any) -> Any:
     """With the sign of `a`."""
+    if isinstance(a, int):
+        return abs(a) % abs(b) * (1 if a > 0 else -1) if b else None
     return np.fmod(a, b) if isinstance(a, np.ndarray) else a % b
 
 
@@ -75,6 +77,19 @@ def evaluate(name: str, left: Ints, right: Ints, constants: Constants) -> Floats
     rows = np.flatnonzero(doubtful & (left != right))
     values[rows] = list(map(float, _in_decimal(function, [left, right], rows, constants)))
     return values
+
+
+def test_of_integers(name: str) -> Arithmetic | None:
+    """The special as a function of Python's integers, if it is arithmetic."""
+    if name in _SOLUTIONS and name not in _COMPARISONS:
+        result = _SOLUTIONS[name][-1]
+        return lambda *numbers: result(*numbers[:-1]) == numbers[-1]
+    return _COMPARISONS.get(name)
+
+
+def solution_of(name: str, position: int, arity: int) -> Arithmetic:
+    """One argument as a function of the others. For Python's integers, None is no solution."""
+    return _SOLUTIONS[name][position - arity]
 
 
 def is_hereditary(name: str, known: Sequence[int]) -> bool:
@@ -160,7 +175,7 @@ def _holds(name: str, arguments: Sequence[Ints], count: int, constants: Constant
 def _solve_numbers(
     name: str, position: int, known: list[Ints], constants: Constants, invents: bool
 ) -> tuple[Ints, Ints]:
-    solution = _SOLUTIONS[name][position - len(known) - 1]
+    solution = solution_of(name, position, len(known) + 1)
     numbers = constants.numbers[np.array(known)]
     with np.errstate(all="ignore"):
         values = solution(*numbers)

@@ -235,3 +235,19 @@ def test_assistments(run, folder, rng):
         (folder / f"{split}.csv").write_text(text)
 
     assert run("assistments", folder, "--epochs", 20)["test AUC"] > 0.95
+
+
+def test_retail(run, folder, rng):
+    """The growth of each sector is a slow wave, which the year before cannot tell."""
+    months = pd.date_range("2000-01-01", periods=120, freq="MS")
+    waves = np.sin(np.arange(120)[:, None] / 7 + rng.random(8) * 6) + rng.normal(0, 1e-4, (120, 8))
+    sectors = {f"sector {n}": 10 * np.exp(wave / 4) for n, wave in enumerate(waves.T)}
+    write_csv(folder / "retail.csv", month=months.strftime("%d-%m-%Y"), **sectors)
+
+    figures = run("retail", folder.parent, "--plot", folder / "plot.png")
+    assert figures["test MASE, order 1"] < 0.05
+    assert is_png(folder / "plot.png")
+
+
+def test_stream(run):
+    assert 0.27 < run("stream")["RMSE on the stream"] < 0.35  # without the links it is 0.38

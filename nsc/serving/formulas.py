@@ -1,0 +1,117 @@
+"""Expressions as functions of single rows, by the operations of the torch back end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from nsc.analysis.expressions import Apply, Expression, Input
+from nsc.backends.context import Setting
+from nsc.backends.folds import fold
+from nsc.backends.rowwise import rowwise
+from nsc.compiler import ir
+from nsc.compiler.ir import Node
+from nsc.compiler.lowering import lower_expression
+from nsc.language.functions import Combination, Function
+from nsc.language.shapes import Shape
+from nsc.language.terms import Predicate
+from nsc.model.runtime import Runtime
+
+_PROGRAMS_KEPT = 4096
+_WEIGHTS, _PICK = range(2)  # the first registers; the inputs follow
+
+
+class RowValue(NamedTuple):
+    row: Tensor  # [1, size]
+    shape: Shape
+
+
+class _Listed(NamedTuple):
+    """Each operation reads some registers, and fills the next."""
+
+    expression: Expression  # held, since its id is the key
+    operations: list[tuple[Callable[..., Any], list[int]]]
+    result: int
+    shape: Shape
+
+
+class Formulas:
+    """They read the `weights` that were last set."""
+
+    def __init__(self, runtime: Runtime, setting: Setting, weights: Sequence[Tensor]) -> None:
+        self._runtime, self.setting, self.weights = runtime, setting, weights
+        self._programs: dict[tuple[int, tuple[Shape, ...]], _Listed] = {}
+        self._combinations: dict[tuple[Function, int], Expression] = {}
+
+    def apply(
+        self, expression: Expression, inputs: Sequence[RowValue], origin: Predicate, pick: int = 0
+    ) -> RowValue:
+        if type(expression) is Input:
+            return inputs[expression.position]
+        key = id(expression), tuple([value.shape for value in inputs])
+        _, operations, result, shape = self._programs.get(key) or self._list(
+            expression, key, origin
+        )
+        registers = [self.weights, pick, *[value.row for value in inputs]]
+        for operation, operands in operations:
+            registers.append(operation(*[registers[number] for number in operands]))
+        return RowValue(registers[result], shape)  # type: ignore[arg-type]
+
+    def fold(self, function: Function, inputs: Sequence[RowValue], origin: Predicate) -> RowValue:
+        """A combination, or an aggregation, which is the same function."""
+        shape, name = inputs[0].shape, function.name
+        if name in ("SUM", "AVG") and all(value.shape == shape for value in inputs):
+            if len(inputs) == 1:
+                return inputs[0]
+            rows = torch.cat([value.row for value in inputs])
+            return RowValue((rows.sum if name == "SUM" else rows.mean)(0, keepdim=True), shape)
+        if (key := (function, len(inputs))) not in self._combinations:
+            operands = tuple(map(Input, range(len(inputs))))
+            self._combinations[key] = Apply(Combination(name, function.parameters), operands)
+        return self.apply(self._combinations[key], inputs, origin)
+
+    def _list(
+        self, expression: Expression, key: tuple[int, tuple[Shape, ...]], origin: Predicate
+    ) -> _Listed:
+        runtime, inputs = self._runtime, key[1]
+        root, shape = lower_expression(
+            expression, inputs, origin, runtime.shapes, runtime.parameter_sizes
+        )
+        operations: list[tuple[Callable[..., Any], list[int]]] = []
+        registers: dict[Node, int] = {}
+
+        def register(node: Node) -> int:
+            if isinstance(node.op, ir.State):
+                return 2 + node.op.number
+            if isinstance(node.op, ir.Repeat):
+                return register(node.inputs[0])
+            if node not in registers:
+                function, first = self._operation(node)
+                operations.append((function, [*first, *map(register, node.inputs)]))
+                registers[node] = 1 + len(inputs) + len(operations)
+            return registers[node]
+
+        if sum(len(shapes) for _, shapes in self._programs) > _PROGRAMS_KEPT:
+            self._programs, self._combinations = {}, {}
+        return self._programs.setdefault(
+            key, _Listed(expression, operations, register(root), shape)
+        )
+
+    def _operation(self, node: Node) -> tuple[Callable[..., Any], list[int]]:
+        """A function, and the registers that it reads before the node's inputs."""
+        width, dtype, device = node.width, self.setting.dtype, self.setting.device
+        match node.op:
+            case ir.Parameter(number):
+                return (lambda weights: weights[number].reshape(1, width)), [_WEIGHTS]
+            case ir.Constant(values):
+                constant = torch.tensor(values.array, dtype=dtype, device=device)[None]
+                return (lambda: constant), []
+            case ir.Lookup():
+                return (lambda pick, table: table.narrow(1, pick * width, width)), [_PICK]
+            case ir.Reduce(how):
+                owners = torch.zeros(len(node.inputs), dtype=torch.int64, device=device)
+                return (lambda *rows: fold(how, torch.cat(rows), owners, 1)), []
+        return rowwise(node, self.setting), []
