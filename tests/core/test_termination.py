@@ -1,6 +1,5 @@
 """A shift may stand in a recursion if its numbers run out. Then it means what it does elsewhere."""
 
-import random
 from itertools import product
 
 import pytest
@@ -46,9 +45,9 @@ def consequences(rules):
 
 
 def test_accepted_recursions_end_with_the_atoms_of_a_plain_fixpoint(random):
-    draw, accepted = random.Random(random.random()), 0
+    accepted = 0
     for _ in range(60):
-        rules = [random_rule(draw) for _ in range(3)]
+        rules = [random_rule(random) for _ in range(3)]
         template = Template.parse("p(T) :- *s(T). q(T) :- *s(T). y(T) :- one, *p(T).")
         for head, source, by, conditions in dict.fromkeys((*r[:3], (*r[3],)) for r in rules):
             tests = [R.hidden.get(c)(v) for c, v in conditions]
