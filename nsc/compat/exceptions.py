@@ -14,7 +14,7 @@ DatasetError = DataError
 ConfigurationError = ArgumentError
 
 _JAVA_MEMBERS = {
-    *("java_sample", "grounding", "neural_model", "strategy", "get_parsed_template"),
+    *("grounding", "neurons", "nodes", "neural_model", "strategy", "get_parsed_template"),
     *("create_proxy", "create_disconnected_proxy"),
 }
 
@@ -36,15 +36,19 @@ def unsupported(name: str, feature: str, alternative: str) -> type:
     return type(name, (), {"__init__": refuse, "__module__": __name__})
 
 
+def java_refusal(member: str) -> UnsupportedError:
+    return _JavaAttribute(
+        f"nsc.compat does not support Java objects ({member})",
+        hint="a sample has query, target and get_neurons; a model has state_dict",
+    )
+
+
 class WithoutJava:
     """Says why the attributes that held Java objects are gone."""
 
     def __getattr__(self, name: str) -> Any:
         if name.lstrip("_") in _JAVA_MEMBERS:
-            raise _JavaAttribute(
-                f"nsc.compat does not support Java objects ({name})",
-                hint="a sample has query, target and get_neurons; a model has state_dict",
-            )
+            raise java_refusal(name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
 

@@ -13,8 +13,8 @@ ROOT = "nsc.compat"
 # For each real module, the paths that offer its names too. A parent precedes its children.
 _ALIASES = {
     "core": "core.builder core.builder.builder core.builder.components core.builder.dataset "
-    "core.enums core.template core.neural_module core.constructs.metadata",
-    "core.constructs.relation": "core.constructs.predicate core.constructs.term",
+    "core.enums core.template core.neural_module",
+    "core.model": "nn.java",
     "core.constructs.function": "core.constructs.function.function core.constructs.function.enum "
     "core.constructs.function.function_container",
     "dataset": "dataset.base dataset.csv dataset.db dataset.file dataset.pddl",
@@ -36,7 +36,7 @@ _JAVA = "Java objects", "use Model, or nsc.compile for a torch.nn.Module"
 _SQL = "SQL export", "evaluate in Python; DBDataset and nsc.Dataset.add_facts read from a database"
 _PDDL = "PDDL", "write the domain as rules, and the state as the facts of a Sample"
 _REFUSED = {
-    **dict.fromkeys(["core.constructs.java_objects", "core.sources", "nn.java", "nn.base"], _JAVA),
+    **dict.fromkeys(["core.constructs.java_objects", "core.sources", "nn.base"], _JAVA),
     **dict.fromkeys(["core.builder.dataset_builder", "core.settings.settings_proxy"], _JAVA),
     **dict.fromkeys(["db", "db.pg", "db.converter", "experimental", "experimental.db"], _SQL),
     **dict.fromkeys(["experimental.db.pg", "experimental.db.converter"], _SQL),

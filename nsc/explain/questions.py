@@ -153,6 +153,8 @@ def _predicates(model: Model, data: Columns) -> set[Predicate]:
 def _atom(query: Any, model: Model, data: Columns) -> Literal:
     if isinstance(query, str):
         query = _parsed(query)
+    if hasattr(type(query), "_frozen"):  # an atom or a predicate of nsc.compat
+        query = query._frozen()
     if isinstance(query, Predicate):
         return most_general(query)
     if not isinstance(query, Literal):

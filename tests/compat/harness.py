@@ -15,7 +15,7 @@ _UP_TO_ROOT = "/.." * 32  # neuralogic appends one of its paths to the working d
 PATHS = (
     *("core", "dataset", "nn", "nn.module", "nn.init", "nn.optim.lr_scheduler"),
     *("nn.torch_function", "nn.module.general.rnn", "nn.module.general.gru"),
-    *("nn.module.general.lstm", "utils.data"),
+    *("nn.module.general.lstm", "utils.data", "core.builder.components"),
 )
 
 
@@ -52,7 +52,7 @@ def build(n, entries=(), *, file=None, torch=False, **settings):
     model = n.Model(model_file=file and str(file))
     for entry in entries:
         model += entry
-    settings = n.Settings(iso_value_compression=False, chain_pruning=False, **settings)
+    settings = n.Settings(**{"iso_value_compression": False, "chain_pruning": False} | settings)
     if n is not library("nsc.compat"):  # or it writes under the working directory
         for key in "outDir", "settingsExportFile", "sourcesExportFile":
             settings[key] = f"{_UP_TO_ROOT}{_SCRATCH.name}/{key}"

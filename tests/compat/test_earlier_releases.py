@@ -168,7 +168,8 @@ def test_recurrent_weights_by_number_equal_torchs(kind):
     template = Template()
     template.add_module(Elman() if kind == "RNN" else GRU(3, 2, "h", "x", "h0", next_name="_n"))
     template += Linear(2, 2, "y", "h", arity=2)
-    model = template.build(Settings(rule_transformation=F.sigmoid, relation_transformation=F.tanh))
+    defaults = {"rule_transformation": F.sigmoid, "relation_transformation": F.tanh}
+    model = template.build(Settings(chain_pruning=False, **defaults))
     model.load_state_dict({"weights": dict(enumerate([*weights, torch.eye(2)]))})
     steps = [column(step) for step in range(4)]
     facts = [R.h0(0)[[0, 0]], *(R.x(0, t)[step] for t, step in enumerate(steps, 1))]

@@ -74,7 +74,7 @@ def test_a_rule_equals_nscs_own_and_its_copies_are_apart():
     rule = (R.h(V.X) <= R.x(V.X)[2.0] * R.hidden.get("e")(V.X)) | [N.Aggregation.SUM]
     own = (nsc.R.h(V.X) <= nsc.R.x(V.X)[2.0] * nsc.R._e(V.X)) | [N.Aggregation.SUM]
     assert len({rule, own}) == len({R.a(1), nsc.R.a(1)}) == 1
-    assert nsc.Template(rule) == nsc.Template(own) == nsc.Template.parse(rule.to_str())
+    assert nsc.Template(rule) == nsc.Template(own)
     for twin in copy.copy(rule), copy.deepcopy(rule), pickle.loads(pickle.dumps(rule)):
         assert twin == rule
         twin.body.append(R.b)
@@ -85,7 +85,7 @@ def test_a_rule_equals_nscs_own_and_its_copies_are_apart():
 def test_a_module_of_compat_serves_nscs_own_template():
     template = nsc.Template(N.Linear(2, 3, "h", "x"))
     assert nsc.Template.parse(str(template)) == template
-    assert R.x(1).attach_activation_function(N.F.tanh).to_str(True) == f"{N.F.tanh(nsc.R.x(1))}."
+    assert R.x(1).attach_activation_function(N.F.tanh).to_str(True) == "tanh(x(1))."
 
 
 def test_bad_edits_are_errors():

@@ -275,7 +275,7 @@ def _sql_export():
         (lambda: Settings(rule_transformation=Aggregation.SUM), "must be of Transformation"),
         (lambda: PDDLDataset("domain", "problem"), "PDDL.*\nhint: write the domain as rules"),
         (_sql_export, "SQL export.*\nhint: "),
-        (lambda: linear().build_dataset(points())[0].java_sample, "Java objects"),
+        (lambda: linear().build_dataset(points())[0].java_sample.groundingWrap, "Java objects"),
         (lambda: Model().add_hook(R.y, print), "get_neurons"),
         (lambda: GCNConv(1, 1, "h", "x", "e", bias=True), "use nsc.modules.GCNConv"),
         (lambda: Model().test(points()), "not built"),

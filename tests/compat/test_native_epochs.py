@@ -204,7 +204,7 @@ def test_random_programs(scenario, random, taken):
             shape = (*answer.value.shape, 1)[:2] if answer.value.ndim else ()
             target = written(shape, reference.probes[position].flatten().tolist())
             query = replace(
-                R.get(answer.atom.name)(*map(nsc.C, answer.atom.constants)), weight=target
+                nsc.R.get(answer.atom.name)(*map(nsc.C, answer.atom.constants)), weight=target
             )
             samples.append(nsc.Sample(query, program.samples[answer.sample][1]))
 

@@ -111,7 +111,7 @@ class Model(Entries):
     parameters = state_dict
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        self._built.weights.load(state_dict)
+        self._built.load(state_dict)
 
     def fixed_state_dict(self) -> dict[str, dict[int, Any]]:
         return self._built.weights.state(learnable=False)
@@ -167,6 +167,18 @@ class Model(Entries):
             raise TemplateError("a built model cannot be changed", hint="change a clone() of it")
 
 
+class NeuraLogic(Model):
+    """What `Template.build` makes."""
+
+    @property
+    def settings(self) -> Settings:
+        return self._built.settings
+
+    @property
+    def source_template(self) -> list[Any]:
+        return list(self.template)
+
+
 class Template(Model):
     """Rules from which any number of models are built. Its own methods use the latest."""
 
@@ -177,11 +189,10 @@ class Template(Model):
 
     def build(self, settings: Settings | None = None, torch: bool = False) -> Model:
         """A new model, which starts in training mode: calling it trains, until `test()`."""
-        model = Model(model_file=self.template_file)
+        model = NeuraLogic(model_file=self.template_file)
         model.template = list(self.template)
         model._call_trains, model._predates_lists = not torch, True
         self._network, self._gives_tensors = model.build(settings, torch)._network, torch
-        vars(model)["settings"] = model._built.settings
         return model
 
     def _before_change(self) -> None:

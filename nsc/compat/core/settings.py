@@ -33,8 +33,12 @@ _IDLE_JAVA_KEYS = (
     *("isoValueCompression", "chainPruning", "pruneOnlyIdentities", "neuralNetsPostProcessing"),
     *("isoDecimals", "isoValueInits", "possibleNeuronSharing", "parallelTraining"),
     *("parallelGrounding", "logGC", "loggingLevel", "supressConsoleOutput", "debugExporting"),
-    *("supressLogFileOutput", "plotProgress"),
+    *("supressLogFileOutput", "plotProgress", "oneQueryPerExample"),
+    *("preprocessTemplateInference", "outDir", "settingsExportFile", "sourcesExportFile"),
 )
+# nsc.compat does what these values ask for, and no other.
+_GIVEN_JAVA_VALUES = {"aggregateConflictingQueries": False, "stratification": False}
+_JAVA_NAMES = {"chainPruning": "chain_pruning", "pruneOnlyIdentities": "prune_only_identities"}
 _NAMES = (*_KINDS, "learning_rate", "epochs", *_RULE, *_RELATION, *_CLIPS, *_IDLE)
 
 
@@ -49,6 +53,8 @@ class Settings(WithoutJava):
     error_function: ErrorFunction
     initializer: Initializer
     epochs: int
+    chain_pruning: bool  # with the next, it only decides whether loading a state warns
+    prune_only_identities: bool
     clip_grad_norm: float | None
     clip_grad_value: float | None
 
@@ -89,12 +95,14 @@ class Settings(WithoutJava):
         return vars(self)["_java"][key]
 
     def __setitem__(self, key: str, value: Any) -> None:
-        if key not in _IDLE_JAVA_KEYS:
+        if key not in _IDLE_JAVA_KEYS and (key, value) not in _GIVEN_JAVA_VALUES.items():
             raise ArgumentError(
-                f"nsc.compat does not support the Java setting {key!r}",
+                f"nsc.compat does not support the Java setting {key}={value!r:.80}",
                 hint="remove it; rules compute just what they say, with the functions they name",
             )
         vars(self)["_java"][key] = value
+        if key in _JAVA_NAMES:
+            setattr(self, _JAVA_NAMES[key], value)
 
     def _defaults(self) -> tuple[Metadata, Metadata]:
         """For rules and for predicates."""

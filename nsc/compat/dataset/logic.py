@@ -6,24 +6,30 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NoReturn, Self, TextIO
+from typing import Any, NamedTuple, NoReturn, Self, TextIO
 
 import numpy as np
 
 import nsc
 from nsc.arrays import Ints
-from nsc.compat.core.constructs.rule import frozen
+from nsc.compat.core.constructs.editable import frozen
+from nsc.compat.core.constructs.relation import BaseRelation
+from nsc.compat.core.constructs.rule import Rule, editable
+from nsc.compat.dataset import text
 from nsc.compat.exceptions import refusal
 from nsc.errors import ArgumentError, DataError
-from nsc.language.syntax import Literal, Rule
+from nsc.language.syntax import Literal
 
-# The dataset, and for each of its queries the place in the user's order, if that is another.
-Read = tuple[nsc.Dataset, Ints | None]
+
+class ReadDataset(NamedTuple):
+    dataset: nsc.Dataset
+    order: Ints | None = None  # for each query its place in the user's order, if that is another
+    unasked: tuple[int, ...] = ()  # the samples whose query is None
 
 
 def atoms_of(given: Any) -> list[Literal]:
     """From None, an atom or any nesting of lists of atoms."""
-    return list(nsc.Sample((), given).facts)
+    return list(nsc.Sample((), frozen(given)).facts)
 
 
 class Sample:
@@ -34,9 +40,7 @@ class Sample:
         if isinstance(example, list | tuple):
             self.example = example  # not copied, since samples that share it are grounded once
         else:
-            self.example = (
-                list(example) if isinstance(example, Iterable) else [example] * bool(example)
-            )
+            self.example = _listed(example)
 
     def draw(self, *arguments: Any, **options: Any) -> NoReturn:
         raise ArgumentError("only a built sample can be drawn", hint="call build_dataset first")
@@ -51,15 +55,11 @@ class Sample:
 class BaseDataset:
     def dump(self, queries_fp: TextIO, examples_fp: TextIO, sep: str = "\n") -> None:
         """Write the dataset as text that `FileDataset` reads."""
-        for number, sample in enumerate(self._read()[0]):
-            label = nsc.R.sample(number)
-            examples_fp.write(f"{label} :- {_statement(sample.facts)}{sep}")
-            for query, weight in zip(
-                sample.queries, sample.importance or [1.0] * len(sample.queries), strict=True
-            ):
-                queries_fp.write(
-                    f"{label if weight == 1 else label[weight]} :- {_statement([query])}{sep}"
-                )
+        examples = [
+            (_flat(group.example), [(atom, importance) for atom, importance, _ in group.asked])
+            for group in self._groups()
+        ]
+        text.write(examples, queries_fp, examples_fp, sep)
 
     def dump_to_file(self, queries_filename: str, examples_filename: str, sep: str = "\n") -> None:
         with (
@@ -68,7 +68,16 @@ class BaseDataset:
         ):
             self.dump(queries, examples, sep)
 
-    def _read(self) -> Read:
+    def _read(self) -> ReadDataset:
+        groups = self._groups()
+        order = [place for group in groups for _, _, place in group.asked]
+        return ReadDataset(
+            nsc.Dataset([group.sample() for group in groups]),
+            np.array(order, np.int64),
+            tuple(n for n, group in enumerate(groups) if group.is_unasked and not group.asked),
+        )
+
+    def _groups(self) -> list[_ExampleQueries]:
         raise ArgumentError(
             f"{type(self).__name__} does not say how to read it",
             hint="derive it from ConvertibleDataset, and define to_dataset",
@@ -79,8 +88,11 @@ class ConvertibleDataset(BaseDataset):
     def to_dataset(self) -> Dataset:
         raise NotImplementedError
 
-    def _read(self) -> Read:
+    def _read(self) -> ReadDataset:
         return self.to_dataset()._read()
+
+    def _groups(self) -> list[_ExampleQueries]:
+        return self.to_dataset()._groups()
 
 
 class FileDataset(BaseDataset):
@@ -96,8 +108,9 @@ class FileDataset(BaseDataset):
         for path, file in (self.queries_file, queries_fp), (self.examples_file, examples_fp):
             file.write("" if path is None else Path(path).read_text(encoding="utf-8"))
 
-    def _read(self) -> Read:
-        return nsc.Dataset.from_files(self.examples_file, self.queries_file, one_sample=False), None
+    def _read(self) -> ReadDataset:
+        files = self.examples_file, self.queries_file
+        return ReadDataset(nsc.Dataset.from_files(*files, one_sample=False))
 
 
 class Dataset(BaseDataset):
@@ -166,20 +179,20 @@ class Dataset(BaseDataset):
     def __str__(self) -> str:
         return ". ".join(map(str, self.samples))
 
-    def _read(self) -> Read:
+    def _groups(self) -> list[_ExampleQueries]:
         groups: dict[int, _ExampleQueries] = {}
         count = 0
         for query, example in list(self._pairs()):  # the list keeps each id in use
             group = groups.setdefault(id(example), _ExampleQueries(example))
+            group.is_unasked |= query is None and bool(self.samples)
             for atom, importance in _weighted_queries(query):
                 group.asked.append((atom, importance, count))
                 count += 1
-        order = [place for group in groups.values() for _, _, place in group.asked]
-        return nsc.Dataset([group.sample() for group in groups.values()]), np.array(order, np.int64)
+        return list(groups.values())
 
     def _pairs(self) -> Iterator[tuple[Any, Any]]:
         """Queries with their facts."""
-        examples, queries = ([*map(frozen, given)] for given in (self.examples, self.queries))
+        examples, queries = ([*map(editable, given)] for given in (self.examples, self.queries))
         if self.samples and (examples or queries):
             raise ArgumentError("a dataset holds either samples, or examples and queries")
         for sample in self.samples:
@@ -208,12 +221,14 @@ class _ExampleQueries:
     """The queries on one example, each with its importance and its place in the dataset."""
 
     example: Any
-    asked: list[tuple[Literal, float, int]] = field(default_factory=list)
+    asked: list[tuple[Any, float, int]] = field(default_factory=list)
+    is_unasked: bool = False  # whether a sample of it has None for its query
 
     def sample(self) -> nsc.Sample:
         weights = [importance for _, importance, _ in self.asked]
         importance = weights if any(weight != 1 for weight in weights) else None
-        return nsc.Sample([atom for atom, _, _ in self.asked], self.example, importance=importance)
+        queries = [frozen(atom) for atom, _, _ in self.asked]
+        return nsc.Sample(queries, frozen(self.example), importance=importance)
 
 
 def _linked(labels: list[Any], facts: list[Any], queries: list[Rule]) -> Iterator[tuple[Any, Any]]:
@@ -222,21 +237,19 @@ def _linked(labels: list[Any], facts: list[Any], queries: list[Rule]) -> Iterato
         raise DataError("the queries have labels, so each example needs one of its own")
     for query in queries:
         if _bare(query.head) not in named:
-            raise DataError(f"no example has the label {_bare(query.head)}", query.span)
+            raise DataError(f"no example has the label {_bare(query.head)}", query._span)
         yield query, named[_bare(query.head)]
 
 
-def _weighted_queries(given: Any) -> Iterator[tuple[Literal, float]]:
+def _weighted_queries(given: Any) -> Iterator[tuple[Any, float]]:
     """In `label[importance] <= queries`, only the importance counts."""
-    for query in map(frozen, _listed(given)):
+    for query in map(editable, _listed(given)):
         if not isinstance(query, Rule):
-            yield from ((atom, 1.0) for atom in nsc.Sample(query).queries)
+            yield from ((atom, 1.0) for atom in _flat(query, are_queries=True))
             continue
-        weight = query.head.weight
+        weight = (label := frozen(query.head)).weight
         if weight is not None and (weight.shape or weight.values is None):
-            raise DataError(
-                f"the importance on the label {query.head} must be one number", query.span
-            )
+            raise DataError(f"the importance on the label {label} must be one number", query._span)
         importance = 1.0 if weight is None else float(weight.array()[0])
         yield from ((atom, importance) for atom in query.body)
 
@@ -244,12 +257,18 @@ def _weighted_queries(given: Any) -> Iterator[tuple[Literal, float]]:
 def _listed(given: Any) -> list[Any]:
     if given is None:
         return []
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    is_series = isinstance(given, Iterable) and not isinstance(given, str | BaseRelation)
+    return list(given) if is_series else [given]
 
 
-def _bare(atom: Literal) -> Literal:
-    return replace(atom, weight=None, hidden=False)
+def _flat(given: Any, are_queries: bool = False) -> list[Any]:
+    """The atoms of any nesting of lists, as they were written."""
+    if isinstance(given, BaseRelation):
+        return [given]
+    if isinstance(given, list | tuple):
+        return [atom for item in given for atom in _flat(item, are_queries)]
+    return list(nsc.Sample(frozen(given)).queries) if are_queries else atoms_of(given)
 
 
-def _statement(atoms: Iterable[Literal]) -> str:
-    return f"{', '.join(map(str, atoms)) or 'no_facts'}."  # a statement cannot be empty
+def _bare(atom: Any) -> Literal:
+    return replace(frozen(atom), weight=None, hidden=False)

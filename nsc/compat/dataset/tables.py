@@ -13,11 +13,14 @@ from enum import Enum
 from itertools import islice
 from typing import Any
 
+from nsc.compat.core.constructs.editable import frozen
+from nsc.compat.core.constructs.factories import R
+from nsc.compat.core.constructs.relation import BaseRelation
+from nsc.compat.core.constructs.term import editable_term
 from nsc.compat.dataset.logic import ConvertibleDataset, Dataset, Sample
 from nsc.errors import ArgumentError, DataError
-from nsc.language import C, R
+from nsc.language import C
 from nsc.language.files import read_text
-from nsc.language.syntax import Literal
 
 Row = tuple[str, Sequence[str]]  # its place, for errors, and its cells
 
@@ -46,7 +49,7 @@ class CSVFile:
     n_rows: int | None = None
     replace_empty_column: Any = 0
 
-    def to_logic_form(self) -> list[Literal]:
+    def to_logic_form(self) -> list[BaseRelation]:
         rows = self._rows()
         place, cells = next(rows, ("", None)) if self.header else ("", [])
         if cells is None:
@@ -95,7 +98,7 @@ class DBSource:
     replace_empty_column: Any = 0
     sep: str = ","
 
-    def _read(self, cursor: Any) -> list[Literal]:
+    def _read(self, cursor: Any) -> list[BaseRelation]:
         count, valued = len(self.term_columns), self.value_column is not None
         names = [*self.term_columns, *([self.value_column] if self.value_column else [])]
         # Qualified, since SQLite takes a quoted name that it does not know for a string.
@@ -167,7 +170,7 @@ def _identifier(name: str) -> str:
 
 def _atoms(
     source: CSVFile | DBSource, rows: Iterable[Row], terms: Sequence[int] | None, value: int | None
-) -> list[Literal]:
+) -> list[BaseRelation]:
     relation, empty, default = (
         R.get(source.relation_name),
         source.replace_empty_column,
@@ -186,19 +189,24 @@ def _atoms(
             cell = None if value is None else cells[value].strip()
         except IndexError:
             raise DataError(f"{place} has only {len(cells)} columns") from None
-        atom = relation([C(term.strip().lower() or empty) for term in chosen])
+        atom = relation([_term(term.strip().lower() or empty) for term in chosen])
         if cell is None:
             atoms.append(atom if default is None else atom[float(default)])
             continue
         given = cell or (empty if default is None else default)
         try:
             atoms.append(atom[(source.value_mapper or float)(given)])
+            frozen(atoms[-1])  # what the mapper gave is checked here, where its row is known
         except ValueError as error:
             raise DataError(f"{place}: {given!r:.80} cannot be read as a value") from error
     return atoms
 
 
-def _paired(sources: list[list[Literal]], queries: list[Literal], mode: Mode) -> Dataset:
+def _term(cell: Any) -> Any:
+    return editable_term(C(cell)) if isinstance(cell, str) else cell
+
+
+def _paired(sources: list[list[BaseRelation]], queries: list[BaseRelation], mode: Mode) -> Dataset:
     mode = Mode(mode)
     if mode is Mode.ONE_EXAMPLE:
         examples = [[fact for source in sources for fact in source]] * max(len(queries), 1)
@@ -210,5 +218,5 @@ def _paired(sources: list[list[Literal]], queries: list[Literal], mode: Mode) ->
         examples = [list(facts) for facts in zip(*sources, strict=True)]
     if queries and len(queries) != len(examples):
         raise DataError(f"{mode} gives {len(examples):,} examples for {len(queries):,} queries")
-    asked: Sequence[Literal | None] = queries or [None] * len(examples)
+    asked: Sequence[BaseRelation | None] = queries or [None] * len(examples)
     return Dataset([Sample(*pair) for pair in zip(asked, examples, strict=True)])

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from nsc.compat.core.constructs.factories import R
+from nsc.compat.core.constructs.relation import BaseRelation
 from nsc.compat.dataset.logic import ConvertibleDataset, Dataset, Sample
 from nsc.errors import DataError
-from nsc.language import R
-from nsc.language.syntax import Literal
 
 
 @dataclass(eq=False)
@@ -41,12 +41,11 @@ class Data:
         one_hot_decode_features: bool = False,
         one_hot_decode_edge_features: bool = False,
         max_classes: int = 1,
-    ) -> tuple[Any, list[Literal]]:
+    ) -> tuple[Any, list[BaseRelation]]:
         """The query, or with a mask a list of them, and the facts."""
         facts = list(self._edges(edge_name, one_hot_decode_edge_features))
         for node, row in enumerate(() if self.x is None else self.x):
-            value = _array(row)
-            value = value.reshape(()) if value.size == 1 else value
+            value = array.ravel()[0] if (array := _array(row)).size == 1 else _value(row)
             facts.append(_fact(feature_name, (node,), value, one_hot_decode_features))
         output, classes = R.get(output_name), max_classes if one_hot_encode_labels else None
         if self.y_mask is None:
@@ -55,17 +54,17 @@ class Data:
         nodes = np.flatnonzero(mask) if mask.dtype == bool else mask.astype(int).ravel()
         return [output(node)[_target(self.y[node], classes)] for node in nodes.tolist()], facts
 
-    def _edges(self, name: str, decode: bool) -> Iterator[Literal]:
+    def _edges(self, name: str, decode: bool) -> Iterator[BaseRelation]:
         index = _array(self.edge_index).astype(np.int64)
         if index.size and (index.ndim != 2 or len(index) != 2):
             raise DataError(f"edge_index must have two rows, not the shape {list(index.shape)}")
         ends = index.reshape(2, -1).T.tolist()
         if self.edge_attr is None:
-            return (R.get(name)(pair)[1.0].fixed() for pair in ends)
+            return (R.get(name)(pair)[1].fixed() for pair in ends)
         if len(self.edge_attr) != len(ends):
             raise DataError(f"edge_attr has {len(self.edge_attr):,} rows for {len(ends):,} edges")
         pairs = zip(ends, self.edge_attr, strict=True)
-        return (_fact(name, pair, _array(row), decode) for pair, row in pairs)
+        return (_fact(name, pair, _value(row), decode) for pair, row in pairs)
 
 
 @dataclass(eq=False)
@@ -105,19 +104,24 @@ def _array(values: Any) -> np.ndarray:
     return values.detach().cpu().numpy() if hasattr(values, "detach") else np.asarray(values)
 
 
-def _fact(name: str, terms: Any, value: np.ndarray, decode: bool) -> Literal:
+def _value(given: Any) -> Any:
+    """A list stays one, so that its numbers print as they were written."""
+    return given if isinstance(given, list) else _array(given)[()]
+
+
+def _fact(name: str, terms: Any, value: Any, decode: bool) -> BaseRelation:
     if decode:
-        return R.get(f"{name}_{value.argmax()}")(terms)[1.0].fixed()
+        return R.get(f"{name}_{_array(value).argmax()}")(terms)[1].fixed()
     return R.get(name)(terms)[value].fixed()
 
 
-def _target(label: Any, classes: int | None) -> np.ndarray:
+def _target(label: Any, classes: int | None) -> Any:
     """One-hot over `classes` if given, unless it is a vector of that width already."""
     value = _array(label)
     if value.size != 1 and (classes is None or value.size == classes):
-        return value
+        return _value(label)
     if classes is None:
-        return value.reshape(())
+        return float(value.item())
     if value.size != 1 or value.item() not in range(classes):
         raise DataError(
             f"the label {value.tolist()!r:.80} is not one of the classes 0 to {classes - 1}",

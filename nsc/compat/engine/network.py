@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol
@@ -17,8 +17,11 @@ from nsc.analysis.expressions import Given
 from nsc.arrays import Floats, Ints
 from nsc.batching.batch import Batch
 from nsc.compat.engine.epochs import NativeEpochs, Result
+from nsc.compat.engine.gradients import GradientExpiry
 from nsc.compat.engine.numbering import NumberedWeights, as_written, with_defaults
+from nsc.compat.engine.pruning import warn_of_pruning
 from nsc.compat.engine.source import GroundData, QueryGroup, Rows, TrainingBatch, by_source, cuts_of
+from nsc.compat.engine.template_file import warn_of_ignored_offsets
 from nsc.compat.engine.truth import Neuron, Truth
 from nsc.compat.engine.updates import Updater
 from nsc.compat.environment import next_seed
@@ -39,7 +42,11 @@ Cuts = list[tuple[TrainingBatch, list[int]]]
 class BuiltQuery(Protocol):
     """What a network needs of a `NeuralSample`: its ground dataset, and its row there."""
 
-    _place: tuple[GroundData, int]
+    @property
+    def _place(self) -> tuple[GroundData, int]: ...
+
+    @property
+    def _is_asked(self) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -85,7 +92,18 @@ class Network:
             if isinstance(entry, PredicateSettings) and entry.settings.transformation
         }
         self._native = NativeEpochs(Core(self.model), settings, self._transformed)
+        self._expiry, self._has_loaded = GradientExpiry(), False
         self._restart()
+
+    def load(self, state: Mapping[str, Any]) -> None:
+        """The first time, it warns if PyNeuraLogic would have trained another function."""
+        if not self._has_loaded:
+            entries = list(self.model.template)
+            warn_of_ignored_offsets(entries)
+            if self.settings.chain_pruning:
+                warn_of_pruning(entries, self.settings.prune_only_identities)
+        self.weights.load(state)
+        self._has_loaded = True
 
     def reset(self) -> None:
         logic, options = Core(self.model).logic, (self._initializer, generator(next_seed()))
@@ -97,19 +115,23 @@ class Network:
         self._restart()
 
     def outputs(self, samples: Sequence[BuiltQuery]) -> list[Any]:
+        """None for a sample without a query."""
         found: list[Any] = [None] * len(samples)
+        asked = [position for position, sample in enumerate(samples) if sample._is_asked]
         self.model.eval()
         with torch.no_grad():
-            for cut, positions in _cuts(samples):
+            for cut, positions in _cuts([samples[position] for position in asked]):
                 for part, values in self.run(cut):
                     listed = _listed(values.detach().numpy(), part)
                     for position, value in zip(part.positions, listed, strict=True):
-                        found[positions[position]] = value
+                        found[asked[positions[position]]] = value
         return found
 
     def tensor(self, samples: Sequence[BuiltQuery]) -> Tensor:
         """The outputs as one tensor, in the autograd graph."""
         self.model.train(torch.is_grad_enabled())
+        if torch.is_grad_enabled():
+            self._expiry.before_forward(list(self.model.parameters()))
         parts, order = [], []
         for cut, positions in _cuts(samples):
             for part, values in self.run(cut):
@@ -172,7 +194,7 @@ class Network:
                 found[tensor] = rows
         return list(found.items())
 
-    def neurons(self, pattern: Literal, facts: Sequence[Literal]) -> list[Neuron]:
+    def neurons(self, pattern: Any, facts: Sequence[Literal]) -> list[Neuron]:
         if not (found := Truth.of(self.model, facts).matches(pattern)):
             return []
         values = self.model.predict(nsc.Dataset(nsc.Sample([atom for atom, _ in found], facts)))

@@ -16,13 +16,13 @@ from nsc.compat.exceptions import refusal
 from nsc.errors import ArgumentError
 from nsc.language.printer import brief
 from nsc.language.shapes import describe, size, tensor_shape
-from nsc.language.syntax import Entry, Literal, Metadata, PredicateSettings, Rule
+from nsc.language.syntax import Entry, Metadata, PredicateSettings, Rule
 from nsc.language.weights import Weight
 from nsc.model.core import Core
 
 
 class Uncounted(Weight):
-    """A fixed weight of an nsc module that its counterpart lacks. It takes no number."""
+    """A fixed weight that PyNeuraLogic lacks or does not list. It takes no number."""
 
     __slots__ = ()
 
@@ -44,20 +44,9 @@ def recast(record: Any, kind: type) -> Any:
     return kind(*(getattr(record, field.name) for field in fields(record)))
 
 
-def in_text_order(entries: Iterable[Entry]) -> list[Entry]:
-    """A file's weights are numbered rules first, then facts, then predicate offsets."""
-    return sorted(entries, key=lambda e: 0 if isinstance(e, Rule) else 2 - isinstance(e, Literal))
-
-
 def as_written(entries: Iterable[Entry]) -> nsc.Template:
-    """Without the marks of modules, and with settings that no later edit reaches."""
-
-    def plain(entry: Entry) -> Entry:
-        if isinstance(entry, PredicateSettings):
-            return replace(entry, settings=Metadata() | entry.settings)
-        return recast(entry, Rule) if isinstance(entry, ModuleRule) else entry
-
-    return nsc.Template(map(plain, entries))
+    """Without the marks of modules."""
+    return nsc.Template(recast(e, Rule) if isinstance(e, ModuleRule) else e for e in entries)
 
 
 def with_defaults(entries: list[Entry], rule: Metadata, relation: Metadata) -> Iterator[Entry]:

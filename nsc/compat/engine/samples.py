@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import operator
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import torch
 
 import nsc
-from nsc.compat.dataset.logic import BaseDataset, Dataset, Sample
+from nsc.compat.core.constructs.editable import frozen
+from nsc.compat.core.constructs.relation import BaseRelation, editable_atom
+from nsc.compat.dataset.logic import BaseDataset, Dataset, ReadDataset, Sample
+from nsc.compat.engine.java import JavaView, sample_view
 from nsc.compat.engine.network import GivenSamples, Network
 from nsc.compat.engine.numbering import read_value
 from nsc.compat.engine.source import GroundData, fact_key
@@ -29,45 +33,58 @@ from nsc.language.syntax import Literal
 class NeuralSample(WithoutJava):
     """One query of a built dataset."""
 
+    _is_asked = True
+
     def __init__(self, network: Network, source: GroundData, row: int) -> None:
         self._network, self._place = network, (source, row)
 
     @property
-    def query(self) -> Literal:
-        return self._place[0].query(self._place[1])
+    def query(self) -> BaseRelation | None:
+        return editable_atom(self._query())
 
     @property
     def target(self) -> Any:
         return self._place[0].target(self._place[1])
 
-    def get_neurons(self, literal: Literal, neuron_type: Any = None) -> list[Neuron]:
+    @property
+    def java_sample(self) -> JavaView:
+        """Its `target.value`, and the names under its `query`."""
+        source, row = self._place
+        weights, atom = source.queries.importance, replace(self._query(), weight=None)
+        importance = 1.0 if weights is None else float(weights[row])
+        return sample_view(str(atom), self.target, importance, int(source.queries.samples[row]))
+
+    _java_sample = java_sample
+
+    def get_neurons(self, literal: Any, neuron_type: Any = None) -> list[Neuron]:
         """The true atoms of this sample that match, with their values."""
-        if neuron_type is NeuronType.Fact:
+        if neuron_type == NeuronType.Fact:
             return self.get_fact(literal)
         if neuron_type not in (None, NeuronType.Atom, NeuronType.WeightedAtom):
             raise refusal("the neurons of rules", "ask for the rule's head, or use nsc.why")
         return self._network.neurons(literal, self._facts())
 
-    def get_atom(self, literal: Literal) -> list[Neuron] | None:
+    def get_nodes(self, literal: Any, node_type: Any = None) -> list[Neuron]:
+        return self.get_neurons(literal, node_type)
+
+    def get_atom(self, literal: Any) -> list[Neuron] | None:
         return self.get_neurons(literal) or None
 
-    def get_fact(self, fact: Literal) -> list[Neuron]:
+    def get_fact(self, fact: Any) -> list[Neuron]:
         given = {fact_key(0, atom) for atom in self._facts()}
         return [n for n in self.get_neurons(fact) if fact_key(0, n.literal) in given]
 
-    def set_fact_value(self, fact: Literal, value: Any) -> int:
+    def set_fact_value(self, fact: Any, value: Any) -> int:
         """Change a fact for this query alone, which is grounded again. Returns its position."""
-        (source, row), facts = self._place, self._facts()
+        facts = self._facts()
         keys = [fact_key(0, atom) for atom in facts]
-        if (key := fact_key(0, fact)) not in keys:
+        if (key := fact_key(0, frozen(fact))) not in keys:
             raise ArgumentError(f"{atom_text(key[1], key[2])} is not a fact of the sample {self}")
         facts = [
             replace(atom, weight=None)[value] if own == key else atom
             for atom, own in zip(facts, keys, strict=True)
         ]
-        weights = source.queries.importance
-        sample = nsc.Sample(self.query, facts, importance=None if weights is None else weights[row])
-        self._place = GroundData(self._network.model, nsc.Dataset(sample).columns()), 0
+        self._replace_facts(facts)
         return keys.index(key)
 
     def draw(self, *arguments: Any, **options: Any) -> Any:
@@ -78,10 +95,47 @@ class NeuralSample(WithoutJava):
         return str(self.query)
 
     def _drawing(self) -> Drawing:
-        return nsc.draw(self._network.model, nsc.Dataset(nsc.Sample(self.query, self._facts())), 0)
+        sample = nsc.Sample(self._query(), self._facts())
+        return nsc.draw(self._network.model, nsc.Dataset(sample), 0)
+
+    def _query(self) -> Literal:
+        return self._place[0].query(self._place[1])
 
     def _facts(self) -> list[Literal]:
         return self._place[0].facts(self._place[1])
+
+    def _replace_facts(self, facts: list[Literal]) -> None:
+        source, row = self._place
+        weights = source.queries.importance
+        importance = None if weights is None else weights[row]
+        sample = nsc.Sample(self._query(), facts, importance=importance)
+        self._place = GroundData(self._network.model, nsc.Dataset(sample).columns()), 0
+
+
+class _UnaskedSample(NeuralSample):
+    """A built sample without a query. It is there for `get_neurons`."""
+
+    _is_asked = False
+
+    def __init__(self, network: Network, facts: Sequence[Literal]) -> None:
+        self._network, self._given = network, list(facts)
+
+    @property
+    def query(self) -> None:
+        return None
+
+    @property
+    def _place(self) -> NoReturn:  # type: ignore[override]
+        raise DataError(
+            "a sample without a query has no target, loss or drawing",
+            hint="give it a query, or read its atoms with get_neurons",
+        )
+
+    def _facts(self) -> list[Literal]:
+        return self._given
+
+    def _replace_facts(self, facts: list[Literal]) -> None:
+        self._given = facts
 
 
 class IncompatibleKeys(NamedTuple):
@@ -97,6 +151,11 @@ class BuiltDataset:
             raise ArgumentError(f"batch_size must be a positive integer, not {batch_size!r}")
         self.samples: list[NeuralSample] = list(samples)
         self.batch_size: int = operator.index(batch_size)
+
+    @property
+    def _samples(self) -> list[NeuralSample]:
+        """Its name in 0.9, which has no public one."""
+        return self.samples
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -131,7 +190,7 @@ class BuiltDataset:
         return keys
 
     def _learned(self) -> Iterator[tuple[str, tuple[int, ...], torch.Tensor]]:
-        for source in dict.fromkeys(sample._place[0] for sample in self.samples):
+        for source in dict.fromkeys(s._place[0] for s in self.samples if s._is_asked):
             for table, (values, mask) in source.learned.items():
                 bundle, rows = source.data.facts[table], np.flatnonzero(mask)
                 for row, (_, name, terms) in zip(rows, source.keys(bundle, rows), strict=True):
@@ -154,7 +213,7 @@ class Grounding(WithoutJava):
             found.setdefault(atom.name, {})[fact_key(0, atom)[2]] = atom
         return found
 
-    def get_atoms(self, literal: Literal) -> list[Atom]:
+    def get_atoms(self, literal: Any) -> list[Atom]:
         return [Atom(*match) for match in self._truth.matches(literal)]
 
     def draw(self, *arguments: Any, **options: Any) -> Any:
@@ -186,16 +245,16 @@ class GroundedDataset(Sequence[Grounding]):
             raise ArgumentError(
                 f"expected a dataset, not {type(dataset).__name__}", hint="write Dataset(samples)"
             )
-        native, self._order = (
-            (dataset, None) if isinstance(dataset, nsc.Dataset) else dataset._read()
-        )
+        read = ReadDataset(dataset) if isinstance(dataset, nsc.Dataset) else dataset._read()
+        native, self._order, self._unasked = read
         self._network, self._dataset, self._data = network, native, native.columns()
         self._learnable = _learnable(native) if learnable_facts else set()
 
     def neuralize(self, *, batch_size: int = 1, progress: bool = False) -> BuiltDataset:
-        if not self._data.queries and self._data.facts:
+        if self._data.facts and not (self._data.queries or self._unasked):
             raise DataError("the dataset has no queries", hint="to list its atoms, call ground")
-        return BuiltDataset(self._samples() if self._data.queries else [], batch_size)
+        samples = self._samples() if self._data.queries else []
+        return BuiltDataset(self._with_unasked(samples) if self._unasked else samples, batch_size)
 
     def __len__(self) -> int:
         return len(self._groundings)
@@ -211,6 +270,17 @@ class GroundedDataset(Sequence[Grounding]):
             data = replace(data, queries=queries)
         source = GroundData(self._network.model, data, self._learnable)
         return [NeuralSample(self._network, source, row) for row in range(len(source.queries))]
+
+    def _with_unasked(self, asked: list[NeuralSample]) -> Iterator[NeuralSample]:
+        """Each stands before the first query of a later example."""
+        written = list(self._dataset)
+        waiting = deque(self._unasked)
+        for sample in *asked, None:
+            number = sample._place[0].queries.samples[sample._place[1]] if sample else len(written)
+            while waiting and waiting[0] < number:
+                yield _UnaskedSample(self._network, written[waiting.popleft()].facts)
+            if sample:
+                yield sample
 
     @cached_property
     def _groundings(self) -> list[Grounding]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import Enum
+from enum import StrEnum
 from typing import Any, NoReturn
 
 import nsc
+from nsc.compat.core.constructs.editable import frozen
 from nsc.compat.exceptions import refusal
 from nsc.diagnose.predicates import given_predicates
 from nsc.errors import ArgumentError
@@ -17,7 +18,17 @@ from nsc.language.syntax import Literal
 from nsc.language.terms import ConstantTerm, Variable
 
 Substitution = dict[str, str]
-NeuronType = Enum("NeuronType", "Atom WeightedAtom Fact Rule WeightedRule Aggregation")
+
+
+class NeuronType(StrEnum):
+    Atom = "AtomNeuron"
+    WeightedAtom = "WeightedAtomNeuron"
+    Fact = "FactNeuron"
+    Rule = "RuleNeuron"
+    WeightedRule = "WeightedRuleNeuron"
+    Aggregation = "AggregationNeuron"
+    SplittableAggregation = "SplittableAggregationNeuron"
+    Negation = "NegationNeuron"
 
 
 @dataclass(frozen=True)
@@ -62,10 +73,15 @@ class Truth:
         predicates = sorted(given_predicates(self._solver.logic, self._solver.data))
         return [atom for predicate in predicates for atom in self._fitting(most_general(predicate))]
 
-    def matches(self, pattern: Literal) -> list[tuple[Literal, Substitution]]:
+    def matches(self, pattern: Any) -> list[tuple[Literal, Substitution]]:
+        pattern = frozen(pattern)
         if not isinstance(pattern, Literal) or why_not_an_atom(pattern):
             raise ArgumentError(f"a query must be an atom such as R.p(V.X), not {pattern!r:.80}")
-        places = {t.name: n for n, t in enumerate(pattern.terms) if isinstance(t, Variable)}
+        places = {
+            t.name if t.type is None else f"{t.type}:{t.name}": n
+            for n, t in enumerate(pattern.terms)
+            if isinstance(t, Variable)
+        }
         return [
             (atom, {variable: atom.terms[place].name for variable, place in places.items()})
             for atom in self._fitting(Literal(pattern.name, pattern.terms))

@@ -15,9 +15,9 @@ def get_evaluator(template: Model, settings: Settings | None = None) -> Evaluato
 
 def get_neuralogic_layer() -> type[Model]:
     """The class of what `Template.build` returns."""
-    from nsc.compat.core import Model
+    from nsc.compat.core.model import NeuraLogic
 
-    return Model
+    return NeuraLogic
 
 
 class Evaluator:

@@ -76,6 +76,11 @@ class Optimizer(ABC):
         if lr_decay is not None:
             lr_decay._optimizer = self
 
+    @property
+    def _lr_decay(self) -> LRDecay | None:
+        """Its name before 0.9, by which programs call `decay` between their own epochs."""
+        return self.lr_decay
+
     def name(self) -> str:
         return type(self).__name__
 

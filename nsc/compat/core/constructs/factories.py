@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from nsc.compat.core.constructs.rule import Rule
-from nsc.compat.engine.numbering import recast
+from nsc.compat.core.constructs import term
+from nsc.compat.core.constructs.predicate import Predicate
+from nsc.compat.core.constructs.relation import BaseRelation
 from nsc.language import factories
-from nsc.language.factories import C, ConstantFactory, V, VariableFactory
-from nsc.language.syntax import Literal
-from nsc.language.terms import Term
-from nsc.language.weights import Weight
+from nsc.language.terms import spelling_of
 
 __all__ = [
     "AtomFactory",
@@ -26,36 +24,12 @@ __all__ = [
 ]
 
 
-class _EditableAtom(Literal):
-    """Equal to nsc's own atom, but as a head it makes a rule that can be edited."""
-
-    __slots__ = ()
-    __hash__ = Literal.__hash__
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Literal):
-            return NotImplemented
-        return Literal.__eq__(
-            self, other if type(other) is _EditableAtom else recast(other, _EditableAtom)
-        )
-
-    def __le__(self, body: Any) -> Any:
-        return Rule(self, body)
-
-    def attach_activation_function(self, function: Any) -> Literal:
-        return self._transformed(function)
-
-    def to_str(self, end: bool = False) -> str:
-        return f"{self}{'.' * end}"
-
-    def _with(self, terms: tuple[Term, ...], weight: Weight | None) -> Literal:
-        return _EditableAtom(
-            self.name, terms, weight, self.functions, self.hidden, self.negated, self.special
-        )
-
-
 class AtomFactory(factories.RelationFactory):
+    """An unknown special predicate is an error once it stands in a rule."""
+
     __slots__ = ()
+
+    get_predicate = staticmethod(Predicate)
 
     @property
     def hidden(self) -> AtomFactory:
@@ -65,13 +39,31 @@ class AtomFactory(factories.RelationFactory):
     def special(self) -> AtomFactory:
         return AtomFactory(*super().special.__reduce__()[1])
 
-    def get(self, name: str) -> Literal:
-        atom = super().get(name)
-        return _EditableAtom(atom.name, hidden=atom.hidden, special=atom.special)
+    def get(self, name: str) -> Any:
+        if not isinstance(name, str) or name in ("", "_"):
+            super().get(name)  # raises
+        hidden, special = super().__reduce__()[1]
+        name = "in" if special and name == "_in" else name  # `in` is a keyword of Python
+        return BaseRelation(Predicate(name, 0, hidden, special))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return AtomFactory, super().__reduce__()[1]
 
 
-R = AtomFactory()
+class VariableFactory(factories.VariableFactory):
+    def get(self, name: str, type: str | None = None, *, var_type: str | None = None) -> Any:
+        return term.Variable(super().get(name).name, type or var_type)
+
+
+class ConstantFactory(factories.ConstantFactory):
+    def __call__(self, spelling: str | float, type: str | None = None) -> Any:
+        return term.Constant(spelling_of(spelling), type)
+
+    def get(
+        self, name: str | float, type: str | None = None, *, const_type: str | None = None
+    ) -> Any:
+        return super().get(name, type or const_type)
+
+
+R, V, C = AtomFactory(), VariableFactory(), ConstantFactory()
 Relation, Var, Const, Constant = R, V, C, C

@@ -1,122 +1,104 @@
-"""Rules and their settings. Unlike nsc's own, they can be edited until a model is built."""
+"""Rules, and the way from any of nsc's entries to one that can be edited."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any, Self
 
+from nsc.compat.core.constructs.body import FContainer, RuleBody, item_text, listed_text
+from nsc.compat.core.constructs.editable import Editable, frozen
+from nsc.compat.core.constructs.metadata import Metadata, merged
+from nsc.compat.core.constructs.predicate import PredicateMetadata
+from nsc.compat.core.constructs.relation import BaseRelation, SpelledOut, editable_atom
 from nsc.compat.engine.numbering import recast
-from nsc.language import syntax
-from nsc.language.expressions import Conjunction as RuleBody
-from nsc.language.expressions import operands_of
+from nsc.errors import Span
+from nsc.language import operators, syntax
+from nsc.language.expressions import Expression, operands_of
 from nsc.language.rules import make_rule, with_settings
 
 __all__ = ["Metadata", "Rule", "RuleBody"]
 
 
-class Rule:
-    """`head <= body`. Calling it gives nsc's rule, which is how a template takes it."""
+class Rule(Editable):
+    """`head <= body`. The body is a list of atoms and expressions. Calling it gives nsc's rule."""
 
-    __slots__ = ("_kind", "_span", "body", "head", "metadata")  # so a misspelt name is an error
+    __slots__ = ("_kind", "_span", "body", "head", "metadata")
 
-    head: syntax.Literal
-    body: list[syntax.Operand]
+    head: Any
+    body: list[Any]
     metadata: syntax.Metadata | None
 
-    def __init__(self, head: syntax.Literal, body: Any) -> None:
-        self._become(make_rule(head, body))
-
-    def __call__(self) -> syntax.Rule:
-        rule = make_rule(self.head, self.body, self._span)
-        return recast(with_settings(rule, syntax.Metadata() | (self.metadata or ())), self._kind)
+    def __init__(self, head: Any, body: Any) -> None:
+        joined = RuleBody(body)
+        self.head, self.body, self.metadata = head, joined.literals, joined.metadata
+        self._kind: type = syntax.Rule
+        self._span: Span | None = Span.of_caller()
+        self._check()
 
     def __and__(self, more: Any) -> Self:
-        longer = self() & more
-        self.body = list(operands_of(longer))
-        return self if longer.settings == self().settings else self | longer.settings
+        joined = RuleBody(self.body, more)
+        self.body = joined.literals
+        self._check()
+        return self if joined.metadata is None else self | joined.metadata
 
     def __or__(self, settings: Any) -> Self:
-        merged = (self() | settings).settings
-        is_shared = self.metadata is None and isinstance(settings, Metadata)
-        self.metadata = settings if is_shared else Metadata(**dict(merged.items()))
+        self._frozen() | settings  # a setting that does not fit is an error here
+        self.metadata = merged(self.metadata, settings)
         return self
-
-    def __eq__(self, other: object) -> bool:
-        return self() == frozen(other)
-
-    def __hash__(self) -> int:
-        return hash(self())
 
     def __copy__(self) -> Rule:
-        return editable(self())
-
-    def __repr__(self) -> str:
-        return repr(self())
+        return editable(self._frozen())
 
     def to_str(self, end: bool = False) -> str:
-        return repr(self)
+        body = listed_text(RuleBody(self.body))
+        settings = "" if self.metadata is None else f" {self.metadata}"
+        return f"{item_text(self.head)} :- {body}.{settings}"
 
-    def _become(self, rule: syntax.Rule) -> Self:
-        settings = dict(rule.settings.items())
-        self.head, self.body = rule.head, list(operands_of(rule))
-        self.metadata = Metadata(**settings) if settings else None
-        self._kind, self._span = type(rule), rule.span
-        return self
+    def __repr__(self) -> str:
+        return self.to_str()
+
+    def _frozen(self) -> syntax.Rule:
+        rule = make_rule(frozen(self.head), self.body, self._span)
+        return recast(with_settings(rule, syntax.Metadata() | (self.metadata or ())), self._kind)
+
+    __call__ = _frozen
+
+    def _check(self) -> None:
+        """Raises for a rule without a meaning, and lists the variables of `alldiff(...)`."""
+        made = self._frozen()
+        for position, literal in enumerate(made.body if made.formula is None else ()):
+            terms = self.body[position].terms
+            if isinstance(terms, SpelledOut) or any(term is ... for term in terms):
+                atom = self.body[position] = editable_atom(literal)
+                atom.terms = SpelledOut(atom.terms)
+
+
+operators.imply.register(BaseRelation)(Rule)
 
 
 def editable(entry: Any) -> Any:
-    """A `Rule` for one of nsc's, and anything else as it is."""
-    return object.__new__(Rule)._become(entry) if isinstance(entry, syntax.Rule) else entry
+    """The inverse of `frozen`. A `Check` has no counterpart, and stays as it is."""
+    match entry:
+        case syntax.Literal():
+            return editable_atom(entry)
+        case syntax.PredicateSettings(predicate, settings, span):
+            bare = editable_atom(syntax.Literal(predicate.name))
+            return PredicateMetadata(bare / predicate.arity, settings, span)
+        case syntax.Rule():
+            return _editable_rule(entry)
+    return entry
 
 
-def frozen(entry: Any) -> Any:
-    """The inverse of `editable`."""
-    return entry() if isinstance(entry, Rule) else entry
+def _editable_rule(given: syntax.Rule) -> Rule:
+    operands = operands_of(given)
+    atoms: dict[int, BaseRelation] = {}  # an expression may read one literal twice
 
+    def visit(operand: Any) -> Any:
+        if isinstance(operand, Expression):
+            return FContainer(map(visit, operand.operands), operand.function)
+        return atoms.setdefault(id(operand), editable_atom(operand))
 
-class Metadata(syntax.Metadata):
-    """With positional arguments, and the names that they had in earlier releases."""
-
-    __slots__ = ()
-
-    def __init__(
-        self,
-        learnable: bool | None = None,
-        transformation: Any = None,
-        combination: Any = None,
-        aggregation: Any = None,
-        duplicate_grounding: bool | None = None,
-        *,
-        duplicit_grounding: bool | None = None,
-        activation: Any = None,
-        **others: Any,
-    ) -> None:
-        duplicate = duplicit_grounding if duplicate_grounding is None else duplicate_grounding
-        super().__init__(
-            learnable=learnable,
-            transformation=transformation or activation,
-            combination=combination,
-            aggregation=aggregation,
-            duplicate_grounding=duplicate,
-            **others,
-        )
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        slot = _EARLIER_NAMES.get(name, name)
-        getattr(self, slot)  # raises for an unknown name
-        object.__setattr__(self, slot, getattr(syntax.Metadata(**{slot: value}), slot))
-
-    @staticmethod
-    def from_iterable(functions: Iterable[Any]) -> syntax.Metadata:
-        return Metadata() | functions
-
-    def combine(self, other: syntax.Metadata) -> syntax.Metadata:
-        return self | other
-
-    __add__ = combine
-
-    def copy(self) -> syntax.Metadata:
-        return self | ()
-
-
-_EARLIER_NAMES = {"activation": "transformation", "duplicit_grounding": "duplicate_grounding"}
+    rule = object.__new__(Rule)
+    rule.head, rule.body = editable_atom(given.head), list(map(visit, operands))
+    rule.metadata = merged(None, given.settings) if any(given.settings.items()) else None
+    rule._kind, rule._span = type(given), given.span
+    return rule

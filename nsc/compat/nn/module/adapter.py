@@ -7,6 +7,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from nsc import modules
+from nsc.compat.core.constructs.editable import frozen
 from nsc.compat.core.constructs.rule import editable
 from nsc.compat.engine.numbering import ModuleRule, Uncounted, recast
 from nsc.compat.exceptions import refusal
@@ -20,6 +21,7 @@ class Adapted(modules.Module, Module):
 
     def __post_init__(self: Any) -> None:
         for field in fields(self):
+            setattr(self, field.name, frozen(getattr(self, field.name)))  # labels may be constants
             if field.kw_only and getattr(self, field.name) != field.default:
                 name = type(self).__name__
                 raise refusal(f"{field.name}= in {name}", f"use nsc.modules.{name}")
