@@ -15,7 +15,7 @@ from nsc.language.syntax import Literal
 __all__ = ["EvaluationInferenceEngine", "InferenceEngine"]
 
 
-class _Engine:
+class _KnowledgeHolder:
     """The one sample of its `dataset` holds the facts that `set_knowledge` gave."""
 
     def __init__(self, settings: Settings | None) -> None:
@@ -37,7 +37,7 @@ class _Engine:
         return atoms_of(self.examples if examples is None else examples)
 
 
-class InferenceEngine(_Engine):
+class InferenceEngine(_KnowledgeHolder):
     """Tells which atoms are true."""
 
     def __init__(self, template: Model, settings: Settings | None = None) -> None:
@@ -59,7 +59,7 @@ class InferenceEngine(_Engine):
         return (editable_atom(Literal(a.predicate, tuple(map(nsc.C, a.terms)))) for a in derived)
 
 
-class EvaluationInferenceEngine(_Engine):
+class EvaluationInferenceEngine(_KnowledgeHolder):
     """Tells which atoms are true, and their values."""
 
     def __init__(self, template: Model, settings: Settings | None = None) -> None:

@@ -96,6 +96,7 @@ def test_a_model_and_its_answers():
 
 
 @pytest.mark.parametrize("array", [list, np.array, torch.tensor])
+@pytest.mark.filterwarnings("ignore:__array_wrap__")  # from neuralogic
 @pytest.mark.parametrize("decode", [False, True])
 def test_graphs_as_text(array, decode):
     def program(n):

@@ -7,7 +7,7 @@ import torch
 
 import nsc
 from nsc.compat.inference import EvaluationInferenceEngine, InferenceEngine
-from nsc.errors import DataError
+from nsc.errors import DataError, GroundingError
 from tests.compat.harness import agree, build, library, peer, trace
 
 N = library("nsc.compat")
@@ -162,6 +162,52 @@ def test_neuralogic_prunes_just_those():
     for code, changes in PRUNED.items():
         found = [output(code, chain_pruning=True, prune_only_identities=o) for o in (False, True)]
         assert tuple(each != output(code) for each in found) == changes, code
+
+
+# Whether pruning changes the module's outputs.
+PRUNED_MODULES = {
+    "GCNConv(2, 2, 'h', 'x', 'e')": True,
+    "SGConv(2, 2, 'h', 'x', 'e')": True,
+    "TAGConv(2, 2, 'h', 'x', 'e')": True,
+    "APPNPConv('h', 'x', 'e', 2, 0.2)": True,
+    "ResGatedGraphConv(2, 2, 'h', 'x', 'e')": True,
+    "GRU(2, 2, 'h', 'x', 'h0', arity=0)": True,
+    "LSTM(2, 2, 'h', 'x', 'h0', 'h0', arity=0)": True,
+    "RNN(2, 2, 'h', 'x', 'h0', arity=0)": False,
+    "SAGEConv(2, 2, 'h', 'x', 'e', F.tanh)": False,
+    "GINConv(2, 2, 'h', 'x', 'e', F.tanh)": False,
+    "MLP([2, 3, 2], 'h', 'x', F.tanh)": False,
+}
+
+
+@pytest.mark.parametrize(("call", "is_changed"), PRUNED_MODULES.items())
+def test_a_module_warns_if_neuralogic_prunes_a_function_of_it(call, is_changed):
+    def built(n, prunes):
+        return build(n, [eval(call, dict(vars(n)))], chain_pruning=prunes)
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        built(N, True)
+    assert sum("in the module for h if" in str(each.message) for each in caught) == is_changed
+
+    n = peer()
+    facts = [n.R.x(i)[[0.5 * i, 1.0]] for i in (1, 2, 3)]
+    facts += [n.R.h0[[0.1, 0.2]], *(n.R.e(j, i) for j, i in [(1, 2), (3, 2), (2, 1), (2, 3)])]
+    dataset = n.Dataset([n.Sample(n.R.h(2), facts)])
+    pruned, whole = (built(n, prunes).test(dataset)[0] for prunes in (True, False))
+    assert (pruned != pytest.approx(whole)) == is_changed
+
+
+def test_a_ground_cycle_has_a_value_only_in_neuralogic():
+    def output(n):
+        R, V = n.R, n.V
+        model = build(n, [R.h(V.X) <= R.x(V.X), R.h(V.X) <= (R.h(V.Y), R.e(V.Y, V.X))])
+        facts = [R.x(1)[1.0], R.x(2)[2.0], R.e(1, 2)[1.0], R.e(2, 1)[1.0]]
+        return model.test(n.Dataset([n.Sample(R.h(1), facts)]))
+
+    with pytest.raises(GroundingError, match="depends on itself"):
+        output(N)
+    assert output(peer()) == [5.0]  # h(2) counts the h(1) that is being computed as 0
 
 
 def test_java_settings_that_change_nothing_are_kept():

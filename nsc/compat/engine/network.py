@@ -77,8 +77,9 @@ class Network:
     def __init__(self, entries: list[Entry], settings: Settings) -> None:
         rule, relation = settings._defaults()
         self.settings, self._initializer = settings, settings.initializer
+        self._marked = list(with_defaults(entries, rule, relation))
         self.model = nsc.compile(
-            as_written(with_defaults(entries, rule, relation)),
+            as_written(self._marked),
             dtype=torch.float64,
             seed=next_seed(),
             initializer=self._initializer,
@@ -98,10 +99,9 @@ class Network:
     def load(self, state: Mapping[str, Any]) -> None:
         """The first time, it warns if PyNeuraLogic would have trained another function."""
         if not self._has_loaded:
-            entries = list(self.model.template)
-            warn_of_ignored_offsets(entries)
+            warn_of_ignored_offsets(self._marked)
             if self.settings.chain_pruning:
-                warn_of_pruning(entries, self.settings.prune_only_identities)
+                warn_of_pruning(self._marked, self.settings.prune_only_identities)
         self.weights.load(state)
         self._has_loaded = True
 

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from nsc.compat.engine.numbering import ModuleRule
 from nsc.errors import warn
-from nsc.language.functions import Function
+from nsc.language.functions import Function, Transformation
 from nsc.language.printer import brief
-from nsc.language.syntax import Entry, Metadata, PredicateSettings, Rule
+from nsc.language.syntax import Entry, Formula, Metadata, PredicateSettings, Rule
 from nsc.language.terms import Predicate
 
 _KEPT = {"IDENTITY", "SLICE", "RESHAPE", "TRANSP"}  # it spares the functions that change a shape
@@ -25,9 +26,12 @@ def warn_of_pruning(entries: Sequence[Entry], only_identities: bool) -> None:
     if not only_identities:
         lost += [*_of_rules(rules), *_of_predicates(entries, rules)]
     for entry, function in [*lost, *_of_aggregations(rules)][:1]:
+        what = f"the {function} of {brief(entry)} wherever it has"
+        if isinstance(entry, ModuleRule):  # whose rules are not PyNeuraLogic's
+            what = f"a function in the module for {entry.head.name.partition('__')[0]} if it has"
         warn(
-            f"PyNeuraLogic's chain pruning drops the {function} of {brief(entry)} wherever it has "
-            "a single input, and nsc never does, so weights trained there may predict otherwise",
+            f"PyNeuraLogic's chain pruning drops {what} a single input, and nsc never does, so "
+            "weights trained there may predict otherwise",
             entry.span,
             hint="if they were trained by nsc or without pruning, pass "
             "Settings(chain_pruning=False); otherwise train them again",
@@ -38,9 +42,19 @@ def _of_rules(rules: list[Rule]) -> Iterator[tuple[Entry, Function]]:
     for rule in rules:
         inputs = [literal for literal in rule.body if literal.valued]
         functions = [function for literal in inputs for function in literal.functions]
+        if isinstance(rule, ModuleRule):  # there, each nested function is a predicate's
+            functions += _nested(rule.formula)
         yield from ((rule, function) for function in functions if function.name not in _KEPT)
         if len(inputs) == 1 and inputs[0].weight is None and rule.settings.offset is None:
             yield from ((rule, function) for function in _changing(rule.settings))
+
+
+def _nested(node: Formula | int | None) -> Iterator[Transformation]:
+    if isinstance(node, Formula):
+        if isinstance(node.function, Transformation):
+            yield node.function
+        for operand in node.operands:
+            yield from _nested(operand)
 
 
 def _of_predicates(entries: Sequence[Entry], rules: list[Rule]) -> Iterator[tuple[Entry, Function]]:
