@@ -82,6 +82,7 @@ _FEW_SCANS = {"count": 8, "steps": 7, "batch": 4, "search": False}  # JAX's batc
 _ATTENTION = {"count": 256, "steps": 32, "width": 32, "heads": 4, "batch": 32}
 _SCALARS = "an epoch of {rules} scalar rules, {facts} facts a sample, an update per sample"
 _B2 = {"count": 256, "steps": 50, "inputs": 8, "hidden": 32}
+_REQUESTS = _B2 | {"steps": 5, "ids": False}
 _FEW_SAMPLES = {"count": 3, "steps": 4}
 _MOLECULES = "three message-passing layers on mutagenesis, width {width}"
 _DATED = [("D1a", "customers", 0, True), ("D1b", "customers", 0, False)]
@@ -145,15 +146,25 @@ ROWS = {row.name: row for row in [
         "peer:train_sequences", None, _B2, _FEW_SAMPLES, needs=_PEER),
     Row("B3b", "contest", "an epoch of mutagenesis, width {width}, an update per molecule",
         "peer:train_molecules", None, {"width": 3}, data="mutagenesis", needs=_PEER, fit_target=2),
-    Row("B3c", "contest", "ground and predict one sequence of {steps} steps",
-        "peer:predict_sequence", None, {"steps": 5, "inputs": 8, "hidden": 32}, needs=_PEER,
-        trains=False),
+    Row("B3c", "contest", "predict a new sequence of {steps} steps", "peer:predict_sequence", 3,
+        _REQUESTS, {"count": 3}, needs=_PEER, trains=False),
     Row("B3d", "contest", _SCALARS, "peer:train_scalar_rules", None,
         {"rules": 200, "count": 256, "facts": 5}, {"rules": 8, "count": 12}, needs=_PEER,
         fit_target=1),
     Row("B3e", "contest", _SCALARS, "peer:train_scalar_rules", None,
         {"rules": 200, "count": 64, "facts": 200}, {"rules": 8, "count": 12, "facts": 8},
         needs=_PEER, fit_target=1),
+    Row("B3f", "contest", "B3c with a new constant in each call", "peer:predict_sequence", None,
+        _REQUESTS | {"ids": True}, {"count": 3}, needs=_PEER, trains=False),
+    Row("V1", "contest", "append an event and predict, a GRU over {steps} steps with two links",
+        "serving:linked", 1, {"count": 1000, "steps": 100}, {"count": 5, "steps": 4},
+        trains=False, beside_targets=None),
+    Row("V2", "contest", "V1 with {factor:,} times the customers and the history",
+        "serving:larger", 0.5, {"count": 10, "steps": 100, "factor": 1000},
+        {"count": 5, "steps": 50, "factor": 3}, trains=False, beside_targets=None),
+    Row("V3", "contest", "a student's next answer after {steps} others, the assistments model",
+        "serving:student", 1, {"count": 1000, "steps": 100, "questions": 16_891, "skills": 110},
+        {"count": 3, "steps": 4, "questions": 9, "skills": 4}, trains=False, beside_targets=None),
     Row("L1", "growth", "GRU, {count:,} samples of {steps} steps", "scale:sequences", 12,
         {"count": 20_000, "steps": 50, "batch": 32}, {"count": 40, "steps": 5}, grows=("count",),
         event_bytes=250, beside_targets={"grounding": 4}),

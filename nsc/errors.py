@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _is_quiet = ContextVar("is_quiet", default=False)
+_noted = ContextVar[tuple[list[str], ...]]("noted", default=())
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,6 +121,8 @@ def require_one_of(name: str, value: object, options: Sequence[str]) -> None:
 
 def warn(message: str, at: Span | None = None, hint: str | None = None) -> None:
     """Issue an `NscWarning` on behalf of the user's innermost line."""
+    for messages in _noted.get():
+        messages.append(message)
     if _is_quiet.get():
         return
     frame, depth = sys._getframe(), 1
@@ -136,3 +139,14 @@ def quietly() -> Iterator[None]:
         yield
     finally:
         _is_quiet.reset(outer)
+
+
+@contextmanager
+def noting_warnings() -> Iterator[list[str]]:
+    """The messages that this thread gives to `warn`, whether or not they are shown."""
+    messages: list[str] = []
+    outer = _noted.set((*_noted.get(), messages))
+    try:
+        yield messages
+    finally:
+        _noted.reset(outer)

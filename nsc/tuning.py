@@ -73,6 +73,7 @@ class Tuning:
     cached_numbers: int = 1 << 17  # that a part of a step can keep in the cache
 
     # Serving
+    largest_form: int = 1024  # facts, queries and constants; `predict` keeps no larger grounding
     served_steps: int = 4096  # of one request, an atom at a time; more is left to the grounder
     facts_per_step: int = 8  # that the grounder takes in the time of one such step
     most_appended: int = 4096  # facts, after which a small predictor packs its atoms into columns

@@ -68,6 +68,7 @@ EXTREMES = {
     "fewest_steps": 0,
     "work_per_meeting": -(10**9),
     "cached_numbers": 1e-9,
+    "largest_form": 0,
     "served_steps": 8,
     "facts_per_step": 1000,
     "most_appended": 2,

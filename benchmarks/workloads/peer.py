@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,8 +48,15 @@ def train_sequences(count: int, steps: int, inputs: int, hidden: int) -> Contest
     return _contest("train", _sequence_task(count, steps, inputs, hidden))
 
 
-def predict_sequence(steps: int, inputs: int, hidden: int) -> Contest:
-    return _contest("predict", _sequence_task(1, steps, inputs, hidden))
+def predict_sequence(count: int, steps: int, inputs: int, hidden: int, ids: bool) -> Contest:
+    """Each call takes the next of `count` samples. With `ids`, each has a constant of its own."""
+    rules, plain, _ = _sequence_task(count, steps, inputs, hidden)
+
+    def atoms(language: Any) -> Atoms:
+        samples = enumerate(plain(language))
+        return [(query, facts + [language.R.id(f"c{n}")] * ids) for n, (query, facts) in samples]
+
+    return _contest("predict", Task(rules, atoms))
 
 
 def train_scalar_rules(rules: int, count: int, facts: int) -> Contest:
@@ -130,6 +138,7 @@ class _Side(Side):
 
     def __post_init__(self) -> None:
         self.prepare()
+        self.requests = cycle([sample] for sample in self.atoms or ())
         self.ground: Any = self.read() if self.work == "train" else None
 
     def run(self) -> None:
@@ -138,11 +147,13 @@ class _Side(Side):
             self.ground = latest
 
     def values(self) -> dict[str, Any]:
+        if self.work == "predict":
+            return {"the outputs": [self.predict() for _ in self.atoms]}
         self.ground = self.ground or self.read()
         return {"the outputs": self.outputs(self.ground)}
 
     def predict(self) -> list[Any]:
-        return self.outputs(self.read())
+        raise NotImplementedError
 
     def prepare(self) -> None:
         raise NotImplementedError
@@ -170,14 +181,16 @@ class _Nsc(_Side):
                 weight.new_tensor(_weight(number, weight.numel())).view_as(weight)
             )
 
+    def dataset(self, atoms: Atoms | None) -> Any:
+        if not atoms:
+            return self.nsc.Dataset.from_files(*self.task.files)
+        return self.nsc.Dataset([self.nsc.Sample([query], facts) for query, facts in atoms])
+
+    def predict(self) -> list[Any]:
+        return self.outputs(self.dataset(next(self.requests)))
+
     def read(self) -> Any:
-        if self.atoms:
-            data = self.nsc.Dataset(
-                [self.nsc.Sample([query], facts) for query, facts in self.atoms]
-            )
-        else:
-            data = self.nsc.Dataset.from_files(*self.task.files)
-        ground = self.model.ground(data)
+        ground = self.model.ground(self.dataset(self.atoms))
         if self.work == "read":
             next(iter(ground.batches(32, shuffle=True)))
         return ground
@@ -208,9 +221,15 @@ class _Peer(_Side):
         drawn = {key: _weight(n, np.size(old)).tolist() for n, (key, old) in enumerate(weights)}
         self.model.load_state_dict({"weights": drawn})
 
+    def predict(self) -> list[Any]:
+        return self.outputs(self.built(next(self.requests)))
+
     def read(self) -> Any:
-        if self.atoms:
-            data = self.datasets.Dataset([self.datasets.Sample(*each) for each in self.atoms])
+        return self.built(self.atoms)
+
+    def built(self, atoms: Atoms | None) -> Any:
+        if atoms:
+            data = self.datasets.Dataset([self.datasets.Sample(*each) for each in atoms])
         else:
             data = self.datasets.FileDataset(*map(str, self.task.files))
         return self.model.build_dataset(data)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -137,12 +137,17 @@ class Selection:
 
     __slots__ = ("_cuts", "full", "rows")
 
-    def __init__(self, full: FullGround, rows: Ints) -> None:
-        self.full, self.rows = full, rows
-        self._cuts: dict[frozenset[int], Cut] = {}
+    def __init__(
+        self, full: FullGround, rows: Ints, cuts: dict[frozenset[int], Cut] | None = None
+    ) -> None:
+        self.full, self.rows, self._cuts = full, rows, {} if cuts is None else cuts
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Selection, (self.full, self.rows)
+
+    def asking(self, queries: QueryTable) -> Selection:
+        """The same with other queries for the same atoms."""
+        return Selection(replace(self.full, queries=queries), self.rows, self._cuts)
 
     def cut(self, varying: frozenset[int]) -> Cut:
         """One that holds for any values in these tables."""

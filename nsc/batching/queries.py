@@ -69,6 +69,11 @@ class QueryTable:
     def __len__(self) -> int:
         return len(self.bundle)
 
+    def for_same_atoms(self, data: Columns) -> QueryTable:
+        """That of a dataset with the same facts and queries, but for values, targets and names."""
+        outputs = Outputs(self.shapes, self.output, self._place)
+        return QueryTable(data.queries, self.constants, data, outputs)
+
     @cached_property
     def is_one_output(self) -> bool:
         """Whether each query is the row with its own number of the plan's one output."""

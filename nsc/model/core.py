@@ -17,10 +17,10 @@ from nsc.batching.batch import Batch
 from nsc.batching.full import Selection
 from nsc.batching.ground import Ground
 from nsc.batching.queries import ClassOrder, QueryTable
+from nsc.batching.tables import ValueTable
 from nsc.data.columns import Columns
 from nsc.data.dataset import Dataset
 from nsc.data.samples import Sample
-from nsc.diagnose.predicates import read_predicates
 from nsc.errors import ArgumentError, require_one_of
 from nsc.language import Template
 from nsc.language.terms import Predicate
@@ -139,11 +139,7 @@ class Core:
 
     def solver(self, data: Dataset | Columns, limits: Limits | None = None) -> Solver:
         limits = checked_limits(limits, self.limits)
-        if not isinstance(data, Dataset | Columns):
-            hint = next((hint for kind, hint in _NO_DATASET if isinstance(data, kind)), None)
-            raise ArgumentError(f"expected a Dataset, not {type(data).__name__}", hint=hint)
-        columns = data.columns() if isinstance(data, Dataset) else data
-        return Solver(self.logic, columns, limits)
+        return Solver(self.logic, _columns(data), limits)
 
     def ground(
         self,
@@ -158,15 +154,33 @@ class Core:
         For `excused`, see `warn_of_undefined`.
         """
         require_one_of("missing", missing, ("error", "mask"))
-        solver, runtime, memory = self.solver(data, limits), self.runtime, self.memory
-        columns, masked = solver.data, missing == "mask"
-        grounding.check(solver, excused, memory.inputs)
-        full = grounding.ground(solver, runtime.shapes, runtime.passes, masked=masked)
-        warn_of_unseen(self.logic, columns)
-        order = ClassOrder(full.queries, extend_classes(memory.classes, full.queries))
-        inputs = inputs_of(columns, memory.inputs, read_predicates(self.logic))
-        everything, like = Selection(full, np.arange(len(full.queries))), self.like
-        return Ground(everything, full.tables, order, inputs, like.dtype, like.device)
+        solver = self.solver(data, limits)
+        everything = self._everything(solver, missing, excused)
+        return self._ground(solver.data, everything, everything.full.tables)
+
+    def ground_to_predict(self, data: Dataset, missing: str) -> Ground:
+        """For a single call. A small dataset may take the grounding of an earlier one."""
+        require_one_of("missing", missing, ("error", "mask"))
+        columns, setting = _columns(data), (missing, *self.memory.inputs)
+        found = self.runtime.forms.ground(
+            columns, setting, lambda: self._everything(self.solver(columns), missing, None)
+        )
+        return self._ground(columns, *found)
+
+    def _everything(
+        self, solver: Solver, missing: str, excused: Collection[Predicate] | None
+    ) -> Selection:
+        runtime = self.runtime
+        grounding.check(solver, excused, self.memory.inputs)
+        full = grounding.ground(solver, runtime.shapes, runtime.passes, masked=missing == "mask")
+        warn_of_unseen(self.logic, solver.data)
+        return Selection(full, np.arange(len(full.queries)))
+
+    def _ground(self, data: Columns, everything: Selection, tables: Sequence[ValueTable]) -> Ground:
+        memory, queries, like = self.memory, everything.full.queries, self.like
+        order = ClassOrder(queries, extend_classes(memory.classes, queries))
+        inputs = inputs_of(data, memory.inputs, self.runtime.read_predicates)
+        return Ground(everything, tables, order, inputs, like.dtype, like.device)
 
     def readings(self, queries: QueryTable, loss: Any) -> dict[Predicate, ValueReading]:
         """Where the model knows nothing of a predicate's targets, those of the queries tell."""
@@ -204,3 +218,10 @@ class Core:
             is_mixed = kind in ("cpu", "cuda") and torch.is_autocast_enabled(kind)
             with torch.autocast(kind, enabled=False) if is_mixed else nullcontext():
                 return dispatcher(batch, tensors)
+
+
+def _columns(data: Dataset | Columns) -> Columns:
+    if not isinstance(data, Dataset | Columns):
+        hint = next((hint for kind, hint in _NO_DATASET if isinstance(data, kind)), None)
+        raise ArgumentError(f"expected a Dataset, not {type(data).__name__}", hint=hint)
+    return data.columns() if isinstance(data, Dataset) else data

@@ -186,7 +186,7 @@ class Model(ModelBase):
             [6.0, None]
         """
         core, memory = Core(self), self._memory
-        ground = data if isinstance(data, Ground) else core.ground(data, missing=missing)
+        ground = data if isinstance(data, Ground) else core.ground_to_predict(data, missing)
         memory.meet({}, ground.inputs, learns=False)
         outputs, values = ground.full.queries.output[ground.rows], {}
         with evaluating(self), torch.no_grad():

@@ -18,10 +18,13 @@ from nsc.compiler.ir import Program
 from nsc.compiler.lowering import lower
 from nsc.compiler.passes import optimise
 from nsc.compiler.printer import describe_origin
+from nsc.diagnose.predicates import read_predicates
 from nsc.errors import ArgumentError, BackendError
 from nsc.graph.layout import Plan
 from nsc.language.shapes import size
+from nsc.language.terms import Predicate
 from nsc.limits import Limits
+from nsc.model.forms import Forms
 
 BACKENDS = ("auto", "torch", "native")
 DTYPES = {name: getattr(torch, name) for name in ("float16", "bfloat16", "float32", "float64")}
@@ -45,7 +48,7 @@ class Runtime:
         limits: Limits,
     ) -> None:
         self.logic, self.modules, self.backend, self.passes = logic, modules, backend, passes
-        self.shapes = Shapes(modules, limits)
+        self.shapes, self.forms = Shapes(modules, limits), Forms()
         self._dispatchers: dict[Hashable, Dispatcher] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -60,6 +63,10 @@ class Runtime:
     @cached_property
     def parameter_sizes(self) -> list[int]:
         return [p.rows * size(p.slots[0].shape) for p in self.logic.weights.parameters]
+
+    @cached_property
+    def read_predicates(self) -> set[Predicate]:
+        return read_predicates(self.logic)
 
     def lowered(self, plan: Plan, training: bool) -> Program:
         if plan.template != self.logic.fingerprint:

@@ -56,6 +56,14 @@ def test_sides_agree_and_an_epoch_moves_every_weight(name, folder):
         assert not any(map(torch.equal, before, side.parameters))
 
 
+@pytest.mark.parametrize("name", [row.name for row in select(["V"])])
+def test_serving_sides_agree_after_many_events(name):
+    sides = sides_of(name)
+    for side in [*sides.values()] * 30:
+        side.run()
+    assert difference(sides) < 1e-4
+
+
 @pytest.mark.skipif(not find_spec("jax"), reason="needs JAX")
 @pytest.mark.parametrize(
     ("name", "jax"), [("S4", "JAX"), ("S5", "JAX"), ("S7", "JAX, loops compiled whole")]
