@@ -45,9 +45,10 @@ class Clause:
     @property
     def group_positions(self) -> frozenset[int]:
         """Where the heads of one softmax group differ."""
+        if not (listed := self.aggregation and self.aggregation.get("agg_terms")):
+            return frozenset()
         names = [t.name if isinstance(t, Variable) else None for t in self.head.terms]
-        listed = self.aggregation.get("agg_terms") if self.aggregation else None
-        return frozenset(map(names.index, listed or ()))
+        return frozenset(map(names.index, listed))
 
     @property
     def tracked(self) -> tuple[int, ...]:

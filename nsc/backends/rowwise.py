@@ -62,7 +62,7 @@ def rowwise(node: Node, setting: Setting) -> Operation:
 
 
 def as_matrix(values: Tensor, rows: int) -> Tensor:
-    return values if values.ndim == 2 and len(values) == rows else values.reshape(rows, -1)
+    return values if values.shape[:-1] == (rows,) else values.reshape(rows, -1)
 
 
 def _from_left(weight: Tensor, matrices: Tensor) -> Tensor:

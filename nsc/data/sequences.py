@@ -243,8 +243,8 @@ def _read_category(store: Store, table: Table, column: Column, missing: Missing)
     """An event without a category is still an event, and lacks only this fact."""
     rows = np.arange(table.length)
     if missing != "error":
-        rows = rows[~table.missing([column], ids=True)]
-    return Category(table.name(column), rows, table.take(rows).ids(column, store.book).copy())
+        table = table.take(rows := rows[~table.missing([column], ids=True)])
+    return Category(table.name(column), rows, table.ids(column, store.book).copy())
 
 
 def _category(name: str, events: EventSteps, origin: Origin, category: Category) -> FactBundle:

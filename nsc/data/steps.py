@@ -117,6 +117,8 @@ class EventSteps:
 
 def number_steps(owners: Sequence[Ints], times: Times | None, length: int) -> tuple[Ints, Ints]:
     """Each row's step within its sequence, and the row that follows it there."""
+    if length == 1:  # as events arrive
+        return np.array([1], np.int64), np.array([-1], np.int64)
     groups, count = group_rows(owners, length)
     order = _order(groups, times)
     offsets = offsets_of(np.bincount(groups, minlength=count))

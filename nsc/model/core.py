@@ -33,7 +33,6 @@ from nsc.model.memory import ModelMemory
 from nsc.model.parameters import WeightHolder
 from nsc.model.readings import ValueReading, named_losses, target_kinds
 from nsc.model.runtime import Runtime
-from nsc.model.squashing import is_squashed
 from nsc.model.views import Views
 from nsc.module_mode import ModeByThread, as_set
 from nsc.solve.solver import Solver
@@ -184,7 +183,7 @@ class Core:
 
     def readings(self, queries: QueryTable, loss: Any) -> dict[Predicate, ValueReading]:
         """Where the model knows nothing of a predicate's targets, those of the queries tell."""
-        memory, logic = self.memory, self.logic
+        memory = self.memory
         names = {bundle.predicate: bundle.predicate.name for bundle in queries.bundles}
         losses = {**memory.losses, **named_losses(loss, [*names.values()])}
         if not (targets := memory.targets).keys() >= {*names.values()}:
@@ -195,7 +194,7 @@ class Core:
                 memory.classes.get(p, ()),
                 losses.get(name),
                 targets.get(name),
-                is_squashed(logic, p),
+                self.runtime.is_squashed(p),
             )
             for p, name in names.items()
         }

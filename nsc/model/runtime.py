@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import torch
@@ -25,6 +25,7 @@ from nsc.language.shapes import size
 from nsc.language.terms import Predicate
 from nsc.limits import Limits
 from nsc.model.forms import Forms
+from nsc.model.squashing import is_squashed
 
 BACKENDS = ("auto", "torch", "native")
 DTYPES = {name: getattr(torch, name) for name in ("float16", "bfloat16", "float32", "float64")}
@@ -49,6 +50,7 @@ class Runtime:
     ) -> None:
         self.logic, self.modules, self.backend, self.passes = logic, modules, backend, passes
         self.shapes, self.forms = Shapes(modules, limits), Forms()
+        self.is_squashed = cache(partial(is_squashed, logic))
         self._dispatchers: dict[Hashable, Dispatcher] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -39,8 +39,10 @@ class Listing:
         columns, order = self._orders.get(positions) or self._order(positions)
         low, high = 0, self._count
         for column, code in zip(columns, key):  # noqa: B905
+            if not high or code > column[high - 1]:  # as a new step is
+                return ()
             low = bisect_left(column, code, low, high)
-            if low == high or column[low] != code:
+            if column[low] != code:
                 return ()
             high = bisect_right(column, code, low, high)
         return order[low:high]

@@ -75,7 +75,9 @@ class Evaluator:
         return known[root]
 
     def _results(self, predicate: Predicate, atom: Atom) -> list[_Result]:
-        results = []
+        results: list[_Result] = []
+        if predicate not in self._truth.rules:
+            return results
         for rule, clause, members in self._fired(predicate, atom, valued=True):
             if clause.group_positions:
                 raise Unserved
@@ -154,6 +156,8 @@ class Evaluator:
     def _stated(self, predicate: Predicate, atom: Atom) -> Stated | None:
         """By the rules without a valued literal, which must agree."""
         found: dict[object, Stated] = {}
+        if predicate not in self._truth.rules:
+            return None
         for _, clause, members in self._fired(predicate, atom, valued=False):
             for member in sorted(members):
                 found.setdefault(clause.value_keys[member], Stated(clause.value, member))

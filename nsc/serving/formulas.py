@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from nsc.analysis.expressions import Apply, Expression, Input
 from nsc.backends.context import Setting
 from nsc.backends.folds import fold
-from nsc.backends.rowwise import rowwise
+from nsc.backends.rowwise import as_matrix, rowwise
 from nsc.compiler import ir
 from nsc.compiler.ir import Node
 from nsc.compiler.lowering import lower_expression
@@ -43,6 +44,7 @@ class Formulas:
 
     def __init__(self, runtime: Runtime, setting: Setting, weights: Sequence[Tensor]) -> None:
         self._runtime, self.setting, self.weights = runtime, setting, weights
+        self._half = torch.tensor(0.5, dtype=setting.dtype, device=setting.device)
         self._programs: dict[tuple[int, tuple[Shape, ...]], _Listed] = {}
         self._combinations: dict[tuple[Function, int], Expression] = {}
 
@@ -66,6 +68,9 @@ class Formulas:
         if name in ("SUM", "AVG") and all(value.shape == shape for value in inputs):
             if len(inputs) == 1:
                 return inputs[0]
+            if len(inputs) == 2:
+                pair = inputs[0].row + inputs[1].row
+                return RowValue(pair if name == "SUM" else pair.mul_(self._half), shape)
             rows = torch.cat([value.row for value in inputs])
             return RowValue((rows.sum if name == "SUM" else rows.mean)(0, keepdim=True), shape)
         if (key := (function, len(inputs))) not in self._combinations:
@@ -89,8 +94,8 @@ class Formulas:
             if isinstance(node.op, ir.Repeat):
                 return register(node.inputs[0])
             if node not in registers:
-                function, first = self._operation(node)
-                operations.append((function, [*first, *map(register, node.inputs)]))
+                function, first, rest = self._operation(node)
+                operations.append((function, [*first, *map(register, rest)]))
                 registers[node] = 1 + len(inputs) + len(operations)
             return registers[node]
 
@@ -100,18 +105,30 @@ class Formulas:
             key, _Listed(expression, operations, register(root), shape)
         )
 
-    def _operation(self, node: Node) -> tuple[Callable[..., Any], list[int]]:
-        """A function, and the registers that it reads before the node's inputs."""
+    def _operation(self, node: Node) -> tuple[Callable[..., Any], list[int], Sequence[Node]]:
+        """A function, and what it reads: the first registers, and then some nodes."""
         width, dtype, device = node.width, self.setting.dtype, self.setting.device
-        match node.op:
-            case ir.Parameter(number):
-                return (lambda weights: weights[number].reshape(1, width)), [_WEIGHTS]
-            case ir.Constant(values):
+        match node.op, node.inputs and node.inputs[0].op:
+            case ir.Parameter(number), _:
+                return (lambda weights: weights[number].reshape(1, width)), [_WEIGHTS], ()
+            case ir.Linear(), ir.Parameter(number):
+
+                def product(weights: Sequence[Tensor], row: Tensor) -> Tensor:
+                    return functional.linear(row, as_matrix(weights[number], width))
+
+                return product, [_WEIGHTS], node.inputs[1:]
+            case ir.Constant(values), _:
                 constant = torch.tensor(values.array, dtype=dtype, device=device)[None]
-                return (lambda: constant), []
-            case ir.Lookup():
-                return (lambda pick, table: table.narrow(1, pick * width, width)), [_PICK]
-            case ir.Reduce(how):
+                return (lambda: constant), [], ()
+            case ir.Lookup(), ir.Parameter(number):
+
+                def row(weights: Sequence[Tensor], pick: int) -> Tensor:
+                    return as_matrix(weights[number], node.inputs[0].width // width)[pick, None]
+
+                return row, [_WEIGHTS, _PICK], ()
+            case ir.Lookup(), _:
+                return (lambda n, table: table.narrow(1, n * width, width)), [_PICK], node.inputs
+            case ir.Reduce(how), _:
                 owners = torch.zeros(len(node.inputs), dtype=torch.int64, device=device)
-                return (lambda *rows: fold(how, torch.cat(rows), owners, 1)), []
-        return rowwise(node, self.setting), []
+                return (lambda *rows: fold(how, torch.cat(rows), owners, 1)), [], node.inputs
+        return rowwise(node, self.setting), [], node.inputs

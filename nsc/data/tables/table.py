@@ -103,7 +103,7 @@ class Table:
         Their numbers and times are read with the rest of the column, which may be what settles the
         decimal mark or the order of day and month.
         """
-        if len(rows) == self.length and np.array_equal(rows, np.arange(self.length)):
+        if len(rows) == self.length and (rows == np.arange(self.length)).all():
             return self
         labels = None if self.row_labels is None else self.row_labels[rows]
         rows = rows if self._rows is None else self._rows[rows]
@@ -192,6 +192,8 @@ class Table:
     def _matches(self, column: Column) -> list[int]:
         """Those of one name up to case. Where they differ in case, those spelled exactly so."""
         alike = self._names.get(fold(column), [])
+        if len(alike) == 1 and isinstance(column, str):
+            return alike
         exact = [position for position in alike if self.header[position] == column]
         if isinstance(column, int) and not exact:
             return [column] if 0 <= column < len(self.header) else []
@@ -224,8 +226,9 @@ class Table:
         return values.spread(rows, filled, len(gaps), size(shape)), shape
 
     def _plain(self, column: Column) -> Plain:
-        plain = to_plain(self.column(first := self.position(column)))
-        for other in self._matches(column)[1:]:
+        first, *others = self._matches(column) or [self.position(column)]  # which raises
+        plain = to_plain(self.column(first))
+        for other in others:
             if not _are_equal(plain, to_plain(self.column(other))):
                 hint = f"pass a position instead of the name: {first} or {other}"
                 raise BadCells("two columns that differ have this name", hint=hint)
