@@ -20,7 +20,7 @@ from nsc.data.missing import Missing, check_missing
 from nsc.data.queries import Request, load_queries
 from nsc.data.samples import Sample, load_samples
 from nsc.data.sequences import Elapsed, SequenceReader
-from nsc.data.store import Reader, Store
+from nsc.data.store import RowReader, Store
 from nsc.data.tables.names import Column
 from nsc.data.tables.options import TableFormat
 from nsc.data.vocabulary import vocabulary
@@ -401,7 +401,7 @@ class Dataset:
         intakes = [intake for intake in self._store.intakes if _pickles(intake.reader)]
         return {**self.__dict__, "_store": replace(self._store, intakes=intakes), "_assembly": None}
 
-    def _add(self, reader: Reader[Any], table: Any) -> Dataset:
+    def _add(self, reader: RowReader[Any], table: Any) -> Dataset:
         opened = open_rows(table, reader.name, reader.columns, reader.options)
         with self._changing() as store:
             store.take_in(reader, reader.read(store, opened))
@@ -429,7 +429,7 @@ def facts_of(dataset: Dataset) -> Store:
     return dataset._store.copy().without([])
 
 
-def _pickles(reader: Reader[Any]) -> bool:
+def _pickles(reader: RowReader[Any]) -> bool:
     """One with a lambda for `elapsed` does not. Its facts do, but it can then take no more rows."""
     try:
         return bool(pickle.dumps(reader))

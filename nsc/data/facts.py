@@ -56,7 +56,7 @@ class FactRows:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FactReader:
-    """The arguments of `Dataset.add_facts`, as a `Reader`."""
+    """The arguments of `Dataset.add_facts`, as a `RowReader`."""
 
     name: str
     terms: Sequence[Column]

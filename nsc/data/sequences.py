@@ -57,7 +57,7 @@ class EventRows:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SequenceReader:
-    """The arguments of `Dataset.add_sequence`, as a `Reader`."""
+    """The arguments of `Dataset.add_sequence`, as a `RowReader`."""
 
     name: str
     key: Sequence[Column]

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 Read = TypeVar("Read", bound=Sized)
 
 
-class Reader(Protocol[Read]):
+class RowReader(Protocol[Read]):
     """How one table becomes facts: first its rows are read, and then their facts are written.
 
     A dataset keeps the reader with the rows, so that a `Predictor` can read more of them.
@@ -61,7 +61,7 @@ class Reader(Protocol[Read]):
 class Intake(NamedTuple):
     """One table, and what was written of it."""
 
-    reader: Reader[Any]
+    reader: RowReader[Any]
     rows: Any
     facts: Sequence[FactBundle]
     sequences: Sequence[EventSteps]
@@ -102,7 +102,7 @@ class Store:
             self.query_count, self.has_named_samples = counters
             raise
 
-    def take_in(self, reader: Reader[Read], rows: Read) -> None:
+    def take_in(self, reader: RowReader[Read], rows: Read) -> None:
         facts, sequences = len(self.facts), len(self.sequences)
         reader.write(self, rows)
         self.intakes.append(Intake(reader, rows, self.facts[facts:], self.sequences[sequences:]))

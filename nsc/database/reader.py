@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class EntityReader:
-    """The arguments of `Database.add_table`, as a `Reader`."""
+    """The arguments of `Database.add_table`, as a `RowReader`."""
 
     name: str
     key: Column | None

@@ -22,11 +22,11 @@ from nsc.model.core import Core
 from nsc.module_mode import evaluating
 from nsc.serving.allowance import Unserved
 from nsc.serving.evaluation import Evaluator
-from nsc.serving.facts import PLAIN, Clock, HeldFacts
-from nsc.serving.formulas import Formulas, RowValue
+from nsc.serving.facts import PLAIN, EventTimes, HeldFacts
+from nsc.serving.formulas import RowPrograms, RowValue
 from nsc.serving.snapshot import Snapshot
 from nsc.serving.states import States
-from nsc.serving.truth import NamedAtom, Truth
+from nsc.serving.truth import KeptTruth, NamedAtom
 from nsc.serving.updating import update
 from nsc.tuning import TUNING
 
@@ -35,7 +35,7 @@ class Engine:
     """For the facts of one sample."""
 
     def __init__(self, model: Model, store: Store) -> None:
-        self._model, self._core, self.clock = model, (core := Core(model)), Clock()
+        self._model, self._core, self.clock = model, (core := Core(model)), EventTimes()
         logic, book, like = core.logic, store.book, core.like
         self.clock.meet(store.facts)
         odd = {bundle.predicate for bundle in store.facts if bundle.horizon or bundle.fed_by}
@@ -48,10 +48,10 @@ class Engine:
             logic, data, book, core.limits, {*odd, *[DOMAIN] * bool(odd)}
         )
         self._facts = HeldFacts(snapshot, self.clock)
-        self._truth = Truth(logic, snapshot, book, self._facts.has)
+        self._truth = KeptTruth(logic, snapshot, book, self._facts.has)
         self._states = States(model, snapshot, self._aged)
         setting = Setting(like.dtype, like.device, core.runtime.modules, native=False)
-        self._formulas = Formulas(core.runtime, setting, core.tensors())
+        self._formulas = RowPrograms(core.runtime, setting, core.tensors())
         parts = self._truth, self._facts, self.clock, self._states, self._formulas
         self._evaluator = Evaluator(logic, book, *parts)
         self._embedded = defaultdict[Predicate, set[tuple[int, Predicate]]](set)

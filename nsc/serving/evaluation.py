@@ -15,11 +15,11 @@ from nsc.data.times import Times, days_between
 from nsc.language.shapes import SCALAR, Shape
 from nsc.language.terms import Predicate
 from nsc.serving.allowance import Unserved
-from nsc.serving.facts import Clock, HeldFacts, Stated
-from nsc.serving.formulas import Formulas, RowValue
+from nsc.serving.facts import EventTimes, HeldFacts, Stated
+from nsc.serving.formulas import RowPrograms, RowValue
 from nsc.serving.matching import Firing
 from nsc.serving.states import States
-from nsc.serving.truth import Firings, NamedAtom, Truth
+from nsc.serving.truth import KeptTruth, NamedAtom, RuleFirings
 from nsc.solve.solution import ORDERED
 
 
@@ -36,11 +36,11 @@ class Evaluator:
         self,
         logic: Logic,
         book: Codebook,
-        truth: Truth,
+        truth: KeptTruth,
         facts: HeldFacts,
-        clock: Clock,
+        clock: EventTimes,
         states: States,
-        formulas: Formulas,
+        formulas: RowPrograms,
     ) -> None:
         self._logic, self._book, self._truth, self._facts = logic, book, truth, facts
         self._clock, self._states, self._formulas = clock, states, formulas
@@ -86,14 +86,16 @@ class Evaluator:
 
     def _fired(
         self, predicate: Predicate, atom: Atom, valued: bool
-    ) -> Iterator[tuple[Firings, Clause, dict[int, Sequence[Firing]]]]:
+    ) -> Iterator[tuple[RuleFirings, Clause, dict[int, Sequence[Firing]]]]:
         """The rules that give the atom, among those with a valued literal or those without."""
         for rule in self._truth.rules.get(predicate, ()):
             assert rule.clause is not None
             if bool(rule.clause.valued) == valued and (found := rule.having(rule.head, atom)):
                 yield rule, rule.clause, self._by_member(rule, found)
 
-    def _by_member(self, rule: Firings, firings: Sequence[Firing]) -> dict[int, Sequence[Firing]]:
+    def _by_member(
+        self, rule: RuleFirings, firings: Sequence[Firing]
+    ) -> dict[int, Sequence[Firing]]:
         assert rule.clause is not None
         if (position := rule.clause.family) is None:
             return {0: firings}
@@ -106,7 +108,9 @@ class Evaluator:
             found.setdefault(member, []).append(firing)
         return found
 
-    def _groundings(self, rule: Firings, firings: Sequence[Firing]) -> list[tuple[NamedAtom, ...]]:
+    def _groundings(
+        self, rule: RuleFirings, firings: Sequence[Firing]
+    ) -> list[tuple[NamedAtom, ...]]:
         clause = rule.clause
         assert clause is not None and clause.aggregation is not None
         inputs = rule.inputs

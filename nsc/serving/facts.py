@@ -37,7 +37,7 @@ FactValue: TypeAlias = Datum | Stated
 PLAIN = Datum(np.ones(1), SCALAR)
 
 
-class Clock:
+class EventTimes:
     """What is known of the times of all events.
 
     A fact that is an age holds the time of its event, counted from the `origins` of its predicate.
@@ -73,7 +73,7 @@ class Clock:
 
 
 class HeldFacts:
-    def __init__(self, snapshot: Snapshot, clock: Clock) -> None:
+    def __init__(self, snapshot: Snapshot, clock: EventTimes) -> None:
         self._snapshot, self._clock = snapshot, clock
         self._added: dict[tuple[Predicate, Atom], Datum | None] = {}  # None: it has ended
         self._places: dict[Predicate, tuple[Any, ...]] = {}

@@ -54,7 +54,7 @@ def forecast(
     """
     if not isinstance(model, Model):
         raise ArgumentError(f"expected a Model, not {type(model).__name__}")
-    loop = _Loop.of(data, output, feeds, steps, ahead)
+    loop = _Rollout.of(data, output, feeds, steps, ahead)
     last = np.repeat(loop.last_rows(), steps)
     numbers = loop.events.steps[last] + np.tile(np.arange(1, steps + 1), len(last) // steps)
     past = Past(loop.events, loop.values, loop.store.book, loop.store.sample_names)
@@ -78,7 +78,7 @@ def closed_loop(data: Dataset, output: str, *, feeds: str, steps: int, ahead: in
         output, feeds, ahead: as for `forecast`.
         steps: how many of the last steps of each key to forecast.
     """
-    loop = _Loop.of(data, output, feeds, steps, ahead)
+    loop = _Rollout.of(data, output, feeds, steps, ahead)
     events, last = loop.events, loop.last_rows()
     if (is_short := events.steps[last] <= steps).any():
         row = int(last[is_short.argmax()])
@@ -98,7 +98,7 @@ def closed_loop(data: Dataset, output: str, *, feeds: str, steps: int, ahead: in
     return loop.closed(rows, events.steps[rows], loop.values[rows].astype(np.float64))
 
 
-class _Loop(NamedTuple):
+class _Rollout(NamedTuple):
     store: Store
     events: EventSteps
     bundles: list[FactBundle]  # the facts of the events, table by table
@@ -107,7 +107,7 @@ class _Loop(NamedTuple):
     feedback: Feedback
 
     @staticmethod
-    def of(data: Dataset, output: str, feeds: str, steps: int, ahead: int) -> _Loop:
+    def of(data: Dataset, output: str, feeds: str, steps: int, ahead: int) -> _Rollout:
         for name, number, least in (("steps", steps, 1), ("ahead", ahead, 0)):
             if isinstance(number, bool) or not isinstance(number, Integral) or number < least:
                 raise ArgumentError(
@@ -126,7 +126,9 @@ class _Loop(NamedTuple):
             raise ArgumentError(f"{feeds} has within= or last_n=, which a forecast cannot move")
         values = np.concatenate([detached(own.values) for own in bundles if own.values is not None])
         feedback = Feedback(Predicate(predicate_name(output), len(parts[0].terms)), int(ahead))
-        return _Loop(store, EventSteps.joined(parts), bundles, values, bundles[0].shape, feedback)
+        return _Rollout(
+            store, EventSteps.joined(parts), bundles, values, bundles[0].shape, feedback
+        )
 
     def last_rows(self) -> Ints:
         """The last event of each key. Keys are in the order in which they first come."""

@@ -30,7 +30,7 @@ class RowValue(NamedTuple):
     shape: Shape
 
 
-class _Listed(NamedTuple):
+class _RowProgram(NamedTuple):
     """Each operation reads some registers, and fills the next."""
 
     expression: Expression  # held, since its id is the key
@@ -39,13 +39,13 @@ class _Listed(NamedTuple):
     shape: Shape
 
 
-class Formulas:
+class RowPrograms:
     """They read the `weights` that were last set."""
 
     def __init__(self, runtime: Runtime, setting: Setting, weights: Sequence[Tensor]) -> None:
         self._runtime, self.setting, self.weights = runtime, setting, weights
         self._half = torch.tensor(0.5, dtype=setting.dtype, device=setting.device)
-        self._programs: dict[tuple[int, tuple[Shape, ...]], _Listed] = {}
+        self._programs: dict[tuple[int, tuple[Shape, ...]], _RowProgram] = {}
         self._combinations: dict[tuple[Function, int], Expression] = {}
 
     def apply(
@@ -80,7 +80,7 @@ class Formulas:
 
     def _list(
         self, expression: Expression, key: tuple[int, tuple[Shape, ...]], origin: Predicate
-    ) -> _Listed:
+    ) -> _RowProgram:
         runtime, inputs = self._runtime, key[1]
         root, shape = lower_expression(
             expression, inputs, origin, runtime.shapes, runtime.parameter_sizes
@@ -102,7 +102,7 @@ class Formulas:
         if sum(len(shapes) for _, shapes in self._programs) > _PROGRAMS_KEPT:
             self._programs, self._combinations = {}, {}
         return self._programs.setdefault(
-            key, _Listed(expression, operations, register(root), shape)
+            key, _RowProgram(expression, operations, register(root), shape)
         )
 
     def _operation(self, node: Node) -> tuple[Callable[..., Any], list[int], Sequence[Node]]:

@@ -26,7 +26,7 @@ class Searchable(Protocol):
     def matching(self, positions: Positions, key: Atom) -> list[Atom]: ...
 
 
-class Pattern:
+class SlotPattern:
     """Some terms of a literal, as slots of its body."""
 
     def __init__(self, slots: Positions, width: int, constants: Atom) -> None:
@@ -47,7 +47,7 @@ class Pattern:
         return self._of_slots(firing + self._constants)
 
 
-class Conjunction:
+class Matcher:
     """A body whose variables are all bound. Its firings list them in the order of `names`."""
 
     def __init__(
@@ -73,7 +73,7 @@ class Conjunction:
         )
         self.patterns = [*map(self.pattern, literals)]
 
-    def pattern(self, literal: Literal) -> Pattern:
+    def pattern(self, literal: Literal) -> SlotPattern:
         return self.part(
             tuple(
                 len(self.names) + self._spellings.index(term.name)
@@ -83,7 +83,7 @@ class Conjunction:
             )
         )
 
-    def firings(self, pattern: Pattern, atom: Atom, done: int | None = None) -> list[Firing]:
+    def firings(self, pattern: SlotPattern, atom: Atom, done: int | None = None) -> list[Firing]:
         """Those in which the pattern is the atom. The literal `done` is known to hold then."""
         found: list[Firing] = []
         if (values := pattern.match(atom)) is not None:
@@ -94,8 +94,8 @@ class Conjunction:
             self._plan(pending, pattern.variables)(slots, found)
         return found
 
-    def _part(self, slots: Positions) -> Pattern:
-        return Pattern(slots, len(self.names), self._constants)
+    def _part(self, slots: Positions) -> SlotPattern:
+        return SlotPattern(slots, len(self.names), self._constants)
 
     def _planned(self, pending: int, bound: Positions) -> Search:
         """`pending` has a bit for each literal. Tests come first, and cross products last."""

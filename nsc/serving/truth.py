@@ -15,16 +15,16 @@ from nsc.language.terms import Predicate
 from nsc.serving.allowance import Allowance
 from nsc.serving.arithmetic import Calculator
 from nsc.serving.atoms import AtomSet, Positions
-from nsc.serving.matching import Conjunction, Firing, Pattern, Searchable
+from nsc.serving.matching import Firing, Matcher, Searchable, SlotPattern
 from nsc.serving.snapshot import Snapshot
 
 NamedAtom: TypeAlias = tuple[Predicate, Atom]
 
 
-class Firings:
+class RuleFirings:
     """Those of one clause or check. They are `kept`, or else joined when they are asked for."""
 
-    def __init__(self, body: Conjunction, clause: Clause | None, kept: AtomSet | None) -> None:
+    def __init__(self, body: Matcher, clause: Clause | None, kept: AtomSet | None) -> None:
         self.body, self.clause, self.kept = body, clause, kept
         self.head = body.pattern(clause.head) if clause else body.part(())
         self.inputs = [
@@ -32,7 +32,7 @@ class Firings:
             for n in (clause.valued if clause else ())
         ]
 
-    def having(self, pattern: Pattern, atom: Atom) -> list[Firing]:
+    def having(self, pattern: SlotPattern, atom: Atom) -> list[Firing]:
         """Those in which the pattern is the atom."""
         if self.kept is None:
             return self.body.firings(pattern, atom)
@@ -45,21 +45,21 @@ def _input_of(literal: Literal) -> Predicate:
     return Predicate(INTERNAL + literal.name, 2) if literal.special else literal.predicate
 
 
-class Use(NamedTuple):
+class Occurrence(NamedTuple):
     """A literal of a rule or check whose firings are kept."""
 
-    rule: Firings
+    rule: RuleFirings
     number: int
     is_negated: bool
     head: Predicate | None
     stratum: int
 
 
-class _Asked:
+class _OnDemand:
     """The atoms of a predicate that is not kept."""
 
     def __init__(
-        self, facts: AtomSet, rules: list[Firings], known: dict[object, list[Atom]]
+        self, facts: AtomSet, rules: list[RuleFirings], known: dict[object, list[Atom]]
     ) -> None:
         self._facts, self._rules, self._known = facts, rules, known
 
@@ -84,7 +84,7 @@ class _Sources(dict[Predicate, Searchable]):
         return self.setdefault(predicate, self._make(predicate))
 
 
-class Truth:
+class KeptTruth:
     """`is_fact` knows the facts, also of predicates with rules, as they are after a change."""
 
     def __init__(
@@ -100,21 +100,21 @@ class Truth:
         self._sets: dict[Predicate, AtomSet] = {}
         self.asked: dict[object, list[Atom]] = {}  # what one request has derived
         self.sources: Mapping[Predicate, Searchable] = _Sources(self._source)
-        self.uses = defaultdict[Predicate, list[Use]](list)
+        self.uses = defaultdict[Predicate, list[Occurrence]](list)
         components = logic.graph.components
         self.strata = {p: number for number, own in enumerate(components) for p in own.predicates}
 
-        def firings(source: Clause | Condition) -> Firings:
+        def firings(source: Clause | Condition) -> RuleFirings:
             clause = source if isinstance(source, Clause) else None
             listed = snapshot.firings(source)
             context = book, self.sources, self.calculator, self.allowance
-            body = Conjunction(source.body, clause.head if clause else None, *context)
-            rule = Firings(body, clause, AtomSet(listed) if listed else None)
+            body = Matcher(source.body, clause.head if clause else None, *context)
+            rule = RuleFirings(body, clause, AtomSet(listed) if listed else None)
             head = clause.head.predicate if clause else None
             stratum = self.strata[head] if head else len(components)
             for number, literal in enumerate(source.body if listed else ()):
                 if not literal.special:
-                    use = Use(rule, number, literal.negated, head, stratum)
+                    use = Occurrence(rule, number, literal.negated, head, stratum)
                     self.uses[literal.predicate].append(use)
             return rule
 
@@ -156,10 +156,10 @@ class Truth:
 
     def _source(self, predicate: Predicate) -> Searchable:
         if predicate in self.rules and predicate not in self.kept:
-            return _Asked(self.stored(predicate), self.rules[predicate], self.asked)
+            return _OnDemand(self.stored(predicate), self.rules[predicate], self.asked)
         return self.stored(predicate)
 
-    def count(self, check: Firings, change: int) -> None:
+    def count(self, check: RuleFirings, change: int) -> None:
         """A check has gained a firing, or lost one."""
         if self._checks[check]:
             self.warnings += change > 0

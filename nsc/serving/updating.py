@@ -13,10 +13,12 @@ from typing import NamedTuple
 
 from nsc.data.tails import Atom
 from nsc.language.terms import Predicate
-from nsc.serving.truth import NamedAtom, Truth, Use
+from nsc.serving.truth import KeptTruth, NamedAtom, Occurrence
 
 
-def update(truth: Truth, new: Iterable[NamedAtom], ended: Iterable[NamedAtom]) -> set[NamedAtom]:
+def update(
+    truth: KeptTruth, new: Iterable[NamedAtom], ended: Iterable[NamedAtom]
+) -> set[NamedAtom]:
     """Follow these facts. Gives the old atoms that have gained or lost a firing, or are gone."""
     truth.calculator.meet_new_names()
     ripple = _Ripple(truth)
@@ -35,15 +37,15 @@ def update(truth: Truth, new: Iterable[NamedAtom], ended: Iterable[NamedAtom]) -
 class _Inbox(NamedTuple):
     """What one component has yet to follow."""
 
-    losses: list[tuple[Use, Atom]]  # literals that no longer hold for an atom
-    gains: list[tuple[Use, Atom]]
+    losses: list[tuple[Occurrence, Atom]]  # literals that no longer hold for an atom
+    gains: list[tuple[Occurrence, Atom]]
     facts: list[NamedAtom]
 
 
 class _Ripple:
-    """One update of a `Truth`."""
+    """One update of a `KeptTruth`."""
 
-    def __init__(self, truth: Truth) -> None:
+    def __init__(self, truth: KeptTruth) -> None:
         self._truth, self._inboxes, self._waiting = truth, dict[int, _Inbox](), list[int]()
         self.touched: set[NamedAtom] = set()
 
@@ -71,11 +73,11 @@ class _Ripple:
             self.touched -= added - removed
         return self.touched
 
-    def _inner(self, named: NamedAtom, stratum: int) -> list[tuple[Use, Atom]]:
+    def _inner(self, named: NamedAtom, stratum: int) -> list[tuple[Occurrence, Atom]]:
         uses = self._truth.uses.get(named[0], ())
         return [(use, named[1]) for use in uses if use.stratum == stratum]
 
-    def _lose(self, losses: list[tuple[Use, Atom]], stratum: int) -> set[NamedAtom]:
+    def _lose(self, losses: list[tuple[Occurrence, Atom]], stratum: int) -> set[NamedAtom]:
         truth, removed = self._truth, set[NamedAtom]()
         while losses:
             (rule, number, _, predicate, _), atom = losses.pop()
@@ -97,7 +99,7 @@ class _Ripple:
         return any(rule.having(rule.head, atom) for rule in self._truth.rules[predicate])
 
     def _gain(
-        self, gains: list[tuple[Use, Atom]], heads: list[NamedAtom], stratum: int
+        self, gains: list[tuple[Occurrence, Atom]], heads: list[NamedAtom], stratum: int
     ) -> set[NamedAtom]:
         truth, added = self._truth, set[NamedAtom]()
         while gains or heads:

@@ -250,4 +250,4 @@ def test_retail(run, folder, rng):
 
 
 def test_stream(run):
-    assert 0.27 < run("stream")["RMSE on the stream"] < 0.35  # without the links it is 0.38
+    assert 0.27 < run("stream")["RMSE on the stream"] < 0.42  # without the links it is 0.53

@@ -112,7 +112,7 @@ def check_appends(program, seed):
             except NscError:  # then the row is at odds with the others
                 held[name].append(row)
                 with pytest.raises(NscError):
-                    nsc.ask(model, fresh(), f"{name}")
+                    model.ground(fresh())
                 held[name].pop()
         del waiting[:count]
         if random.random() < 0.15:
