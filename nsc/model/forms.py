@@ -52,7 +52,7 @@ class Forms:
 
 def _form(data: Columns) -> Hashable | None:
     """None for a dataset that is large, has dates or tensors, or asks with variables."""
-    size = sum(map(len, (*data.facts, *data.queries, data.constants, data.types)))
+    size = sum(map(len, data.facts)) + sum(map(len, data.queries)) + len(data.constants)
     if (
         size > TUNING.largest_form
         or data.tick_count
